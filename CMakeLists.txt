@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.25)
+project(weir VERSION 0.1.0 LANGUAGES C)
+
+set(WEIR_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+option(WEIR_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Assertions guard stored data, so they stay on in every build.
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+
+add_compile_definitions(_GNU_SOURCE WEIR_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -fstack-protector-strong $<$<BOOL:${WEIR_WERROR}>:-Werror>)
+include_directories(${PROJECT_SOURCE_DIR})
+if(WEIR_SANITIZE)
+  add_compile_options(-O1 -fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${WEIR_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(STORE_LIBS REQUIRED IMPORTED_TARGET libsodium libisal)
+pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core)
+pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson)
+
+# Each layer is a library that links only the one below it.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  if(sources)
+    add_library(${name} STATIC ${sources})
+    target_link_libraries(${name} PUBLIC ${ARGN})
+  else()
+    add_library(${name} INTERFACE)
+    target_link_libraries(${name} INTERFACE ${ARGN})
+  endif()
+endfunction()
+
+add_layer(store PkgConfig::STORE_LIBS Threads::Threads m)
+add_layer(broker store PkgConfig::BROKER_LIBS)
+add_layer(gateway broker PkgConfig::GATEWAY_LIBS)
+if(NOT WEIR_SANITIZE)
+  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(store PUBLIC PkgConfig::JEMALLOC)
+endif()
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/main.c)
+  add_executable(weir main.c)
+  target_link_libraries(weir PRIVATE gateway)
+endif()
+
+enable_testing()
+add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
+if(EXISTS ${PROJECT_SOURCE_DIR}/tests/bench/CMakeLists.txt)
+  add_subdirectory(tests/bench EXCLUDE_FROM_ALL)
+endif()

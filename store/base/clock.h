@@ -1,0 +1,11 @@
+/* Time is passed in, so that tests advance it instead of sleeping. */
+#pragma once
+
+#include <stdint.h>
+
+struct clock {
+    int64_t (*unix_us)(const struct clock *clock);
+    int64_t (*steady_us)(const struct clock *clock); /* never steps; for durations */
+};
+
+extern const struct clock system_clock;

@@ -1,0 +1,21 @@
+/* Allocation that cannot fail: when the system has no memory left, the process aborts, and the log
+ * holds everything it acknowledged. Release with free(). */
+#pragma once
+
+#include <stddef.h>
+
+#include "store/base/slice.h"
+
+__attribute__((malloc, returns_nonnull)) void *memory_alloc(size_t size);
+__attribute__((malloc, returns_nonnull)) void *memory_zeroed(size_t size);
+__attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t size);
+
+/* A copy of `text` with a NUL after it. */
+__attribute__((malloc, returns_nonnull)) char *memory_text(struct slice text);
+
+/* Bytes allocated by the whole process. Takes microseconds: not for a hot path. */
+size_t memory_used(void);
+size_t memory_resident(void);
+
+/* The machine's memory, or the limit of this process's cgroup if that is lower. */
+size_t memory_available(void);

@@ -1,0 +1,23 @@
+/* Numbers as decimal text, by Redis's rules. */
+#pragma once
+
+#include <stdint.h>
+
+#include "store/base/slice.h"
+
+enum { NUMBER_MAX_DIGITS = 20 }; /* of any 64-bit integer, sign included */
+
+/* Accepts only the canonical form: no spaces, plus sign, leading zeroes or "-0". */
+bool number_parse(struct slice text, int64_t *value);
+
+/* Accepts one or more digits, leading zeroes included. */
+bool number_parse_unsigned(struct slice text, uint64_t *value);
+
+/* Accepts what strtod does, but not NaN, a leading space, or a value out of range. */
+bool number_parse_double(struct slice text, double *value);
+
+/* These return the end of what they wrote, and write no NUL. */
+char *number_write(char *out, int64_t value);
+char *number_write_unsigned(char *out, uint64_t value);
+
+size_t number_digits(uint64_t value);
