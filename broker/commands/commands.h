@@ -1,0 +1,20 @@
+/* The command families. Each array ends with a NULL name. */
+#pragma once
+
+#include "broker/core/command.h"
+
+extern const struct command connection_commands[];
+extern const struct command client_commands[];
+extern const struct command server_commands[];
+extern const struct command config_commands[];
+extern const struct command info_commands[];
+extern const struct command introspection_commands[];
+extern const struct command key_commands[];
+extern const struct command pubsub_commands[];
+extern const struct command list_commands[];
+extern const struct command list_pop_commands[];
+extern const struct command stream_commands[];
+extern const struct command stream_read_commands[];
+extern const struct command stream_group_commands[];
+extern const struct command stream_pending_commands[];
+extern const struct command stream_info_commands[];

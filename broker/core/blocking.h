@@ -1,0 +1,38 @@
+/* Clients that wait for keys. A blocked command is run again, from the start, when one of its keys
+ * may have something for it; if it blocks again it keeps its place and its deadline. */
+#pragma once
+
+#include "broker/core/call.h"
+
+enum wait_kind {
+    WAIT_TO_TAKE,    /* for an element that only one waiter gets: first come, first served */
+    WAIT_TO_READ,    /* for something that every waiter may read */
+    WAIT_WITH_GROUP, /* to take, among the waiters of one group; also woken if the key goes */
+};
+
+struct wait {
+    enum wait_kind kind;
+    enum value_type type;
+    size_t first_key, key_count; /* arguments */
+    struct slice group;
+    int64_t timeout_ms; /* 0 for none. At the deadline the reply is a null array */
+};
+
+/* Blocks the client instead of replying. Arguments are kept as they now stand in `call->argv`, so a
+ * handler may first resolve ones such as XREAD's `$`. Returns false if this call cannot block; the
+ * handler then replies. */
+bool call_block(struct call *call, const struct wait *wait);
+
+struct blocking *blocking_new(struct broker *broker);
+void blocking_free(struct blocking *blocking);
+
+/* Runs the waiters whose keys have changed. Call between commands. */
+void blocking_serve(struct blocking *blocking);
+
+enum unblock_reply { UNBLOCK_SILENTLY, UNBLOCK_AS_TIMEOUT, UNBLOCK_WITH_ERROR };
+
+/* Ends the wait of a client that has a `waiter`. */
+void blocking_cancel(struct client *client, enum unblock_reply reply);
+
+size_t blocking_client_count(const struct blocking *blocking);
+size_t blocking_key_count(const struct blocking *blocking);

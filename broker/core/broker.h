@@ -1,0 +1,107 @@
+/* The state that one thread owns, and the turn in which it does all its work. It knows nothing of
+ * sockets: transports queue tasks, dispatch commands, and are asked to send. */
+#pragma once
+
+#include "broker/core/command.h"
+#include "broker/core/config.h"
+#include "broker/core/task.h"
+#include "broker/core/timers.h"
+#include "store/base/arena.h"
+#include "store/base/clock.h"
+#include "store/keyspace/keyspace.h"
+
+struct client;
+
+struct broker_stats {
+    uint64_t connections_received, connections_rejected;
+    uint64_t commands, error_replies;
+    uint64_t input_bytes, output_bytes;
+    uint64_t output_limit_cutoffs, query_limit_cutoffs, clients_evicted;
+    uint64_t jobs_returned;
+};
+
+/* How the layers above core take part in a client's life. */
+struct broker_hooks {
+    /* Ends what the client has under way, at RESET or when it is closing. */
+    void (*client_reset)(struct client *client);
+    /* Called after each command that left something in the client's `deferred`. */
+    void (*command_done)(struct client *client);
+};
+
+struct broker {
+    struct config *config;
+    struct logger *logger;
+    const struct clock *clock;
+    struct broker_hooks hooks;
+
+    struct keyspace keyspace;
+    struct log log;
+    uint64_t committed; /* as of this turn's start */
+
+    struct command_table commands;
+    struct blocking *blocking;
+    struct pubsub *pubsub;
+    struct timers timers;
+    struct arena scratch; /* reset after each command */
+
+    /* The clocks, as last read: never during a command, and only every few fast ones. */
+    int64_t now_ms;
+    int64_t steady_us;
+    struct command_entry *timed; /* the command whose calls since then are not yet accounted */
+    unsigned timed_calls;
+
+    struct btree clients; /* of struct client *, by id */
+    uint64_t last_client_id;
+    struct client *current;      /* whose command is running */
+    atomic_size_t client_memory; /* held for input and output, shared messages counted once */
+
+    /* A turn works through these in order. */
+    struct chain early;       /* tasks that notice departures, before anything is handed out */
+    struct chain ready;       /* tasks that run commands */
+    struct chain unflushed;   /* clients with something new to send */
+    struct chain after_flush; /* tasks that pass batches to other threads */
+    struct chain closed;      /* clients to free */
+
+    struct chain held;      /* clients whose output waits for a commit */
+    struct chain throttled; /* clients that wait for the log to catch up before they write */
+    struct timer tick;
+
+    bool stopping; /* no more commands run; clients are sent what they are owed */
+    int64_t started_us;
+    char run_id[41];
+    struct broker_stats stats;
+};
+
+struct broker_options {
+    struct config *config;
+    struct logger *logger;
+    const struct clock *clock;
+    struct disk *disk;   /* NULL to keep nothing */
+    struct waker *waker; /* see struct log_options */
+};
+
+/* Recovers the keyspace from the log. */
+bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error);
+
+/* Closes any clients that are left, and then the log. */
+bool broker_close(struct broker *broker, struct error *error);
+
+/* Does all the work that is ready. Poll for I/O between turns. Returns false if the log has failed:
+ * nothing more may be sent, and the process must exit. */
+bool broker_turn(struct broker *broker, struct error *error);
+
+/* How long the caller may wait for I/O before the next turn is due. */
+int64_t broker_idle_us(struct broker *broker);
+
+/* Begins a shutdown, which is over once no clients are left. */
+void broker_stop(struct broker *broker);
+
+/* Call after CONFIG SET. */
+void broker_config_changed(struct broker *broker);
+
+void broker_read_clock(struct broker *broker);
+
+static inline size_t broker_client_count(const struct broker *broker)
+{
+    return broker->clients.weight;
+}

@@ -1,0 +1,143 @@
+/* A client: the state that commands run in, and the queue of what it is owed. Its transport embeds
+ * it, feeds it to dispatch, and carries its output away. */
+#pragma once
+
+#include "broker/core/broker.h"
+#include "broker/resp/encoder.h"
+#include "broker/resp/outbox.h"
+
+/* How published messages are framed for a client. */
+enum wire_format { FORMAT_RESP2, FORMAT_RESP3, FORMAT_WEBSOCKET, FORMAT_COUNT };
+
+enum client_state {
+    CLIENT_OPEN,
+    CLIENT_FINISHING, /* runs no more commands, and closes once its output is sent */
+    CLIENT_CLOSED,    /* is freed at the end of the turn */
+};
+
+enum close_reason {
+    CLOSE_NORMAL,
+    CLOSE_SHUTDOWN,
+    CLOSE_KILLED,
+    CLOSE_OUTPUT_LIMIT,
+    CLOSE_EVICTED,
+};
+
+enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT, REPLY_SKIP };
+
+enum topic_kind { TOPIC_CHANNEL, TOPIC_PATTERN, TOPIC_SHARD, TOPIC_KINDS };
+
+enum { ADDRESS_MAX_BYTES = 128 };
+
+struct client_address {
+    char remote[ADDRESS_MAX_BYTES], local[ADDRESS_MAX_BYTES]; /* "host:port" */
+    int descriptor;
+    bool unix_socket;
+};
+
+struct transport {
+    /* Takes as much of the outbox as it can: see outbox_peek and outbox_consume. If some is left,
+     * it calls client_queue_flush when it can take more. */
+    void (*send)(struct client *client);
+    /* Ends the connection and frees the client, which the broker has let go of. */
+    void (*free)(struct client *client);
+    void (*describe)(const struct client *client, struct client_address *address);
+};
+
+struct client {
+    struct link flush_link; /* beside the outbox's tail: a delivery touches one cache line */
+    struct outbox outbox;
+
+    struct broker *broker;
+    const struct transport *transport;
+    struct task input; /* the transport's: dispatches commands while client_can_run */
+    struct encoder *encoder;
+    enum wire_format format;
+    enum client_state state;
+    enum close_reason close_reason;
+    enum reply_mode reply_mode;
+    bool authenticated;
+    bool no_evict;
+    bool output_paused; /* until it reads its replies */
+
+    uint64_t id;
+    struct database *database;
+    uint64_t depends_on; /* the log position of all that it has written or read */
+
+    struct waiter *waiter; /* while it is blocked */
+    struct buffer refunds; /* see refund.h */
+    bool owed_wakeup;      /* a reply that ended a wait is among them */
+
+    struct subscriber *subscriber; /* while it has subscriptions */
+    size_t subscriptions[TOPIC_KINDS];
+    struct buffer deferred; /* messages to itself, which follow the running command's reply */
+
+    struct link held_link, throttled_link;
+    struct timer close_timer;
+    int64_t over_soft_limit_since_us; /* 0 when under it */
+    size_t input_bytes;               /* memory that the transport holds for unexecuted input */
+
+    char *name, *library_name, *library_version; /* each may be NULL */
+    const struct command_entry *last_command;
+    int64_t created_us, active_us;
+};
+
+/* `client` must be zeroed. `run_input` is its input task. */
+void client_init(struct client *client, struct broker *broker, const struct transport *transport,
+                 struct encoder *encoder, void (*run_input)(struct task *task));
+
+/* The open or finishing client with that id, or NULL. Ids are never reused. */
+struct client *client_find(struct broker *broker, uint64_t id);
+
+/* The client with the lowest id above `id`, or NULL: walks them all, even while some close. */
+struct client *client_after(struct broker *broker, uint64_t id);
+
+/* When this turns true again, the broker queues the client's input task. */
+static inline bool client_can_run(const struct client *client)
+{
+    return client->state == CLIENT_OPEN && !client->waiter && !client->output_paused &&
+           !link_is_chained(&client->throttled_link);
+}
+
+static inline bool client_is_subscribed(const struct client *client)
+{
+    return client->subscriber != NULL;
+}
+
+static inline void client_queue_input(struct client *client)
+{
+    chain_append(&client->broker->ready, &client->input.link);
+}
+
+static inline void client_queue_flush(struct client *client)
+{
+    if (!link_is_chained(&client->flush_link))
+        chain_append(&client->broker->unflushed, &client->flush_link);
+}
+
+/* The commit gate: output from `offset` on leaves only once log `position` is committed. */
+static inline void client_gate(struct client *client, uint64_t offset, uint64_t position)
+{
+    if (position > client->broker->committed) {
+        outbox_hold(&client->outbox, offset, position);
+        chain_append(&client->broker->held, &client->held_link);
+    }
+}
+
+/* Counts toward maxmemory-clients. */
+void client_set_input_bytes(struct client *client, size_t bytes);
+
+/* Back to the state of a new connection, as RESET asks; the protocol is the caller's to reset. */
+void client_reset(struct client *client);
+
+/* Runs no more commands, and closes once the output is sent. */
+void client_finish(struct client *client, enum close_reason reason);
+
+/* The peer will send no more. It may have half-closed and still be reading, or be gone. */
+void client_input_ended(struct client *client);
+
+/* Drops the output and closes. The client stays valid until the turn ends. */
+void client_close(struct client *client, enum close_reason reason);
+
+/* For the broker, once a closed client's turn has ended. */
+void client_free(struct client *client);

@@ -1,0 +1,94 @@
+/* The command table: all that dispatch, COMMAND and the command reference know about a command. */
+#pragma once
+
+#include <stdint.h>
+
+#include "store/base/buffer.h"
+
+struct call;
+
+enum command_flag {
+    COMMAND_WRITE = 1 << 0,    /* may change the keyspace */
+    COMMAND_READONLY = 1 << 1, /* reads the keyspace */
+    COMMAND_GROWS = 1 << 2,    /* may add data: Redis's denyoom */
+    COMMAND_ADMIN = 1 << 3,
+    COMMAND_PUBSUB = 1 << 4,
+    COMMAND_NOSCRIPT = 1 << 5,
+    COMMAND_BLOCKING = 1 << 6,
+    COMMAND_FAST = 1 << 7,             /* its time does not grow with the stored data */
+    COMMAND_NO_AUTH = 1 << 8,          /* runs before authentication */
+    COMMAND_WHILE_SUBSCRIBED = 1 << 9, /* runs for a RESP2 subscriber */
+};
+
+/* ACL categories, besides those that follow from the flags. */
+enum command_category {
+    CATEGORY_KEYSPACE = 1 << 0,
+    CATEGORY_LIST = 1 << 1,
+    CATEGORY_STREAM = 1 << 2,
+    CATEGORY_CONNECTION = 1 << 3,
+    CATEGORY_DANGEROUS = 1 << 4,
+};
+
+/* Arguments `first` to `last` in steps of `step`; a negative `last` counts from the end.
+ * All zeroes means none. */
+struct positions {
+    int first, last, step;
+};
+
+struct command_stats {
+    uint64_t calls, microseconds, rejected, failed;
+};
+
+struct command {
+    const char *name; /* lower case */
+    void (*run)(struct call *call);
+    int arity; /* name included; negative means at least that many */
+    unsigned flags;
+    unsigned categories;
+    struct positions keys;
+    const char *syntax; /* the arguments, as the reference shows them */
+    const char *summary;
+
+    struct positions channels;
+    int key_count_at; /* if set, that argument says how many more keys follow it */
+    /* For keys that only parsing can find: pushes their indexes, as size_t. */
+    void (*find_keys)(const struct slice *argv, size_t argc, struct buffer *indexes);
+    /* Ended by a NULL name. `run`, if set, serves the command given alone. */
+    const struct command *subcommands;
+};
+
+/* A command as registered. */
+struct command_entry {
+    struct command command;
+    char *full_name; /* "client|list" for a subcommand */
+    size_t name_size;
+    const char *group; /* the family, as COMMAND DOCS names it */
+    struct command_entry *subcommands;
+    size_t subcommand_count;
+    struct command_stats stats;
+};
+
+enum { COMMAND_SLOTS = 1024 };
+
+struct command_table {
+    struct buffer entries; /* of struct command_entry *, in the order registered */
+    struct command_entry *slots[COMMAND_SLOTS];
+};
+
+/* `commands` ends with a NULL name. */
+void command_table_add(struct command_table *table, const char *group,
+                       const struct command *commands);
+void command_table_close(struct command_table *table);
+
+/* Both ignore letter case, and return NULL for an unknown name. */
+struct command_entry *command_find(const struct command_table *table, struct slice name);
+struct command_entry *command_find_sub(const struct command_entry *parent, struct slice name);
+
+static inline bool command_takes(const struct command *command, size_t argc)
+{
+    return command->arity < 0 ? argc >= (size_t)-command->arity : argc == (size_t)command->arity;
+}
+
+/* Pushes the index of each key in a call of the right arity, as size_t. */
+void command_key_indexes(const struct command *command, const struct slice *argv, size_t argc,
+                         struct buffer *indexes);

@@ -1,0 +1,61 @@
+/* The settings, as the rest of weir reads them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "store/base/error.h"
+#include "store/base/logger.h"
+#include "store/log/log.h"
+
+enum client_class { CLASS_NORMAL, CLASS_REPLICA, CLASS_PUBSUB, CLASS_COUNT };
+
+/* A zero turns that limit off. */
+struct output_limit {
+    int64_t hard_bytes, soft_bytes, soft_seconds;
+};
+
+struct words {
+    char **items;
+    size_t count;
+};
+
+struct config {
+    char *file; /* that the settings came from, or NULL */
+
+    struct words bind; /* as in redis.conf: "*", "::*", and a leading "-" for an optional one */
+    struct words http_bind; /* empty means as `bind` */
+    int64_t port, http_port;
+    char *unixsocket; /* strings are never NULL; "" means unset */
+    int64_t unixsocketperm;
+    int64_t tcp_backlog, tcp_keepalive_seconds;
+    int64_t maxclients;
+
+    char *requirepass;
+    struct words http_origins, http_hosts;
+
+    char *dir;
+    bool appendonly;
+    int appendfsync; /* enum log_sync */
+    char *save;
+    int64_t databases;
+    int64_t stream_node_max_entries;
+
+    struct output_limit output_limits[CLASS_COUNT];
+    int64_t maxmemory_clients_bytes; /* 0 for no limit */
+    int64_t proto_max_bulk_bytes;
+    int64_t query_buffer_limit_bytes;
+
+    int loglevel; /* enum log_level */
+};
+
+/* The defaults. */
+void config_init(struct config *config);
+void config_close(struct config *config);
+
+/* Applies `[FILE.conf] [--name value ...]`, without the program's name, and checks the result. */
+bool config_load(struct config *config, int argc, char **argv, struct logger *logger,
+                 struct error *error);
+
+/* `appendonly no` only relaxes syncing; together with `save ""` it means keeping nothing. */
+bool config_is_memory_only(const struct config *config);
+enum log_sync config_log_sync(const struct config *config);

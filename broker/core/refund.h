@@ -1,0 +1,24 @@
+/* Jobs that a blocking pop has taken, and whose reply has not left yet. If the client goes away
+ * first, they are put back. */
+#pragma once
+
+#include "broker/core/call.h"
+
+/* Puts `element` back under `name`, creating the key if need be. Returns false if the name now
+ * holds another type. `detail` is whatever was noted with it, such as the end it came from. */
+typedef bool refund_restore(struct database *database, struct slice name, struct slice element,
+                            uint64_t detail);
+
+/* Notes, by copying it, an element that the running command hands out. Several are put back in
+ * reverse order. Does nothing for a call that cannot block. */
+void refund_note(struct call *call, refund_restore *restore, struct slice name,
+                 struct slice element, uint64_t detail);
+
+/* Ties the notes made after the first `from` bytes of `client->refunds` to the reply just ended. */
+void refunds_seal(struct client *client, size_t from);
+
+/* Forgets the notes whose replies have been sent. */
+void refunds_settle(struct client *client);
+
+/* Puts back the rest. */
+void refunds_pay(struct client *client);

@@ -1,0 +1,52 @@
+/* Channels, patterns and shard channels. A message is framed once per wire format and topic, and
+ * its subscribers' outboxes share those bytes. */
+#pragma once
+
+#include "broker/core/client.h"
+
+enum { CHANNEL_MAX_BYTES = 64 * 1024 };
+
+struct message {
+    enum topic_kind kind; /* of the subscription that it is delivered through */
+    struct slice pattern; /* for TOPIC_PATTERN */
+    struct slice channel;
+    struct slice payload;
+};
+
+struct framing {
+    /* At least the size of the frame, and not much more. */
+    size_t (*measure)(const struct message *message);
+    /* Writes the frame and returns its end. */
+    char *(*write)(const struct message *message, char *out);
+};
+
+struct pubsub *pubsub_new(struct broker *broker);
+void pubsub_free(struct pubsub *pubsub);
+
+/* Teaches a format other than RESP, before any client uses it. */
+void pubsub_set_framing(struct pubsub *pubsub, enum wire_format format,
+                        const struct framing *framing);
+
+/* Both do nothing if it is already so. The name must be within its limit. */
+void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice name);
+void pubsub_unsubscribe(struct client *client, enum topic_kind kind, struct slice name);
+void pubsub_unsubscribe_all(struct client *client);
+
+/* The name of the client's oldest subscription of that kind, which must exist. */
+struct slice pubsub_first_subscription(const struct client *client, enum topic_kind kind);
+
+/* Switches a RESP client between protocols 2 and 3, its subscriptions included. */
+void pubsub_set_protocol(struct client *client, int protocol);
+
+/* Queues a message for every subscriber, held until log position `depends_on` is committed, and
+ * returns the number of deliveries. `kind` is TOPIC_CHANNEL or TOPIC_SHARD. */
+size_t pubsub_publish(struct pubsub *pubsub, enum topic_kind kind, struct slice channel,
+                      struct slice payload, uint64_t depends_on);
+
+/* Queues the messages that a client's command sent to that same client. */
+void pubsub_deliver_deferred(struct client *client);
+
+/* The topics that have subscribers, keyed by name. */
+const struct table *pubsub_topics(const struct pubsub *pubsub, enum topic_kind kind);
+size_t pubsub_subscriber_count(struct pubsub *pubsub, enum topic_kind kind, struct slice name);
+size_t pubsub_client_count(const struct pubsub *pubsub);

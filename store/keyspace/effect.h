@@ -1,0 +1,42 @@
+/* Effects: what a command did, with every id and time resolved, so that replay decides nothing.
+ *
+ * A record's body is a run of effects, each   | code | numbers... | strings... |
+ * with numbers as varints and strings as a varint length and bytes. An effect on a value applies
+ * to the key that the record last selected or created. */
+#pragma once
+
+#include "store/keyspace/keyspace.h"
+
+enum { EFFECT_MAX_NUMBERS = 8, EFFECT_MAX_STRINGS = 3 };
+
+struct operands {
+    uint64_t numbers[EFFECT_MAX_NUMBERS];
+    struct slice strings[EFFECT_MAX_STRINGS];
+};
+
+enum effect_flag {
+    EFFECT_WAKES = 1 << 0,    /* may give a waiting client its answer; creating a key always may */
+    EFFECT_METADATA = 1 << 1, /* consumer-group bookkeeping, which leaves the value itself alone */
+};
+
+struct effect {
+    /* Stored in the log: never renumber. 1-15 are for keys, 16-31 lists, 32-63 streams. */
+    uint8_t code;
+    uint8_t number_count, string_count;
+    uint8_t flags;
+    enum value_type type; /* of the key it applies to; 0 for any */
+    const char *name;
+
+    /* Makes the change again, by calling the function that recorded it. The operands come from a
+     * file: if they do not fit the key, this returns false and changes nothing. */
+    bool (*replay)(struct database *database, struct key *key, const struct operands *operands);
+};
+
+/* Call just before changing `key`. `numbers` and `strings` hold as many as `effect` says. */
+void effect_record(struct database *database, struct key *key, const struct effect *effect,
+                   const uint64_t *numbers, const struct slice *strings);
+
+/* Each family's effects, ended by NULL. */
+extern const struct effect *const list_effects[];
+extern const struct effect *const stream_effects[];
+extern const struct effect *const group_effects[];

@@ -1,0 +1,75 @@
+/* The write-ahead log: a stream of checksummed records, written and synced off the calling thread.
+ *
+ * A position is a byte offset into that stream, counted from the first record ever written. A
+ * record holds the effects of one or more whole commands, and survives a crash whole or not at
+ * all. Everything here is called from the thread that owns the keyspace. */
+#pragma once
+
+#include <stdint.h>
+
+#include "store/base/buffer.h"
+#include "store/base/error.h"
+#include "store/base/logger.h"
+#include "store/base/waker.h"
+
+struct disk;
+
+/* What it takes for a record to count as committed. */
+enum log_sync {
+    LOG_SYNC_ALWAYS,   /* written and synced */
+    LOG_SYNC_EVERYSEC, /* written; a sync follows within a second */
+    LOG_SYNC_NO,       /* written */
+};
+
+struct log_options {
+    struct disk *disk; /* NULL keeps nothing: a record commits as it is submitted */
+    struct logger *logger;
+    enum log_sync sync;
+    size_t file_bytes; /* start a new file past this size; 0 for the default */
+
+    /* Woken when more is committed, or the log fails. With NULL no thread starts, and the caller
+     * does the writing with log_write_submitted. */
+    struct waker *waker;
+
+    /* Given the body of each recovered record, in order. */
+    bool (*replay)(void *context, struct slice body, struct error *error);
+    void *context;
+};
+
+struct log {
+    struct buffer record; /* the body of the open record: append effects here */
+    uint64_t sealed;      /* the position where the open record will begin */
+    struct log_writer *writer;
+};
+
+/* Replays what the disk holds and makes ready to append. A torn tail is dropped. Damage anywhere
+ * else fails, naming the file and offset, and changes nothing on disk. */
+bool log_open(struct log *log, const struct log_options *options, struct error *error);
+
+/* Submits, writes and syncs everything, and marks the shutdown as clean. Frees the log either way.
+ */
+bool log_close(struct log *log, struct error *error);
+
+/* Everything appended so far is committed once log_committed reaches this. */
+static inline uint64_t log_position(const struct log *log)
+{
+    /* Commits advance by whole records, so one byte into the open record stands for all of it. */
+    return log->sealed + (log->record.end > 0);
+}
+
+/* Seals the open record, if it holds anything, and queues it for writing. Call between commands. */
+void log_submit(struct log *log);
+
+uint64_t log_committed(const struct log *log);
+
+/* True once a write or sync has failed. Nothing commits after that. */
+bool log_failed(const struct log *log, struct error *error);
+
+/* Call about ten times a second, between commands. Starts timed syncs, and follows the last record
+ * of a burst with an empty one, so that damage to it is not mistaken for a torn tail. */
+void log_tick(struct log *log, int64_t steady_ms);
+
+void log_set_sync(struct log *log, enum log_sync sync);
+
+/* For a log without a waker: does now what its threads would do. */
+void log_write_submitted(struct log *log);
