@@ -1,0 +1,52 @@
+"""Fixtures for every test that drives weir from outside."""
+import contextlib
+import itertools
+import os
+import random
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.server import Server  # noqa: E402 (after the line above, or asserts show no values)
+
+
+@pytest.fixture
+def new_server(tmp_path):
+    """Makes a Server, not yet started. At the end, each that runs must stop cleanly on SIGTERM."""
+    numbers = itertools.count(1)
+    with contextlib.ExitStack() as stack:
+        def make(*flags, **options):
+            server = Server(tmp_path / f"server-{next(numbers)}", *flags, **options)
+            stack.callback(server.close)
+            return server
+        yield make
+
+
+@pytest.fixture
+def start_server(new_server):
+    """Makes a Server and starts it: start_server("--appendfsync", "no", http=True)."""
+    return lambda *flags, **options: new_server(*flags, **options).start()
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture
+def client(server):
+    return server.connect()
+
+
+@pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture
+def rng(request):
+    """Random numbers that depend only on the test's name and on WEIR_SEED."""
+    seed = os.environ.get("WEIR_SEED", "1")
+    print(f"WEIR_SEED={seed}")
+    return random.Random(f"{seed} {request.node.name}")
