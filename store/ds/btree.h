@@ -29,7 +29,7 @@ enum { BTREE_MAX_HEIGHT = 10 };
 /* A place in a tree: an item, or the end. A change made through another cursor invalidates it. */
 struct btree_cursor {
     struct btree *tree;
-    void *item; /* NULL at the end. May be edited in place, except for its order and weight */
+    void *item; /* NULL at the end. May be edited in place, except what orders or weighs it */
     int height;
     struct {
         struct btree_node *node;
