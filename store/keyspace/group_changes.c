@@ -1,0 +1,310 @@
+#include "store/keyspace/group_changes.h"
+
+#include <assert.h>
+
+#include "store/keyspace/effect.h"
+
+/* The first number of every effect here is the group's; the second is the consumer's, if it has
+ * one. */
+static const struct effect create_effect, destroy_effect, set_id_effect, create_consumer_effect,
+    delete_consumer_effect, deliver_effect, redeliver_effect, claim_effect, acknowledge_effect;
+
+static void record(const struct group_place *place, const struct effect *effect,
+                   const uint64_t *numbers)
+{
+    effect_record(place->database, place->key, effect, numbers, NULL);
+}
+
+/* Its `group` is NULL if the operands name none. */
+static struct group_place place_of(struct database *database, struct key *key,
+                                   const struct operands *operands)
+{
+    struct stream *stream = key->value;
+    struct group *group = roster_find_number(&stream->groups, operands->numbers[0]);
+    return (struct group_place){database, key, group};
+}
+
+static struct consumer *consumer_of(const struct group_place *place,
+                                    const struct operands *operands)
+{
+    return place->group ? roster_find_number(&place->group->pending.consumers, operands->numbers[1])
+                        : NULL;
+}
+
+static struct stream_id id_of(const struct operands *operands, size_t index)
+{
+    return (struct stream_id){operands->numbers[index], operands->numbers[index + 1]};
+}
+
+static bool is_time(uint64_t number)
+{
+    return number <= INT64_MAX;
+}
+
+static bool can_add(struct roster *roster, struct slice name, uint64_t number)
+{
+    return !roster_find(roster, name) && number == roster_next_number(roster);
+}
+
+struct group *group_create(struct database *database, struct key *key, struct slice name,
+                           struct stream_id last_id, uint64_t entries_read)
+{
+    struct stream *stream = key->value;
+    uint64_t numbers[] = {roster_next_number(&stream->groups), last_id.ms, last_id.sequence,
+                          entries_read};
+    effect_record(database, key, &create_effect, numbers, &name);
+    struct group *group = roster_add(&stream->groups, name, sizeof *group);
+    group->last_id = last_id;
+    group->entries_read = entries_read;
+    pending_init(&group->pending);
+    return group;
+}
+
+static bool replay_create(struct database *database, struct key *key,
+                          const struct operands *operands)
+{
+    struct stream *stream = key->value;
+    if (!can_add(&stream->groups, operands->strings[0], operands->numbers[0]))
+        return false;
+    group_create(database, key, operands->strings[0], id_of(operands, 1), operands->numbers[3]);
+    return true;
+}
+
+void group_destroy(const struct group_place *place)
+{
+    struct stream *stream = place->key->value;
+    record(place, &destroy_effect, (uint64_t[]){place->group->member.number});
+    pending_close(&place->group->pending);
+    roster_remove(&stream->groups, &place->group->member);
+}
+
+static bool replay_destroy(struct database *database, struct key *key,
+                           const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    if (!place.group)
+        return false;
+    group_destroy(&place);
+    return true;
+}
+
+void group_set_id(const struct group_place *place, struct stream_id last_id, uint64_t entries_read)
+{
+    struct group *group = place->group;
+    record(place, &set_id_effect,
+           (uint64_t[]){group->member.number, last_id.ms, last_id.sequence, entries_read});
+    group->last_id = last_id;
+    group->entries_read = entries_read;
+}
+
+static bool replay_set_id(struct database *database, struct key *key,
+                          const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    if (!place.group)
+        return false;
+    group_set_id(&place, id_of(operands, 1), operands->numbers[3]);
+    return true;
+}
+
+struct consumer *group_create_consumer(const struct group_place *place, struct slice name,
+                                       int64_t now_ms)
+{
+    struct pending_list *pending = &place->group->pending;
+    uint64_t numbers[] = {place->group->member.number, roster_next_number(&pending->consumers),
+                          (uint64_t)now_ms};
+    effect_record(place->database, place->key, &create_consumer_effect, numbers, &name);
+    return pending_add_consumer(pending, name, now_ms);
+}
+
+static bool replay_create_consumer(struct database *database, struct key *key,
+                                   const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    if (!place.group || !is_time(operands->numbers[2]) ||
+        !can_add(&place.group->pending.consumers, operands->strings[0], operands->numbers[1]))
+        return false;
+    group_create_consumer(&place, operands->strings[0], (int64_t)operands->numbers[2]);
+    return true;
+}
+
+void group_delete_consumer(const struct group_place *place, struct consumer *consumer)
+{
+    record(place, &delete_consumer_effect,
+           (uint64_t[]){place->group->member.number, consumer->member.number});
+    pending_remove_consumer(&place->group->pending, consumer);
+}
+
+static bool replay_delete_consumer(struct database *database, struct key *key,
+                                   const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    struct consumer *consumer = consumer_of(&place, operands);
+    if (!consumer)
+        return false;
+    group_delete_consumer(&place, consumer);
+    return true;
+}
+
+void group_deliver(const struct group_place *place, struct consumer *consumer,
+                   struct stream_range range, bool no_ack, int64_t now_ms)
+{
+    assert(range.count > 0);
+    struct group *group = place->group;
+    uint64_t count = range.count;
+    struct stream_id first = entry_id(range.cursor.element), last = first;
+    record(place, &deliver_effect,
+           (uint64_t[]){group->member.number, consumer->member.number, first.ms, first.sequence,
+                        count, (uint64_t)now_ms, no_ack});
+    while (range.count) {
+        struct stream_id ids[PENDING_BATCH];
+        size_t taken = 0;
+        while (range.count && taken < PENDING_BATCH)
+            ids[taken++] = last = entry_id(stream_range_take(&range));
+        if (!no_ack)
+            pending_assign_batch(&group->pending, consumer, ids, taken, now_ms);
+    }
+    group->entries_read = stream_entries_read_after(place->key->value, group, first, last, count);
+    group->last_id = last;
+    consumer->seen_ms = now_ms;
+    if (!no_ack)
+        consumer->active_ms = now_ms;
+}
+
+static bool replay_deliver(struct database *database, struct key *key,
+                           const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    struct consumer *consumer = consumer_of(&place, operands);
+    uint64_t count = operands->numbers[4], now_ms = operands->numbers[5];
+    if (!consumer || count == 0 || !is_time(now_ms) || operands->numbers[6] > 1)
+        return false;
+    struct stream_range range = stream_range_after(key->value, place.group->last_id, count);
+    if (range.count != count ||
+        !stream_id_equal(entry_id(range.cursor.element), id_of(operands, 2)))
+        return false;
+    group_deliver(&place, consumer, range, operands->numbers[6], (int64_t)now_ms);
+    return true;
+}
+
+void group_redeliver(const struct group_place *place, struct consumer *consumer,
+                     struct stream_id from, uint64_t count, int64_t now_ms)
+{
+    record(place, &redeliver_effect,
+           (uint64_t[]){place->group->member.number, consumer->member.number, from.ms,
+                        from.sequence, count, (uint64_t)now_ms});
+    struct sequence_cursor cursor = {0};
+    struct pending_walk walk;
+    struct pending *entry = pending_walk_start(&walk, &place->group->pending, consumer, from);
+    for (; entry && count; entry = pending_walk_next(&walk), count--) {
+        if (stream_find(place->key->value, entry->id, &cursor)) {
+            entry->delivered_ms = now_ms;
+            entry->deliveries = pending_next_deliveries(entry);
+        }
+    }
+    consumer->seen_ms = now_ms;
+}
+
+static bool replay_redeliver(struct database *database, struct key *key,
+                             const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    struct consumer *consumer = consumer_of(&place, operands);
+    uint64_t count = operands->numbers[4], now_ms = operands->numbers[5];
+    if (!consumer || count > consumer->pending_count || !is_time(now_ms))
+        return false;
+    group_redeliver(&place, consumer, id_of(operands, 2), count, (int64_t)now_ms);
+    return true;
+}
+
+void group_claim(const struct group_place *place, struct consumer *consumer, struct stream_id id,
+                 int64_t delivered_ms, uint32_t deliveries, int64_t now_ms)
+{
+    record(place, &claim_effect,
+           (uint64_t[]){place->group->member.number, consumer->member.number, id.ms, id.sequence,
+                        (uint64_t)delivered_ms, deliveries, (uint64_t)now_ms});
+    pending_assign(&place->group->pending, consumer, id, delivered_ms, deliveries);
+    consumer->seen_ms = consumer->active_ms = now_ms;
+}
+
+static bool replay_claim(struct database *database, struct key *key,
+                         const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    struct consumer *consumer = consumer_of(&place, operands);
+    const uint64_t *numbers = operands->numbers;
+    if (!consumer || !is_time(numbers[4]) || numbers[5] > UINT32_MAX || !is_time(numbers[6]))
+        return false;
+    group_claim(&place, consumer, id_of(operands, 2), (int64_t)numbers[4], (uint32_t)numbers[5],
+                (int64_t)numbers[6]);
+    return true;
+}
+
+static void acknowledge_run(const struct group_place *place, struct btree_cursor *cursor,
+                            uint64_t count)
+{
+    const struct pending *first = cursor->item;
+    record(place, &acknowledge_effect,
+           (uint64_t[]){place->group->member.number, first->id.ms, first->id.sequence, count});
+    pending_remove(&place->group->pending, cursor, count);
+}
+
+uint64_t group_acknowledge(const struct group_place *place, const struct stream_id *ids,
+                           size_t count)
+{
+    uint64_t acknowledged = 0;
+    for (size_t i = 0; i < count;) {
+        struct btree_cursor cursor;
+        if (!pending_find(&place->group->pending, ids[i], &cursor)) {
+            i++;
+            continue;
+        }
+        size_t run = pending_match(&cursor, ids + i, count - i);
+        acknowledge_run(place, &cursor, run);
+        acknowledged += run;
+        i += run;
+    }
+    return acknowledged;
+}
+
+static bool replay_acknowledge(struct database *database, struct key *key,
+                               const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    struct btree_cursor cursor;
+    uint64_t count = operands->numbers[3];
+    if (!place.group || !pending_find(&place.group->pending, id_of(operands, 1), &cursor) ||
+        count > pending_count(&place.group->pending) - btree_rank(&cursor))
+        return false;
+    acknowledge_run(&place, &cursor, count);
+    return true;
+}
+
+#define GROUP_EFFECT(code, numbers, strings, flags, name, replay)                             \
+    {                                                                                         \
+        code, numbers, strings, EFFECT_METADATA | (flags), TYPE_STREAM, "group-" name, replay \
+    }
+
+static const struct effect create_effect = GROUP_EFFECT(48, 4, 1, 0, "create", replay_create),
+                           destroy_effect =
+                               GROUP_EFFECT(49, 1, 0, EFFECT_WAKES, "destroy", replay_destroy),
+                           set_id_effect =
+                               GROUP_EFFECT(50, 4, 0, EFFECT_WAKES, "set-id", replay_set_id),
+                           create_consumer_effect =
+                               GROUP_EFFECT(51, 3, 1, 0, "create-consumer", replay_create_consumer),
+                           delete_consumer_effect =
+                               GROUP_EFFECT(52, 2, 0, 0, "delete-consumer", replay_delete_consumer),
+                           deliver_effect = GROUP_EFFECT(53, 7, 0, 0, "deliver", replay_deliver),
+                           redeliver_effect =
+                               GROUP_EFFECT(54, 6, 0, 0, "redeliver", replay_redeliver),
+                           claim_effect = GROUP_EFFECT(55, 7, 0, 0, "claim", replay_claim),
+                           acknowledge_effect =
+                               GROUP_EFFECT(56, 4, 0, 0, "acknowledge", replay_acknowledge);
+
+const struct effect *const group_effects[] = {
+    &create_effect,          &destroy_effect,
+    &set_id_effect,          &create_consumer_effect,
+    &delete_consumer_effect, &deliver_effect,
+    &redeliver_effect,       &claim_effect,
+    &acknowledge_effect,     NULL,
+};

@@ -1,0 +1,205 @@
+#include "store/types/pending.h"
+
+#include <assert.h>
+
+static_assert(sizeof(struct pending) == 32, "a pending entry is meant to be small");
+
+#define NO_CONSUMER UINT32_MAX
+
+static const struct btree_type entry_items = {.item_size = sizeof(struct pending)};
+static const struct btree_type span_items = {.item_size = sizeof(struct stream_id)};
+
+/* For both kinds of item: each begins with an id. */
+static int id_order(const void *item, const void *key)
+{
+    const struct stream_id *a = item, *b = key;
+    return stream_id_before(*a, *b) ? -1 : !stream_id_equal(*a, *b);
+}
+
+void pending_init(struct pending_list *list)
+{
+    list->entries = (struct btree){.type = &entry_items};
+    roster_init(&list->consumers);
+}
+
+static void release_consumer(void *member)
+{
+    struct consumer *consumer = member;
+    btree_clear(&consumer->spans, NULL);
+}
+
+void pending_close(struct pending_list *list)
+{
+    btree_clear(&list->entries, NULL);
+    roster_close(&list->consumers, release_consumer);
+}
+
+struct consumer *pending_consumer(struct pending_list *list, const struct pending *entry)
+{
+    return roster_find_number(&list->consumers, entry->consumer_number);
+}
+
+struct pending *pending_find(struct pending_list *list, struct stream_id id,
+                             struct btree_cursor *cursor)
+{
+    return btree_find(&list->entries, id_order, &id, cursor);
+}
+
+size_t pending_match(const struct btree_cursor *cursor, const struct stream_id *ids, size_t count)
+{
+    struct btree_cursor ahead = *cursor;
+    const struct pending *entry = ahead.item;
+    size_t matched = 0;
+    for (; matched < count && entry && stream_id_equal(entry->id, ids[matched]); matched++)
+        entry = btree_next(&ahead);
+    return matched;
+}
+
+static uint32_t consumer_number_before(const struct btree_cursor *cursor)
+{
+    struct btree_cursor behind = *cursor;
+    const struct pending *entry = btree_previous(&behind);
+    return entry ? entry->consumer_number : NO_CONSUMER;
+}
+
+static void set_starts_span(struct consumer *consumer, struct pending *entry, bool starts_span)
+{
+    if (entry->starts_span == starts_span)
+        return;
+    entry->starts_span = starts_span;
+    struct btree_cursor cursor;
+    btree_seek(&consumer->spans, id_order, &entry->id, &cursor);
+    if (starts_span)
+        btree_insert(&cursor, &entry->id);
+    else
+        btree_remove(&cursor, 1);
+}
+
+/* Call when the entry before `entry`, which may be NULL, has changed. */
+static void mend_span(struct pending_list *list, struct pending *entry, uint32_t number_before)
+{
+    if (entry && entry->starts_span != (entry->consumer_number != number_before))
+        set_starts_span(pending_consumer(list, entry), entry, !entry->starts_span);
+}
+
+static void disown(struct consumer *consumer, struct pending *entry)
+{
+    set_starts_span(consumer, entry, false);
+    consumer->pending_count--;
+}
+
+static struct pending entry_for(const struct consumer *consumer, struct stream_id id,
+                                int64_t delivered_ms, uint32_t deliveries)
+{
+    return (struct pending){id, delivered_ms, deliveries, consumer->member.number, false};
+}
+
+void pending_assign(struct pending_list *list, struct consumer *consumer, struct stream_id id,
+                    int64_t delivered_ms, uint32_t deliveries)
+{
+    struct btree_cursor cursor;
+    struct pending assigned = entry_for(consumer, id, delivered_ms, deliveries);
+    struct pending *entry = btree_seek(&list->entries, id_order, &id, &cursor);
+    if (entry && stream_id_equal(entry->id, id)) {
+        disown(pending_consumer(list, entry), entry);
+        *entry = assigned;
+    } else {
+        entry = btree_insert(&cursor, &assigned);
+    }
+    consumer->pending_count++;
+    set_starts_span(consumer, entry, consumer_number_before(&cursor) != consumer->member.number);
+    mend_span(list, btree_next(&cursor), consumer->member.number);
+}
+
+void pending_assign_batch(struct pending_list *list, struct consumer *consumer,
+                          const struct stream_id *ids, size_t count, int64_t delivered_ms)
+{
+    assert(count > 0 && count <= PENDING_BATCH);
+    struct btree_cursor cursor;
+    const struct pending *last = btree_last(&list->entries, &cursor);
+    if (UNLIKELY(last && !stream_id_before(last->id, ids[0]))) {
+        for (size_t i = 0; i < count; i++)
+            pending_assign(list, consumer, ids[i], delivered_ms, 1);
+        return;
+    }
+    struct pending batch[PENDING_BATCH];
+    for (size_t i = 0; i < count; i++)
+        batch[i] = entry_for(consumer, ids[i], delivered_ms, 1);
+    set_starts_span(consumer, &batch[0], !last || last->consumer_number != consumer->member.number);
+    btree_append(&list->entries, batch, count);
+    consumer->pending_count += count;
+}
+
+void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint64_t count)
+{
+    uint32_t number_before = consumer_number_before(cursor);
+    struct consumer *consumer = NULL;
+    while (count) {
+        struct pending *entries = cursor->item;
+        assert(entries);
+        size_t adjacent = btree_adjacent(cursor);
+        size_t removed = MIN_OF(adjacent, count);
+        for (size_t i = 0; i < removed; i++) {
+            if (!consumer || entries[i].starts_span)
+                consumer = pending_consumer(list, &entries[i]);
+            disown(consumer, &entries[i]);
+        }
+        btree_remove(cursor, removed);
+        count -= removed;
+    }
+    mend_span(list, cursor->item, number_before);
+}
+
+/* If the cursor is on another consumer's entry, moves on to the walker's next span. */
+static struct pending *skip_others(struct pending_walk *walk)
+{
+    struct pending *entry = walk->cursor.item;
+    if (!entry || !walk->consumer || entry->consumer_number == walk->consumer->member.number)
+        return entry;
+    struct btree_cursor cursor;
+    struct stream_id *start = btree_seek(&walk->consumer->spans, id_order, &entry->id, &cursor);
+    return start ? pending_find(walk->list, *start, &walk->cursor) : NULL;
+}
+
+struct pending *pending_walk_start(struct pending_walk *walk, struct pending_list *list,
+                                   struct consumer *consumer, struct stream_id from)
+{
+    walk->list = list;
+    walk->consumer = consumer;
+    btree_seek(&list->entries, id_order, &from, &walk->cursor);
+    return skip_others(walk);
+}
+
+struct pending *pending_walk_next(struct pending_walk *walk)
+{
+    btree_next(&walk->cursor);
+    return skip_others(walk);
+}
+
+struct consumer *pending_add_consumer(struct pending_list *list, struct slice name, int64_t now_ms)
+{
+    struct consumer *consumer = roster_add(&list->consumers, name, sizeof *consumer);
+    consumer->seen_ms = now_ms;
+    consumer->active_ms = CONSUMER_NEVER_ACTIVE;
+    consumer->spans.type = &span_items;
+    return consumer;
+}
+
+/* The number of entries in the span that starts at the cursor. */
+static uint64_t span_length(const struct btree_cursor *cursor)
+{
+    struct btree_cursor ahead = *cursor;
+    uint64_t length = 1;
+    for (const struct pending *entry; (entry = btree_next(&ahead)) && !entry->starts_span;)
+        length++;
+    return length;
+}
+
+void pending_remove_consumer(struct pending_list *list, struct consumer *consumer)
+{
+    struct pending_walk walk;
+    while (pending_walk_start(&walk, list, consumer, STREAM_ID_ZERO))
+        pending_remove(list, &walk.cursor, span_length(&walk.cursor));
+    assert(consumer->pending_count == 0 && consumer->spans.weight == 0);
+    roster_remove(&list->consumers, &consumer->member);
+}

@@ -1,0 +1,69 @@
+/* A stream: entries in rising id order, and the groups that read them. This is how to read one;
+ * store/keyspace/stream_changes.h and group_changes.h are how to change one. */
+#pragma once
+
+#include "store/blocks/sequence.h"
+#include "store/types/group.h"
+#include "store/types/stream_entry.h"
+
+struct stream {
+    struct sequence entries;
+    struct stream_id first_id;       /* of the first entry; zero when there is none */
+    struct stream_id last_id;        /* new ids lie above it; its entry may be gone */
+    struct stream_id max_deleted_id; /* the highest that XDEL has removed */
+    struct stream_id max_trimmed_id; /* a reader that is behind it has missed entries */
+    uint64_t entries_added;
+    uint64_t incarnation; /* random: tells this stream from an earlier one of the same name */
+    struct roster groups; /* of struct group */
+};
+
+/* `count` entries from the cursor on. Any change to the entries invalidates it. */
+struct stream_range {
+    struct sequence_cursor cursor;
+    uint64_t count;
+    bool backward;
+};
+
+struct stream *stream_new(void);
+void stream_free(struct stream *stream);
+
+static inline uint64_t stream_length(const struct stream *stream)
+{
+    return stream->entries.length;
+}
+
+static inline struct group *stream_find_group(struct stream *stream, struct slice name)
+{
+    return roster_find(&stream->groups, name);
+}
+
+/* How many entries have an id below `id`. */
+uint64_t stream_count_before(struct stream *stream, struct stream_id id);
+
+/* Moves to the entry with that id, or returns false. `cursor` must be zeroed, or be as an earlier
+ * call on the unchanged stream left it: finding the entry after the last one found is quick. */
+bool stream_find(struct stream *stream, struct stream_id id, struct sequence_cursor *cursor);
+
+/* At most `limit` of the entries from `first` to `last`, starting at `last` if `backward`. */
+struct stream_range stream_range_between(struct stream *stream, struct stream_id first,
+                                         struct stream_id last, uint64_t limit, bool backward);
+
+/* The first `limit` entries, at most, with ids above `id`. */
+struct stream_range stream_range_after(struct stream *stream, struct stream_id id, uint64_t limit);
+
+/* Takes the next entry off a range that is not empty. */
+static inline struct slice stream_range_take(struct stream_range *range)
+{
+    struct slice entry = range->cursor.element;
+    if (--range->count)
+        (range->backward ? sequence_previous : sequence_next)(&range->cursor);
+    return entry;
+}
+
+/* How many entries Redis would keep in one node, given its `stream-node-max-entries`. */
+uint64_t stream_node_entries(const struct stream *stream, uint64_t node_max_entries);
+
+/* What `entries_read` becomes when the group is given the next `count` entries, which run from
+ * `first` to `last`. */
+uint64_t stream_entries_read_after(const struct stream *stream, const struct group *group,
+                                   struct stream_id first, struct stream_id last, uint64_t count);
