@@ -2,15 +2,19 @@
  *
  *   head block | sealed blocks, in a B+tree weighted by element count | tail block
  *
- * Pushes and pops touch only the two ends, and any index is found in logarithmic time. */
+ * Pushes and pops touch only the two ends, and any index is found in logarithmic time. Any of the
+ * three parts may be empty. An end that runs dry takes over the nearest block; when that is the
+ * other end's, the two trade places, so a short queue goes round two allocations without copying.
+ */
 #pragma once
 
 #include <stdint.h>
 
 #include "store/base/slice.h"
+#include "store/blocks/block.h"
 #include "store/ds/btree.h"
 
-enum sequence_end { SEQUENCE_HEAD, SEQUENCE_TAIL };
+enum sequence_end { SEQUENCE_HEAD = BLOCK_FRONT, SEQUENCE_TAIL = BLOCK_BACK };
 
 /* Where elements are in order, as in a stream, each block carries the key of the element that
  * began it, so that a search needs to read one block only. */
@@ -18,11 +22,17 @@ struct sequence_key {
     uint64_t high, low;
 };
 
+struct keyed_block {
+    struct block block;
+    struct sequence_key key;
+};
+
 struct sequence {
-    struct block *ends[2]; /* one block may be both; NULL when empty */
-    struct btree sealed;
     uint64_t length;
     uint64_t bytes; /* of the elements themselves */
+    struct keyed_block ends[2];
+    struct btree sealed; /* of struct keyed_block, none of them empty */
+    bool taken_over[2];  /* that end's block was filled elsewhere, and pops have reached it */
 };
 
 /* A place in a sequence. Any change to the sequence invalidates it. */
@@ -30,13 +40,14 @@ struct sequence_cursor {
     struct sequence *sequence;
     struct slice element;
     uint64_t index;
-    struct block *block;
+    uint64_t block_first, block_last; /* the indexes that the element's block spans */
 };
 
 void sequence_init(struct sequence *sequence);
 void sequence_close(struct sequence *sequence);
 
-/* `element` must not point into the sequence itself; nor may it for insert and replace. */
+/* `element` must not point into the sequence itself, here or below. No element may be larger than
+ * BLOCK_MAX_ELEMENT_BYTES. */
 void sequence_push(struct sequence *sequence, enum sequence_end end, struct slice element);
 
 /* Adds an element of `size` bytes at the tail for the caller to fill. Keys must rise. */
@@ -47,14 +58,49 @@ void sequence_drop(struct sequence *sequence, enum sequence_end end, uint64_t co
 
 /* Puts `element` at `index`, which may be the length. Not for keyed sequences. */
 void sequence_insert(struct sequence *sequence, uint64_t index, struct slice element);
+
+/* In a keyed sequence, `element` must be no larger than the one it replaces. */
 void sequence_replace(struct sequence *sequence, uint64_t index, struct slice element);
+
 void sequence_remove(struct sequence *sequence, uint64_t index, uint64_t count);
 
-/* These return false when there is no such element. */
+/* Of the `count` elements from `index` on, removes those equal to `element`, in one pass. */
+void sequence_remove_equal(struct sequence *sequence, uint64_t index, uint64_t count,
+                           struct slice element);
+
+/* These return false, and leave the cursor alone, when there is no such element. */
 bool sequence_seek(struct sequence *sequence, uint64_t index, struct sequence_cursor *cursor);
-bool sequence_next(struct sequence_cursor *cursor);
-bool sequence_previous(struct sequence_cursor *cursor);
 
 /* To the first element of the last block whose key is at most `key`, or else of the first block. */
 bool sequence_seek_block(struct sequence *sequence, struct sequence_key key,
                          struct sequence_cursor *cursor);
+
+static inline bool sequence_seek_end(struct sequence *sequence, enum sequence_end end,
+                                     struct sequence_cursor *cursor)
+{
+    return sequence_seek(sequence, end == SEQUENCE_HEAD ? 0 : sequence->length - 1, cursor);
+}
+
+static inline bool sequence_next(struct sequence_cursor *cursor)
+{
+    if (UNLIKELY(cursor->index == cursor->block_last))
+        return sequence_seek(cursor->sequence, cursor->index + 1, cursor);
+    cursor->element = frame_read(frame_end(cursor->element));
+    cursor->index++;
+    return true;
+}
+
+static inline bool sequence_previous(struct sequence_cursor *cursor)
+{
+    if (UNLIKELY(cursor->index == cursor->block_first))
+        return cursor->index > 0 && sequence_seek(cursor->sequence, cursor->index - 1, cursor);
+    cursor->element = frame_read_back(frame_begin(cursor->element));
+    cursor->index--;
+    return true;
+}
+
+/* One step further from `end`. */
+static inline bool sequence_step_from(struct sequence_cursor *cursor, enum sequence_end end)
+{
+    return end == SEQUENCE_HEAD ? sequence_next(cursor) : sequence_previous(cursor);
+}
