@@ -10,6 +10,11 @@
 #define SPARE_BYTES (2 * KIB)
 enum { SPARE_FACTOR = 8 };
 
+static enum block_side side_at(enum sequence_end end)
+{
+    return end == SEQUENCE_HEAD ? BLOCK_FRONT : BLOCK_BACK;
+}
+
 static uint64_t weigh(const void *item)
 {
     return ((const struct keyed_block *)item)->block.count;
@@ -270,7 +275,7 @@ static void make_room(struct sequence *sequence, enum sequence_end end, size_t s
 static inline char *add(struct sequence *sequence, enum sequence_end end, size_t size)
 {
     struct block *block = &sequence->ends[end].block;
-    enum block_side side = (enum block_side)end;
+    enum block_side side = side_at(end);
     if (block->count == 0) {
         block_rewind(block, side);
         sequence->taken_over[end] = false;
@@ -328,7 +333,7 @@ void sequence_drop(struct sequence *sequence, enum sequence_end end, uint64_t co
         if (block->count == 0)
             take_over(sequence, end);
         size_t dropped = MIN_OF(count, block->count), payload = block_payload(block);
-        block_drop(block, (enum block_side)end, dropped);
+        block_drop(block, side_at(end), dropped);
         sequence->bytes -= payload - block_payload(block);
         count -= dropped;
         if (UNLIKELY(block->capacity > BLOCK_BYTES))

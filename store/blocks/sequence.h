@@ -14,7 +14,8 @@
 #include "store/blocks/block.h"
 #include "store/ds/btree.h"
 
-enum sequence_end { SEQUENCE_HEAD = BLOCK_FRONT, SEQUENCE_TAIL = BLOCK_BACK };
+/* Stored in the log: never renumber. */
+enum sequence_end { SEQUENCE_HEAD = 0, SEQUENCE_TAIL = 1 };
 
 /* Where elements are in order, as in a stream, each block carries the key of the element that
  * began it, so that a search needs to read one block only. */

@@ -1,0 +1,124 @@
+#include "store/keyspace/list_changes.h"
+
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+#include "store/keyspace/effect.h"
+
+static bool is_end(uint64_t number)
+{
+    return number == SEQUENCE_HEAD || number == SEQUENCE_TAIL;
+}
+
+static bool is_element(struct slice string)
+{
+    return string.size <= BLOCK_MAX_ELEMENT_BYTES;
+}
+
+static bool holds_range(const struct key *key, uint64_t index, uint64_t count)
+{
+    uint64_t length = list_of(key)->length;
+    return count > 0 && index < length && count <= length - index;
+}
+
+/* | end | element | */
+static bool replay_push(struct database *database, struct key *key, const struct operands *operands)
+{
+    if (!is_end(operands->numbers[0]) || !is_element(operands->strings[0]))
+        return false;
+    list_push(database, key, (enum sequence_end)operands->numbers[0], operands->strings[0]);
+    return true;
+}
+
+/* | end | count | */
+static bool replay_drop(struct database *database, struct key *key, const struct operands *operands)
+{
+    if (!is_end(operands->numbers[0]) || !holds_range(key, 0, operands->numbers[1]))
+        return false;
+    list_drop(database, key, (enum sequence_end)operands->numbers[0], operands->numbers[1]);
+    return true;
+}
+
+/* | index | element | */
+static bool replay_insert(struct database *database, struct key *key,
+                          const struct operands *operands)
+{
+    if (operands->numbers[0] > list_of(key)->length || !is_element(operands->strings[0]))
+        return false;
+    list_insert(database, key, operands->numbers[0], operands->strings[0]);
+    return true;
+}
+
+/* | index | element | */
+static bool replay_replace(struct database *database, struct key *key,
+                           const struct operands *operands)
+{
+    if (!holds_range(key, operands->numbers[0], 1) || !is_element(operands->strings[0]))
+        return false;
+    list_replace(database, key, operands->numbers[0], operands->strings[0]);
+    return true;
+}
+
+/* | index | count | */
+static bool replay_remove_alike(struct database *database, struct key *key,
+                                const struct operands *operands)
+{
+    if (!holds_range(key, operands->numbers[0], operands->numbers[1]))
+        return false;
+    list_remove_alike(database, key, operands->numbers[0], operands->numbers[1]);
+    return true;
+}
+
+/* None of these wakes anyone: clients wait only for a list that does not exist yet. */
+static const struct effect push_effect = {16, 1, 1, 0, TYPE_LIST, "list-push", replay_push};
+static const struct effect drop_effect = {17, 2, 0, 0, TYPE_LIST, "list-drop", replay_drop};
+static const struct effect insert_effect = {18, 1, 1, 0, TYPE_LIST, "list-insert", replay_insert};
+static const struct effect replace_effect = {
+    19, 1, 1, 0, TYPE_LIST, "list-replace", replay_replace,
+};
+static const struct effect remove_alike_effect = {
+    20, 2, 0, 0, TYPE_LIST, "list-remove-alike", replay_remove_alike,
+};
+
+const struct effect *const list_effects[] = {
+    &push_effect, &drop_effect, &insert_effect, &replace_effect, &remove_alike_effect, NULL,
+};
+
+void list_push(struct database *database, struct key *key, enum sequence_end end,
+               struct slice element)
+{
+    effect_record(database, key, &push_effect, (uint64_t[]){end}, &element);
+    sequence_push(list_of(key), end, element);
+}
+
+void list_drop(struct database *database, struct key *key, enum sequence_end end, uint64_t count)
+{
+    effect_record(database, key, &drop_effect, (uint64_t[]){end, count}, NULL);
+    sequence_drop(list_of(key), end, count);
+}
+
+void list_insert(struct database *database, struct key *key, uint64_t index, struct slice element)
+{
+    effect_record(database, key, &insert_effect, &index, &element);
+    sequence_insert(list_of(key), index, element);
+}
+
+void list_replace(struct database *database, struct key *key, uint64_t index, struct slice element)
+{
+    effect_record(database, key, &replace_effect, &index, &element);
+    sequence_replace(list_of(key), index, element);
+}
+
+void list_remove_alike(struct database *database, struct key *key, uint64_t index, uint64_t count)
+{
+    effect_record(database, key, &remove_alike_effect, (uint64_t[]){index, count}, NULL);
+    if (count == 1) {
+        sequence_remove(list_of(key), index, 1);
+        return;
+    }
+    struct sequence_cursor first;
+    sequence_seek(list_of(key), index, &first);
+    char *copy = memory_text(first.element);
+    sequence_remove_equal(list_of(key), index, count, (struct slice){copy, first.element.size});
+    free(copy);
+}

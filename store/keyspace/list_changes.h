@@ -1,0 +1,24 @@
+/* The changes to a list. Each records its effect, and then makes the change. No element passed in
+ * may point into the list itself. Follow a command's changes with key_changed. */
+#pragma once
+
+#include "store/blocks/sequence.h"
+#include "store/keyspace/keyspace.h"
+
+static inline struct sequence *list_of(const struct key *key)
+{
+    return key->value;
+}
+
+void list_push(struct database *database, struct key *key, enum sequence_end end,
+               struct slice element);
+
+/* Removes `count` elements from one end: at least one, and no more than there are. */
+void list_drop(struct database *database, struct key *key, enum sequence_end end, uint64_t count);
+
+/* Puts `element` at `index`, which may be the length. */
+void list_insert(struct database *database, struct key *key, uint64_t index, struct slice element);
+void list_replace(struct database *database, struct key *key, uint64_t index, struct slice element);
+
+/* Of the `count` elements from `index` on, removes the first and all that are equal to it. */
+void list_remove_alike(struct database *database, struct key *key, uint64_t index, uint64_t count);
