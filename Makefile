@@ -1,0 +1,71 @@
+# Thin wrappers over CMake. Each target first installs what it needs, if that is missing.
+
+WERROR ?= OFF
+JOBS ?= $(shell nproc)
+PYTEST = /usr/bin/python3 -m pytest
+# The tests spend much of their time waiting, so more run at once than there are cores.
+PYTEST_ARGS ?= --numprocesses $(shell echo $$(($(JOBS) > 4 ? 8 : $(JOBS) * 2)))
+
+REDIS ?= .peers/redis/bin/redis-server
+VALKEY ?= .peers/valkey/bin/valkey-server
+NATS ?= .peers/nats/usr/sbin/nats-server
+
+C_FILES = $(wildcard *.c) $(shell find $(wildcard store broker gateway tests) -name '*.[ch]')
+
+export CMAKE_GENERATOR = Ninja
+configure = cmake -S . -B $(1) --log-level=WARNING -DWEIR_WERROR=$(WERROR)
+compile = cmake --build $(1) --parallel $(JOBS) --target
+unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+.NOTPARALLEL:
+.PHONY: build deps configure run test test-peers test-sanitize lint format bench clean
+
+build: configure
+	$(call compile,build) weir
+
+deps:
+	@scripts/deps build
+
+deps-%:
+	@scripts/deps $*
+
+configure: deps
+	$(call configure,build)
+
+run: build
+	build/weir $(ARGS)
+
+test: deps-test build
+	$(call compile,build) unit-tests
+	$(call unit_tests,build)
+	$(PYTEST) $(PYTEST_ARGS)
+
+test-peers: deps-test deps-peers build
+	$(PYTEST) $(PYTEST_ARGS) tests/peers
+	.peers/python/bin/python -m pytest tests/clients/test_redis_py.py
+	REDIS_CLI=.peers/redis/bin/redis-cli $(PYTEST) tests/clients/test_redis_cli.py
+	REDIS_CLI=.peers/valkey/bin/valkey-cli $(PYTEST) tests/clients/test_redis_cli.py
+
+test-sanitize: deps deps-test
+	$(call configure,build-sanitize) -DWEIR_SANITIZE=address,undefined
+	$(call compile,build-sanitize) weir unit-tests
+	$(call unit_tests,build-sanitize)
+	WEIR_BINARY=build-sanitize/weir $(PYTEST) $(PYTEST_ARGS)
+
+lint: deps-lint configure
+	@clang-format --dry-run --Werror $(C_FILES)
+	/usr/bin/python3 -m flake8
+	npx eslint .
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+
+format: deps-lint
+	@clang-format -i $(C_FILES)
+	npx eslint --fix .
+
+# Peers that are missing are left out. `make deps-peers` installs Redis and Valkey.
+bench: deps-bench build
+	$(call compile,build) weir-bench
+	build/weir-bench --weir build/weir --redis $(REDIS) --valkey $(VALKEY) --nats $(NATS) $(BENCH_ARGS)
+
+clean:
+	rm -rf build build-sanitize .pytest_cache
