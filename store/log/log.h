@@ -22,7 +22,7 @@ enum log_sync {
 };
 
 struct log_options {
-    struct disk *disk; /* NULL keeps nothing: a record commits as it is submitted */
+    struct disk *disk; /* NULL keeps nothing: a record commits as it is submitted, with no wake */
     struct logger *logger;
     enum log_sync sync;
     size_t file_bytes; /* start a new file past this size; 0 for the default */
@@ -37,9 +37,15 @@ struct log_options {
 };
 
 struct log {
-    struct buffer record; /* the body of the open record: append effects here */
-    uint64_t sealed;      /* the position where the open record will begin */
-    struct log_writer *writer;
+    struct buffer record;      /* the body of the open record: append effects here */
+    uint64_t sealed;           /* the position where the open record will begin */
+    struct log_writer *writer; /* NULL without a disk */
+
+    enum log_sync sync;
+    bool was_promised_sync; /* the open record was begun under LOG_SYNC_ALWAYS */
+    bool has_unsynced;      /* something was queued, and no sync since */
+    uint64_t sealed_at_tick;
+    int64_t busy_at_ms, synced_at_ms;
 };
 
 /* Replays what the disk holds and makes ready to append. A torn tail is dropped. Damage anywhere

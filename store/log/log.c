@@ -1,0 +1,97 @@
+#include "store/log/log.h"
+
+#include "store/log/format.h"
+#include "store/log/writer.h"
+
+enum {
+    SYNC_INTERVAL_MS = 900, /* leaves room for the gap between two ticks */
+    RELEASE_AFTER_IDLE_MS = 1000,
+};
+
+bool log_open(struct log *log, const struct log_options *options, struct error *error)
+{
+    *log = (struct log){.sync = options->sync};
+    if (!options->disk)
+        return true;
+    struct log_end end;
+    if (!log_recover(options, &end, error))
+        return false;
+    log->sealed = log->sealed_at_tick = end.position;
+    log->writer = log_writer_new(options, &end, error);
+    return log->writer != NULL;
+}
+
+bool log_close(struct log *log, struct error *error)
+{
+    log_submit(log);
+    bool closed = !log->writer || log_writer_free(log->writer, error);
+    log->writer = NULL;
+    buffer_close(&log->record);
+    return closed;
+}
+
+static void queue(struct log *log, struct buffer *body, unsigned requests)
+{
+    bool must_sync = log->sync == LOG_SYNC_ALWAYS || log->was_promised_sync;
+    log->was_promised_sync = false;
+    log->has_unsynced = !must_sync;
+    log_writer_queue(log->writer, body, requests | (must_sync ? LOG_REQUEST_SYNC : 0));
+}
+
+void log_submit(struct log *log)
+{
+    if (!buffer_size(&log->record))
+        return;
+    log->sealed += LOG_RECORD_HEADER_BYTES + buffer_size(&log->record);
+    if (log->writer)
+        queue(log, &log->record, 0);
+    else
+        buffer_clear(&log->record);
+}
+
+uint64_t log_committed(const struct log *log)
+{
+    return log->writer ? log_writer_committed(log->writer) : log->sealed;
+}
+
+bool log_failed(const struct log *log, struct error *error)
+{
+    return log->writer && log_writer_failed(log->writer, error);
+}
+
+void log_tick(struct log *log, int64_t steady_ms)
+{
+    bool is_idle = log_position(log) == log->sealed_at_tick;
+    log->sealed_at_tick = log->sealed;
+    if (!is_idle)
+        log->busy_at_ms = steady_ms;
+    bool releases = steady_ms - log->busy_at_ms >= RELEASE_AFTER_IDLE_MS;
+    if (releases)
+        buffer_close(&log->record);
+    if (!log->writer)
+        return;
+
+    if (releases)
+        log_writer_release_spares(log->writer);
+    if (is_idle && log_writer_needs_mark(log->writer))
+        queue(log, NULL, LOG_REQUEST_MARK);
+    if (log->has_unsynced && log->sync != LOG_SYNC_NO &&
+        steady_ms - log->synced_at_ms >= SYNC_INTERVAL_MS) {
+        log->has_unsynced = false;
+        log->synced_at_ms = steady_ms;
+        log_writer_queue(log->writer, NULL, LOG_REQUEST_BACKGROUND_SYNC);
+    }
+}
+
+void log_set_sync(struct log *log, enum log_sync sync)
+{
+    if (log->sync == LOG_SYNC_ALWAYS && buffer_size(&log->record))
+        log->was_promised_sync = true;
+    log->sync = sync;
+}
+
+void log_write_submitted(struct log *log)
+{
+    if (log->writer)
+        log_writer_run(log->writer);
+}
