@@ -9,5 +9,6 @@ enum { GLOB_MAX_BYTES = 1024 };
 struct glob *glob_new(struct slice pattern);
 void glob_free(struct glob *glob);
 
-/* Takes time linear in the size of `text`, whatever the pattern. */
+/* Takes time linear in the size of `text`, whatever the pattern. As in Redis, only the empty
+ * pattern matches an empty text: `*` does not. */
 bool glob_matches(const struct glob *glob, struct slice text);

@@ -1,0 +1,176 @@
+/* A glob whose head, middle and tail are one literal each is matched with memcmp and memmem. Any
+ * other gets an automaton, which follows every way of matching the middle at once, a bit each. */
+#include "store/ds/glob.h"
+
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+#include "store/base/util.h"
+#include "store/ds/glob_syntax.h"
+
+enum {
+    MOST_WORDS = GLOB_MAX_BYTES / 64 + 1,
+    LONGEST_MEMMEM_NEEDLE = 32, /* glibc's memmem may compare a needle anew at every byte */
+};
+
+/* A row is `words` long and has a bit for each atom. The first row marks the atoms that follow a
+ * star; each other marks those that accept some byte. */
+struct automaton {
+    size_t words;
+    uint8_t row_of_byte[256]; /* neighbouring bytes share a row where they can */
+    uint64_t rows[];
+};
+
+struct glob {
+    struct automaton *automaton;
+    uint16_t count, head_end, tail_start;
+    bool has_star;
+    char literals[]; /* if there is no automaton */
+};
+
+static void flip_bit(uint64_t *row, size_t bit)
+{
+    row[bit / 64] ^= UINT64_C(1) << bit % 64;
+}
+
+static bool has_bit(const uint64_t *row, size_t bit)
+{
+    return row[bit / 64] >> bit % 64 & 1;
+}
+
+/* A large set is marked in `common`, which every row is to be flipped by, and then by what it
+ * lacks. So `?` and `[^a]` take no longer than a literal. */
+static void mark_set(uint64_t *rows, uint64_t *common, size_t words, size_t atom,
+                     const struct byte_set *set)
+{
+    bool is_large = byte_set_count(set) > 128;
+    if (is_large)
+        flip_bit(common, atom);
+    for (size_t word = 0; word < BYTE_SET_WORDS; word++)
+        for (uint64_t bits = is_large ? ~set->words[word] : set->words[word]; bits;
+             bits &= bits - 1)
+            flip_bit(rows + (word * 64 + __builtin_ctzll(bits)) * words, atom);
+}
+
+static struct automaton *automaton_new(const struct glob_syntax *syntax)
+{
+    size_t words = syntax->count / 64 + 1;
+    size_t row_bytes = words * sizeof(uint64_t);
+    uint64_t rows[256 * MOST_WORDS];
+    uint64_t common[MOST_WORDS] = {0};
+    memset(rows, 0, 256 * row_bytes);
+    for (size_t atom = 0; atom < syntax->count; atom++) {
+        if (syntax->is_literal[atom])
+            flip_bit(rows + (uint8_t)syntax->literals[atom] * words, atom);
+        else
+            mark_set(rows, common, words, atom, &syntax->sets[atom]);
+    }
+
+    uint8_t row_of_byte[256] = {0};
+    size_t last = 0;
+    for (size_t byte = 1; byte < 256; byte++) {
+        if (memcmp(rows + byte * words, rows + last * words, row_bytes) != 0)
+            memmove(rows + ++last * words, rows + byte * words, row_bytes);
+        row_of_byte[byte] = last;
+    }
+
+    struct automaton *automaton = memory_zeroed(sizeof *automaton + (last + 2) * row_bytes);
+    automaton->words = words;
+    memcpy(automaton->row_of_byte, row_of_byte, sizeof row_of_byte);
+    for (size_t atom = 0; atom <= syntax->count; atom++)
+        if (syntax->star_before[atom])
+            flip_bit(automaton->rows, atom);
+    for (size_t row = 0; row <= last; row++)
+        for (size_t word = 0; word < words; word++)
+            automaton->rows[(row + 1) * words + word] = rows[row * words + word] ^ common[word];
+    return automaton;
+}
+
+static const uint64_t *row_for(const struct automaton *automaton, char byte)
+{
+    return automaton->rows + (automaton->row_of_byte[(uint8_t)byte] + 1) * automaton->words;
+}
+
+/* Whether atoms `start` to `end` match somewhere in `text`. Bit n of the state says that the text
+ * so far can be matched by the atoms before n. */
+static bool automaton_finds(const struct automaton *automaton, size_t start, size_t end,
+                            struct slice text)
+{
+    const uint64_t *stars = automaton->rows;
+    uint64_t state[MOST_WORDS] = {0};
+    flip_bit(state, start);
+    for (size_t i = 0; i < text.size; i++) {
+        const uint64_t *accepting = row_for(automaton, text.data[i]);
+        uint64_t carry = 0;
+        for (size_t word = start / 64; word <= end / 64; word++) {
+            uint64_t advancing = state[word] & accepting[word];
+            state[word] = (state[word] & stars[word]) | advancing << 1 | carry;
+            carry = advancing >> 63;
+        }
+        if (has_bit(state, end))
+            return true;
+    }
+    return false;
+}
+
+static bool is_one_literal(const struct glob_syntax *syntax, size_t start, size_t end)
+{
+    return start == end || glob_literal_end(syntax, start) == end;
+}
+
+struct glob *glob_new(struct slice pattern)
+{
+    struct glob_syntax syntax;
+    glob_parse(pattern, &syntax);
+    bool is_plain = is_one_literal(&syntax, 0, syntax.head_end) &&
+                    is_one_literal(&syntax, syntax.head_end, syntax.tail_start) &&
+                    is_one_literal(&syntax, syntax.tail_start, syntax.count) &&
+                    syntax.tail_start - syntax.head_end <= LONGEST_MEMMEM_NEEDLE;
+    struct slice literals = {syntax.literals, is_plain ? syntax.count : 0};
+    struct glob *glob = memory_alloc(sizeof *glob + literals.size);
+    *glob = (struct glob){
+        .automaton = is_plain ? NULL : automaton_new(&syntax),
+        .count = syntax.count,
+        .head_end = syntax.head_end,
+        .tail_start = syntax.tail_start,
+        .has_star = syntax.has_star,
+    };
+    slice_write(glob->literals, literals);
+    return glob;
+}
+
+void glob_free(struct glob *glob)
+{
+    if (glob)
+        free(glob->automaton);
+    free(glob);
+}
+
+static inline bool atoms_match(const struct glob *glob, size_t start, size_t end, const char *text)
+{
+    if (!glob->automaton)
+        return start == end || memcmp(glob->literals + start, text, end - start) == 0;
+    for (size_t atom = start; atom < end; atom++)
+        if (!has_bit(row_for(glob->automaton, *text++), atom))
+            return false;
+    return true;
+}
+
+bool glob_matches(const struct glob *glob, struct slice text)
+{
+    if (text.size == 0)
+        return glob->count == 0 && !glob->has_star;
+    if (text.size < glob->count || (text.size > glob->count && !glob->has_star))
+        return false;
+    size_t tail_at = text.size - (glob->count - glob->tail_start);
+    if (!atoms_match(glob, 0, glob->head_end, text.data) ||
+        !atoms_match(glob, glob->tail_start, glob->count, text.data + tail_at))
+        return false;
+    if (glob->head_end == glob->tail_start)
+        return true;
+    struct slice middle = {text.data + glob->head_end, tail_at - glob->head_end};
+    if (glob->automaton)
+        return automaton_finds(glob->automaton, glob->head_end, glob->tail_start, middle);
+    return memmem(middle.data, middle.size, glob->literals + glob->head_end,
+                  glob->tail_start - glob->head_end) != NULL;
+}
