@@ -280,31 +280,28 @@ static bool replay_acknowledge(struct database *database, struct key *key,
     return true;
 }
 
-#define GROUP_EFFECT(code, numbers, strings, flags, name, replay)                             \
-    {                                                                                         \
-        code, numbers, strings, EFFECT_METADATA | (flags), TYPE_STREAM, "group-" name, replay \
-    }
+/* Code, numbers, strings, flags. */
+static const struct effect create_effect = {
+    48, 4, 1, EFFECT_METADATA, TYPE_STREAM, "group-create", replay_create};
+static const struct effect destroy_effect = {
+    49, 1, 0, EFFECT_METADATA | EFFECT_WAKES, TYPE_STREAM, "group-destroy", replay_destroy};
+static const struct effect set_id_effect = {
+    50, 4, 0, EFFECT_METADATA | EFFECT_WAKES, TYPE_STREAM, "group-set-id", replay_set_id};
+static const struct effect create_consumer_effect = {
+    51, 3, 1, EFFECT_METADATA, TYPE_STREAM, "group-create-consumer", replay_create_consumer};
+static const struct effect delete_consumer_effect = {
+    52, 2, 0, EFFECT_METADATA, TYPE_STREAM, "group-delete-consumer", replay_delete_consumer};
+static const struct effect deliver_effect = {
+    53, 7, 0, EFFECT_METADATA, TYPE_STREAM, "group-deliver", replay_deliver};
+static const struct effect redeliver_effect = {
+    54, 6, 0, EFFECT_METADATA, TYPE_STREAM, "group-redeliver", replay_redeliver};
+static const struct effect claim_effect = {
+    55, 7, 0, EFFECT_METADATA, TYPE_STREAM, "group-claim", replay_claim};
+static const struct effect acknowledge_effect = {
+    56, 4, 0, EFFECT_METADATA, TYPE_STREAM, "group-acknowledge", replay_acknowledge};
 
-static const struct effect create_effect = GROUP_EFFECT(48, 4, 1, 0, "create", replay_create),
-                           destroy_effect =
-                               GROUP_EFFECT(49, 1, 0, EFFECT_WAKES, "destroy", replay_destroy),
-                           set_id_effect =
-                               GROUP_EFFECT(50, 4, 0, EFFECT_WAKES, "set-id", replay_set_id),
-                           create_consumer_effect =
-                               GROUP_EFFECT(51, 3, 1, 0, "create-consumer", replay_create_consumer),
-                           delete_consumer_effect =
-                               GROUP_EFFECT(52, 2, 0, 0, "delete-consumer", replay_delete_consumer),
-                           deliver_effect = GROUP_EFFECT(53, 7, 0, 0, "deliver", replay_deliver),
-                           redeliver_effect =
-                               GROUP_EFFECT(54, 6, 0, 0, "redeliver", replay_redeliver),
-                           claim_effect = GROUP_EFFECT(55, 7, 0, 0, "claim", replay_claim),
-                           acknowledge_effect =
-                               GROUP_EFFECT(56, 4, 0, 0, "acknowledge", replay_acknowledge);
-
-const struct effect *const group_effects[] = {
-    &create_effect,          &destroy_effect,
-    &set_id_effect,          &create_consumer_effect,
-    &delete_consumer_effect, &deliver_effect,
-    &redeliver_effect,       &claim_effect,
-    &acknowledge_effect,     NULL,
-};
+const struct effect *const group_effects[] = {&create_effect,          &destroy_effect,
+                                              &set_id_effect,          &create_consumer_effect,
+                                              &delete_consumer_effect, &deliver_effect,
+                                              &redeliver_effect,       &claim_effect,
+                                              &acknowledge_effect,     NULL};

@@ -1,0 +1,166 @@
+/* XGROUP: creating and removing groups and their consumers. */
+#include "broker/commands/commands.h"
+#include "broker/commands/stream_arguments.h"
+#include "store/keyspace/stream_changes.h"
+
+enum { KEY_AT = 2, GROUP_AT = 3, ID_AT = 4, CONSUMER_AT = 4, OPTIONS_AT = 5 };
+
+struct options {
+    bool make_stream;
+    int64_t entries_read; /* -1 for unknown */
+};
+
+static bool parse_options(struct call *call, bool creating, struct options *options)
+{
+    *options = (struct options){.entries_read = -1};
+    for (size_t i = OPTIONS_AT; i < call->argc; i++) {
+        if (creating && slice_is(call->argv[i], "mkstream")) {
+            options->make_stream = true;
+        } else if (i + 1 < call->argc && slice_is(call->argv[i], "entriesread")) {
+            if (!call_integer(call, ++i, &options->entries_read, NULL))
+                return false;
+            if (options->entries_read < -1) {
+                reply_error(call, "ERR value for ENTRIESREAD must be positive or -1");
+                return false;
+            }
+        } else {
+            reply_subcommand_syntax(call);
+            return false;
+        }
+    }
+    return true;
+}
+
+static uint64_t entries_read_of(const struct options *options, const struct stream *stream)
+{
+    return options->entries_read < 0
+               ? ENTRIES_READ_UNKNOWN
+               : MIN_OF((uint64_t)options->entries_read, stream->entries_added);
+}
+
+static bool find_place(struct call *call, bool needs_key, struct group_place *place)
+{
+    if (!call_find_group(call, KEY_AT, call->argv[GROUP_AT], place))
+        return false;
+    if (place->key || !needs_key)
+        return true;
+    reply_error(call, "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE "
+                      "you may want to use the MKSTREAM option to create an empty stream "
+                      "automatically.");
+    return false;
+}
+
+static bool require_group(struct call *call, struct group_place *place)
+{
+    return find_place(call, true, place) && call_require_subcommand_group(call, place);
+}
+
+/* Checks that there are at most `max_argc` arguments, and reads the id or the `$`. */
+static bool parse_position(struct call *call, size_t max_argc, const struct key *key,
+                           bool (*parse_id)(struct call *, size_t, struct stream_id *),
+                           struct stream_id *id)
+{
+    if (call->argc > max_argc) {
+        reply_subcommand_syntax(call);
+        return false;
+    }
+    if (!slice_is(call->argv[ID_AT], "$"))
+        return parse_id(call, ID_AT, id);
+    *id = key ? ((const struct stream *)key->value)->last_id : STREAM_ID_ZERO;
+    return true;
+}
+
+static void xgroup_create(struct call *call)
+{
+    struct options options;
+    struct group_place place;
+    struct stream_id id;
+    if (!parse_options(call, true, &options) || !find_place(call, !options.make_stream, &place) ||
+        !parse_position(call, OPTIONS_AT + 3, place.key, call_id, &id))
+        return;
+    if (place.group) {
+        reply_error(call, "BUSYGROUP Consumer Group name already exists");
+        return;
+    }
+    struct key *key = place.key ? place.key : stream_create(call->database, call->argv[KEY_AT]);
+    group_create(call->database, key, call->argv[GROUP_AT], id,
+                 entries_read_of(&options, key->value));
+    key_changed(call->database, key, EVENT_STREAM, "xgroup-create");
+    reply_ok(call);
+}
+
+static void xgroup_setid(struct call *call)
+{
+    struct options options;
+    struct group_place place;
+    struct stream_id id;
+    if (!parse_options(call, false, &options) || !require_group(call, &place) ||
+        !parse_position(call, OPTIONS_AT + 2, place.key, call_id_or_extreme, &id))
+        return;
+    group_set_id(&place, id, entries_read_of(&options, place.key->value));
+    key_changed(call->database, place.key, EVENT_STREAM, "xgroup-setid");
+    reply_ok(call);
+}
+
+static void xgroup_destroy(struct call *call)
+{
+    struct group_place place;
+    if (!find_place(call, true, &place))
+        return;
+    bool exists = place.group != NULL;
+    if (exists) {
+        group_destroy(&place);
+        key_changed(call->database, place.key, EVENT_STREAM, "xgroup-destroy");
+    }
+    reply_integer(call, exists);
+}
+
+static void xgroup_createconsumer(struct call *call)
+{
+    struct group_place place;
+    if (!require_group(call, &place))
+        return;
+    bool is_new = !group_find_consumer(place.group, call->argv[CONSUMER_AT]);
+    if (is_new)
+        call_consumer(call, &place, call->argv[CONSUMER_AT]);
+    reply_integer(call, is_new);
+}
+
+static void xgroup_delconsumer(struct call *call)
+{
+    struct group_place place;
+    if (!require_group(call, &place))
+        return;
+    struct consumer *consumer = group_find_consumer(place.group, call->argv[CONSUMER_AT]);
+    int64_t dropped = 0;
+    if (consumer) {
+        dropped = (int64_t)consumer->pending_count;
+        group_delete_consumer(&place, consumer);
+        key_changed(call->database, place.key, EVENT_STREAM, "xgroup-delconsumer");
+    }
+    reply_integer(call, dropped);
+}
+
+static const struct command xgroup_subcommands[] = {
+    {"create", xgroup_create, -5, COMMAND_WRITE | COMMAND_GROWS, CATEGORY_STREAM, .keys = {2, 2, 1},
+     .syntax = "key group id|$ [MKSTREAM] [ENTRIESREAD count]",
+     .summary = "Creates a group that will read the entries after an id."},
+    {"setid", xgroup_setid, -5, COMMAND_WRITE, CATEGORY_STREAM, .keys = {2, 2, 1},
+     .syntax = "key group id|$ [ENTRIESREAD count]",
+     .summary = "Moves a group, so that it next reads the entries after an id."},
+    {"destroy", xgroup_destroy, 4, COMMAND_WRITE, CATEGORY_STREAM, .keys = {2, 2, 1},
+     .syntax = "key group", .summary = "Removes a group, with its consumers and pending entries."},
+    {"createconsumer", xgroup_createconsumer, 5, COMMAND_WRITE | COMMAND_GROWS, CATEGORY_STREAM,
+     .keys = {2, 2, 1}, .syntax = "key group consumer", .summary = "Adds a consumer to a group."},
+    {"delconsumer", xgroup_delconsumer, 5, COMMAND_WRITE, CATEGORY_STREAM, .keys = {2, 2, 1},
+     .syntax = "key group consumer",
+     .summary = "Removes a consumer, and forgets the entries pending with it."},
+    HELP_SUBCOMMAND,
+    {0},
+};
+
+const struct command stream_group_commands[] = {
+    {"xgroup", NULL, -2, .syntax = "subcommand [argument ...]",
+     .summary = "Manages a stream's consumer groups.", .subcommands = xgroup_subcommands},
+    {0},
+};

@@ -1,0 +1,20 @@
+/* Ids and entries in replies. */
+#pragma once
+
+#include "broker/core/call.h"
+#include "store/types/stream.h"
+
+/* An entry that a pending id refers to. */
+struct found_entry {
+    struct stream_id id;
+    struct slice fields; /* without data if the entry is gone */
+};
+
+void reply_id(struct call *call, struct stream_id id);
+
+/* [id, [name, value, ...]] */
+void reply_entry(struct call *call, struct slice entry);
+
+/* Each of these gives an array of entries. */
+void reply_range(struct call *call, struct stream_range range);
+void reply_found_entries(struct call *call, const struct found_entry *entries, size_t count);
