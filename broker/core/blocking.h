@@ -26,6 +26,11 @@ bool call_block(struct call *call, const struct wait *wait);
 struct blocking *blocking_new(struct broker *broker);
 void blocking_free(struct blocking *blocking);
 
+/* Notes that waiters on a key, or on any key of a database, may get an answer. */
+void blocking_key_changed(struct blocking *blocking, const struct database *database,
+                          const struct key *key);
+void blocking_database_changed(struct blocking *blocking, const struct database *database);
+
 /* Runs the waiters whose keys have changed. Call between commands. */
 void blocking_serve(struct blocking *blocking);
 

@@ -35,6 +35,7 @@ struct broker {
     struct broker_hooks hooks;
 
     struct keyspace keyspace;
+    struct keyspace_observer observer;
     struct log log;
     uint64_t committed; /* as of this turn's start */
 
@@ -47,6 +48,7 @@ struct broker {
     /* The clocks, as last read: never during a command, and only every few fast ones. */
     int64_t now_ms;
     int64_t steady_us;
+    int64_t unix_offset_us;
     struct command_entry *timed; /* the command whose calls since then are not yet accounted */
     unsigned timed_calls;
 
@@ -62,8 +64,9 @@ struct broker {
     struct chain after_flush; /* tasks that pass batches to other threads */
     struct chain closed;      /* clients to free */
 
-    struct chain held;      /* clients whose output waits for a commit */
-    struct chain throttled; /* clients that wait for the log to catch up before they write */
+    struct chain changed_keys; /* whose waiters have yet to be served */
+    struct chain held;         /* clients whose output waits for a commit */
+    struct chain throttled;    /* clients that wait for the log to catch up before they write */
     struct timer tick;
 
     bool stopping; /* no more commands run; clients are sent what they are owed */
@@ -83,7 +86,9 @@ struct broker_options {
 /* Recovers the keyspace from the log. */
 bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error);
 
-/* Closes any clients that are left, and then the log. */
+void broker_close_clients(struct broker *broker);
+
+/* No clients may be left. Returns false if the log could not be finished. */
 bool broker_close(struct broker *broker, struct error *error);
 
 /* Does all the work that is ready. Poll for I/O between turns. Returns false if the log has failed:

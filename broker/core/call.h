@@ -17,6 +17,7 @@ struct call {
     struct arena *scratch; /* freed when the command ends */
     int64_t now_ms;        /* Unix time; it stands still during a command */
     bool may_block;
+    bool blocked;
     bool failed; /* an error was replied */
 };
 
@@ -99,6 +100,9 @@ void reply_error(struct call *call, const char *message);
 PRINTF_LIKE(2) void reply_errorf(struct call *call, const char *format, ...);
 void reply_wrong_arity(struct call *call);
 
+/* A copy in the call's scratch memory, for a message. */
+const char *call_upper_case(struct call *call, struct slice word);
+
 /* "unknown subcommand or wrong number of arguments", for a subcommand's own checks. */
 void reply_subcommand_syntax(struct call *call);
 
@@ -119,6 +123,8 @@ bool call_integer_in(struct call *call, size_t index, int64_t min, int64_t max, 
 /* A blocking timeout, in fractional seconds or whole milliseconds. 0 means none. */
 bool call_timeout_seconds(struct call *call, size_t index, int64_t *timeout_ms);
 bool call_timeout_ms(struct call *call, size_t index, int64_t *timeout_ms);
+
+bool call_pattern_fits(struct call *call, size_t index);
 
 /* A glob, for the caller to free; NULL if it is past the limit. */
 struct glob *call_glob(struct call *call, size_t index);

@@ -70,7 +70,7 @@ struct client {
 
     struct subscriber *subscriber; /* while it has subscriptions */
     size_t subscriptions[TOPIC_KINDS];
-    struct buffer deferred; /* messages to itself, which follow the running command's reply */
+    struct buffer deferred; /* messages that go out when its running command ends */
 
     struct link held_link, throttled_link;
     struct timer close_timer;
@@ -124,6 +124,9 @@ static inline void client_gate(struct client *client, uint64_t offset, uint64_t 
     }
 }
 
+/* Logs a warning that begins by saying who the client is. */
+PRINTF_LIKE(2) void client_log(const struct client *client, const char *format, ...);
+
 /* Counts toward maxmemory-clients. */
 void client_set_input_bytes(struct client *client, size_t bytes);
 
@@ -132,6 +135,9 @@ void client_reset(struct client *client);
 
 /* Runs no more commands, and closes once the output is sent. */
 void client_finish(struct client *client, enum close_reason reason);
+
+/* Closes a finishing client by then, whatever is unsent. */
+void client_set_deadline(struct client *client, int64_t due_us);
 
 /* The peer will send no more. It may have half-closed and still be reading, or be gone. */
 void client_input_ended(struct client *client);

@@ -8,6 +8,10 @@
  * for the log to catch up: dispatch it again when the client's input task next runs. */
 bool dispatch(struct client *client, struct slice *argv, size_t argc);
 
-/* Runs `run` as a top-level command that has passed dispatch's checks. For waiters. */
-void dispatch_resume(struct client *client, struct command_entry *entry, void (*run)(struct call *),
-                     struct slice *argv, size_t argc);
+/* Runs a blocked command again. Returns false if it is still blocked. */
+bool dispatch_resume(struct client *client, struct command_entry *entry, struct slice *argv,
+                     size_t argc);
+
+/* Ends a blocked command with the reply that `answer` gives. Another command may be running. */
+void dispatch_answer(struct client *client, struct command_entry *entry,
+                     void (*answer)(struct call *));

@@ -9,17 +9,19 @@ struct loop {
     struct event *alarm;
     int64_t alarm_due_us;
     struct event *signals[2];
-    struct connection_shared *connections;
+    struct task stop;
     struct chain listeners;
-    int spare_descriptor; /* given up for a moment to refuse a connection when none is left */
+    size_t lingering; /* closed sockets that are still delivering their last bytes */
 };
 
 /* `broker` need not be open yet. */
 bool loop_init(struct loop *loop, struct broker *broker, struct error *error);
 void loop_close(struct loop *loop);
 
-/* Serves until the broker has stopped, on SIGTERM, SIGINT or SHUTDOWN, and its clients are gone.
- * Returns false if the log fails. */
+/* Makes SIGTERM and SIGINT stop the broker, which must be open. */
+void loop_catch_signals(struct loop *loop);
+
+/* Serves until the broker has stopped and its clients are gone. Returns false if the log fails. */
 bool loop_run(struct loop *loop, struct error *error);
 
 /* Lets another thread start a turn: `waker` queues `task`, if there is one, as an early task. */

@@ -36,6 +36,7 @@ struct outbox {
     atomic_size_t *meter;
 };
 
+/* Drops what is unsent. */
 void outbox_close(struct outbox *outbox);
 
 /* Bytes ever queued: an offset that outbox_hold and `sent` are measured in. */
@@ -101,6 +102,9 @@ void outbox_consume(struct outbox *outbox, size_t size);
 
 /* The memory that this outbox keeps alive. */
 size_t outbox_pinned(const struct outbox *outbox);
+
+/* Drops everything from `offset` on, none of which has been sent. */
+void outbox_truncate(struct outbox *outbox, uint64_t offset);
 
 /* Drops all but what it takes to finish the frame that is being sent. */
 void outbox_cut(struct outbox *outbox);

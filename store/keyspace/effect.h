@@ -17,6 +17,7 @@ struct operands {
 enum effect_flag {
     EFFECT_WAKES = 1 << 0,    /* may give a waiting client its answer; creating a key always may */
     EFFECT_METADATA = 1 << 1, /* consumer-group bookkeeping, which leaves the value itself alone */
+    EFFECT_ON_DATABASE = 1 << 2, /* its first number is a database, and it needs no key */
 };
 
 struct effect {
@@ -37,6 +38,7 @@ void effect_record(struct database *database, struct key *key, const struct effe
                    const uint64_t *numbers, const struct slice *strings);
 
 /* Each family's effects, ended by NULL. */
+extern const struct effect *const key_effects[];
 extern const struct effect *const list_effects[];
 extern const struct effect *const stream_effects[];
 extern const struct effect *const group_effects[];

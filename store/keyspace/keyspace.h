@@ -44,7 +44,7 @@ struct keyspace {
     unsigned database_count;
     struct log *log;                    /* NULL while the log is being replayed */
     struct keyspace_observer *observer; /* optional */
-    const struct key *selected;         /* the key that the open record last named */
+    struct key *selected;               /* the key that the open record last named */
     struct random random;
 };
 

@@ -1,0 +1,168 @@
+#include "broker/pubsub/pubsub.h"
+#include "broker/commands/commands.h"
+#include "broker/core/call.h"
+#include "store/ds/glob.h"
+
+static bool name_fits(struct call *call, enum topic_kind kind, size_t index)
+{
+    if (kind == TOPIC_PATTERN)
+        return call_pattern_fits(call, index);
+    if (call->argv[index].size <= CHANNEL_MAX_BYTES)
+        return true;
+    reply_errorf(call, "ERR channel name is longer than the limit of %d bytes", CHANNEL_MAX_BYTES);
+    return false;
+}
+
+/* Each notice is named after its command. `name` is NULL when there was nothing to leave. */
+static void reply_notice(struct call *call, enum topic_kind kind, const struct slice *name)
+{
+    const size_t *counts = call->client->subscriptions;
+    reply_push(call, 3);
+    reply_string(call, call->entry->command.name);
+    if (name)
+        reply_bulk(call, *name);
+    else
+        reply_null(call);
+    reply_integer(call, kind == TOPIC_SHARD ? counts[TOPIC_SHARD]
+                                            : counts[TOPIC_CHANNEL] + counts[TOPIC_PATTERN]);
+}
+
+static void subscribe_to(struct call *call, enum topic_kind kind)
+{
+    for (size_t i = 1; i < call->argc; i++)
+        if (!name_fits(call, kind, i))
+            return;
+    for (size_t i = 1; i < call->argc; i++) {
+        pubsub_subscribe(call->client, kind, call->argv[i]);
+        reply_notice(call, kind, &call->argv[i]);
+    }
+}
+
+static void leave(struct call *call, enum topic_kind kind, struct slice name)
+{
+    pubsub_unsubscribe(call->client, kind, name);
+    reply_notice(call, kind, &name);
+}
+
+static void unsubscribe_from(struct call *call, enum topic_kind kind)
+{
+    struct client *client = call->client;
+    if (call->argc == 1 && client->subscriptions[kind] == 0)
+        return reply_notice(call, kind, NULL);
+    for (size_t i = 1; i < call->argc; i++)
+        leave(call, kind, call->argv[i]);
+    while (call->argc == 1 && client->subscriptions[kind] > 0)
+        leave(call, kind, arena_copy(call->scratch, pubsub_first_subscription(client, kind)));
+}
+
+static void publish_to(struct call *call, enum topic_kind kind)
+{
+    if (name_fits(call, kind, 1))
+        reply_integer(call, pubsub_publish(call->broker->pubsub, kind, call->argv[1], call->argv[2],
+                                           call->client->depends_on));
+}
+
+struct listing {
+    struct glob *glob; /* or NULL for all */
+    struct buffer names;
+};
+
+static void list_topic(struct table_node *node, void *context)
+{
+    struct listing *listing = context;
+    if (!listing->glob || glob_matches(listing->glob, table_key(node)))
+        *BUFFER_PUSH(&listing->names, struct slice) = table_key(node);
+}
+
+static void list_topics(struct call *call, enum topic_kind kind)
+{
+    struct listing listing = {0};
+    if (call->argc > 3)
+        return reply_subcommand_syntax(call);
+    if (call->argc == 3) {
+        listing.glob = call_glob(call, 2);
+        if (!listing.glob)
+            return;
+    }
+    table_each(pubsub_topics(call->broker->pubsub, kind), list_topic, &listing);
+    const struct slice *names = buffer_begin(&listing.names);
+    size_t count = BUFFER_COUNT(&listing.names, struct slice);
+    reply_array(call, count);
+    for (size_t i = 0; i < count; i++)
+        reply_bulk(call, names[i]);
+    buffer_close(&listing.names);
+    if (listing.glob)
+        glob_free(listing.glob);
+}
+
+static void count_subscribers(struct call *call, enum topic_kind kind)
+{
+    reply_array(call, (call->argc - 2) * 2);
+    for (size_t i = 2; i < call->argc; i++) {
+        reply_bulk(call, call->argv[i]);
+        reply_integer(call, pubsub_subscriber_count(call->broker->pubsub, kind, call->argv[i]));
+    }
+}
+
+static void numpat(struct call *call)
+{
+    reply_integer(call, pubsub_topics(call->broker->pubsub, TOPIC_PATTERN)->count);
+}
+
+#define FOR_KIND(name, handler, kind)   \
+    static void name(struct call *call) \
+    {                                   \
+        handler(call, kind);            \
+    }
+
+FOR_KIND(subscribe, subscribe_to, TOPIC_CHANNEL)
+FOR_KIND(psubscribe, subscribe_to, TOPIC_PATTERN)
+FOR_KIND(ssubscribe, subscribe_to, TOPIC_SHARD)
+FOR_KIND(unsubscribe, unsubscribe_from, TOPIC_CHANNEL)
+FOR_KIND(punsubscribe, unsubscribe_from, TOPIC_PATTERN)
+FOR_KIND(sunsubscribe, unsubscribe_from, TOPIC_SHARD)
+FOR_KIND(publish, publish_to, TOPIC_CHANNEL)
+FOR_KIND(spublish, publish_to, TOPIC_SHARD)
+FOR_KIND(channels, list_topics, TOPIC_CHANNEL)
+FOR_KIND(shardchannels, list_topics, TOPIC_SHARD)
+FOR_KIND(numsub, count_subscribers, TOPIC_CHANNEL)
+FOR_KIND(shardnumsub, count_subscribers, TOPIC_SHARD)
+
+enum { SUBSCRIPTION = COMMAND_PUBSUB | COMMAND_NOSCRIPT | COMMAND_WHILE_SUBSCRIBED };
+
+static const struct command pubsub_subcommands[] = {
+    {"channels", channels, -2, COMMAND_PUBSUB, .syntax = "[pattern]",
+     .summary = "Lists the channels that have subscribers."},
+    {"numsub", numsub, -2, COMMAND_PUBSUB, .syntax = "[channel ...]",
+     .summary = "Counts each channel's subscribers."},
+    {"numpat", numpat, 2, COMMAND_PUBSUB, .syntax = "",
+     .summary = "Counts the patterns that have subscribers."},
+    {"shardchannels", shardchannels, -2, COMMAND_PUBSUB, .syntax = "[pattern]",
+     .summary = "Lists the shard channels that have subscribers."},
+    {"shardnumsub", shardnumsub, -2, COMMAND_PUBSUB, .syntax = "[channel ...]",
+     .summary = "Counts each shard channel's subscribers."},
+    HELP_SUBCOMMAND,
+    {0},
+};
+
+const struct command pubsub_commands[] = {
+    {"subscribe", subscribe, -2, SUBSCRIPTION, .syntax = "channel [channel ...]",
+     .summary = "Starts receiving what is published to channels.", .channels = {1, -1, 1}},
+    {"psubscribe", psubscribe, -2, SUBSCRIPTION, .syntax = "pattern [pattern ...]",
+     .summary = "Starts receiving from every channel that matches a glob.", .channels = {1, -1, 1}},
+    {"ssubscribe", ssubscribe, -2, SUBSCRIPTION, .syntax = "channel [channel ...]",
+     .summary = "Starts receiving from shard channels.", .channels = {1, -1, 1}},
+    {"unsubscribe", unsubscribe, -1, SUBSCRIPTION, .syntax = "[channel ...]",
+     .summary = "Leaves the given channels, or all of them."},
+    {"punsubscribe", punsubscribe, -1, SUBSCRIPTION, .syntax = "[pattern ...]",
+     .summary = "Leaves the given patterns, or all of them."},
+    {"sunsubscribe", sunsubscribe, -1, SUBSCRIPTION, .syntax = "[channel ...]",
+     .summary = "Leaves the given shard channels, or all of them."},
+    {"publish", publish, 3, COMMAND_PUBSUB | COMMAND_FAST, .syntax = "channel message",
+     .summary = "Sends a message to a channel's present subscribers.", .channels = {1, 1, 1}},
+    {"spublish", spublish, 3, COMMAND_PUBSUB | COMMAND_FAST, .syntax = "channel message",
+     .summary = "Sends a message to a shard channel's present subscribers.", .channels = {1, 1, 1}},
+    {"pubsub", NULL, -2, .syntax = "subcommand", .summary = "Shows who subscribes to what.",
+     .subcommands = pubsub_subcommands},
+    {0},
+};

@@ -1,0 +1,291 @@
+/* Each awaited key has lanes, and each lane a queue of waiters that compete for the same thing.
+ * Once one of them finds nothing, the rest of its lane is not tried. */
+#include "broker/core/blocking.h"
+
+#include <stdlib.h>
+
+#include "broker/core/dispatch.h"
+#include "store/base/memory.h"
+
+struct awaited_key {
+    struct database *database;
+    struct link changed_link;
+    struct chain lanes;
+    struct lane *plain_lanes[TYPE_LIMIT];
+    struct table group_lanes;
+    struct table_node node;
+};
+
+struct lane {
+    struct awaited_key *key;
+    struct link link;
+    struct chain places;
+    enum wait_kind kind;
+    enum value_type type;
+    struct table_node node; /* keyed by group */
+};
+
+/* A waiter's place in one lane. */
+struct place {
+    struct link link;
+    struct lane *lane;
+    struct waiter *waiter;
+};
+
+/* One allocation: the places, then the argument slices, then their bytes. */
+struct waiter {
+    struct client *client;
+    struct command_entry *entry;
+    struct slice *argv;
+    size_t argc;
+    struct timer deadline;
+    size_t place_count;
+    struct place places[];
+};
+
+struct blocking {
+    struct broker *broker;
+    struct table *awaited;       /* one for each database */
+    struct awaited_key *serving; /* keeps its empty lanes until it has been served */
+    size_t client_count, key_count;
+};
+
+static struct awaited_key *awaited_key_of(struct table_node *node)
+{
+    return CONTAINER_OF(node, struct awaited_key, node);
+}
+
+static void mark_changed(struct table_node *node, void *context)
+{
+    struct blocking *blocking = context;
+    chain_append(&blocking->broker->changed_keys, &awaited_key_of(node)->changed_link);
+}
+
+void blocking_key_changed(struct blocking *blocking, const struct database *database,
+                          const struct key *key)
+{
+    struct table *awaited = &blocking->awaited[database->index];
+    if (awaited->count == 0)
+        return;
+    struct table_node *node = table_find_hashed(awaited, key_name(key), key->node.hash);
+    if (node)
+        mark_changed(node, blocking);
+}
+
+void blocking_database_changed(struct blocking *blocking, const struct database *database)
+{
+    table_each(&blocking->awaited[database->index], mark_changed, blocking);
+}
+
+struct blocking *blocking_new(struct broker *broker)
+{
+    struct blocking *blocking = memory_zeroed(sizeof *blocking);
+    blocking->broker = broker;
+    blocking->awaited = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
+    return blocking;
+}
+
+void blocking_free(struct blocking *blocking)
+{
+    free(blocking->awaited);
+    free(blocking);
+}
+
+static struct awaited_key *await_key(struct blocking *blocking, struct database *database,
+                                     struct slice name)
+{
+    struct table *awaited = &blocking->awaited[database->index];
+    struct table_node *node = table_find(awaited, name);
+    if (node)
+        return awaited_key_of(node);
+    struct awaited_key *key = TABLE_ENTRY_NEW(struct awaited_key, node, name);
+    key->database = database;
+    chain_init(&key->lanes);
+    table_add(awaited, &key->node);
+    blocking->key_count++;
+    return key;
+}
+
+static struct lane *open_lane(struct awaited_key *key, const struct wait *wait)
+{
+    bool grouped = wait->kind == WAIT_WITH_GROUP;
+    struct table_node *node = grouped ? table_find(&key->group_lanes, wait->group) : NULL;
+    if (node)
+        return CONTAINER_OF(node, struct lane, node);
+    if (!grouped && key->plain_lanes[wait->type])
+        return key->plain_lanes[wait->type];
+
+    struct lane *lane = TABLE_ENTRY_NEW(struct lane, node, grouped ? wait->group : SLICE(""));
+    lane->key = key;
+    lane->kind = wait->kind;
+    lane->type = wait->type;
+    chain_init(&lane->places);
+    chain_append(&key->lanes, &lane->link);
+    if (grouped)
+        table_add(&key->group_lanes, &lane->node);
+    else
+        key->plain_lanes[wait->type] = lane;
+    return lane;
+}
+
+static void close_lane_if_empty(struct lane *lane)
+{
+    if (!chain_is_empty(&lane->places))
+        return;
+    if (lane->kind == WAIT_WITH_GROUP)
+        table_remove(&lane->key->group_lanes, &lane->node);
+    else
+        lane->key->plain_lanes[lane->type] = NULL;
+    link_remove(&lane->link);
+    free(lane);
+}
+
+static void forget_key_if_idle(struct blocking *blocking, struct awaited_key *key)
+{
+    if (!chain_is_empty(&key->lanes))
+        return;
+    link_remove(&key->changed_link);
+    table_remove(&blocking->awaited[key->database->index], &key->node);
+    blocking->key_count--;
+    free(key);
+}
+
+static void waiter_free(struct waiter *waiter)
+{
+    struct client *client = waiter->client;
+    struct blocking *blocking = client->broker->blocking;
+    for (size_t i = 0; i < waiter->place_count; i++) {
+        struct lane *lane = waiter->places[i].lane;
+        struct awaited_key *key = lane->key;
+        link_remove(&waiter->places[i].link);
+        if (key != blocking->serving) {
+            close_lane_if_empty(lane);
+            forget_key_if_idle(blocking, key);
+        }
+    }
+    timer_stop(&client->broker->timers, &waiter->deadline);
+    blocking->client_count--;
+    client->waiter = NULL;
+    client_queue_input(client);
+    free(waiter);
+}
+
+static void reply_unblocked(struct call *call)
+{
+    reply_error(call, "UNBLOCKED client unblocked via CLIENT UNBLOCK");
+}
+
+void blocking_cancel(struct client *client, enum unblock_reply reply)
+{
+    struct waiter *waiter = client->waiter;
+    if (reply != UNBLOCK_SILENTLY)
+        dispatch_answer(client, waiter->entry,
+                        reply == UNBLOCK_AS_TIMEOUT ? reply_null_array : reply_unblocked);
+    waiter_free(waiter);
+}
+
+static void time_out(struct timer *timer)
+{
+    blocking_cancel(CONTAINER_OF(timer, struct waiter, deadline)->client, UNBLOCK_AS_TIMEOUT);
+}
+
+static struct waiter *waiter_new(const struct call *call, size_t place_count)
+{
+    size_t size = sizeof(struct waiter) + place_count * sizeof(struct place);
+    for (size_t i = 0; i < call->argc; i++)
+        size += sizeof(struct slice) + call->argv[i].size;
+    struct waiter *waiter = memory_alloc(size);
+    *waiter = (struct waiter){
+        .client = call->client,
+        .entry = call->entry,
+        .argv = (struct slice *)(waiter->places + place_count),
+        .argc = call->argc,
+        .deadline = {.fire = time_out},
+    };
+    char *bytes = (char *)(waiter->argv + call->argc);
+    for (size_t i = 0; i < call->argc; i++) {
+        waiter->argv[i] = (struct slice){bytes, call->argv[i].size};
+        bytes = slice_write(bytes, call->argv[i]);
+    }
+    return waiter;
+}
+
+static void take_place(struct waiter *waiter, struct lane *lane)
+{
+    bool key_repeated =
+        !chain_is_empty(&lane->places) &&
+        CONTAINER_OF(lane->places.ends.previous, struct place, link)->waiter == waiter;
+    if (key_repeated)
+        return;
+    struct place *place = &waiter->places[waiter->place_count++];
+    *place = (struct place){.lane = lane, .waiter = waiter};
+    chain_append(&lane->places, &place->link);
+}
+
+bool call_block(struct call *call, const struct wait *wait)
+{
+    call->blocked = call->may_block;
+    if (!call->may_block || call->client->waiter)
+        return call->blocked;
+
+    struct broker *broker = call->broker;
+    struct waiter *waiter = waiter_new(call, wait->key_count);
+    for (size_t i = 0; i < wait->key_count; i++) {
+        struct slice name = call->argv[wait->first_key + i];
+        take_place(waiter, open_lane(await_key(broker->blocking, call->database, name), wait));
+    }
+    if (wait->timeout_ms > 0 && wait->timeout_ms < (INT64_MAX - broker->steady_us) / 1000)
+        timer_start(&broker->timers, &waiter->deadline,
+                    broker->steady_us + wait->timeout_ms * 1000);
+    call->client->waiter = waiter;
+    broker->blocking->client_count++;
+    return true;
+}
+
+static bool worth_trying(const struct lane *lane)
+{
+    if (lane->kind == WAIT_WITH_GROUP)
+        return true;
+    const struct table_node *name = &lane->key->node;
+    struct table_node *node =
+        table_find_hashed(&lane->key->database->keys, table_key(name), name->hash);
+    return node && CONTAINER_OF(node, struct key, node)->type == lane->type;
+}
+
+static void serve_lane(struct lane *lane)
+{
+    chain_each (link, &lane->places) {
+        if (!worth_trying(lane))
+            return;
+        struct waiter *waiter = CONTAINER_OF(link, struct place, link)->waiter;
+        if (dispatch_resume(waiter->client, waiter->entry, waiter->argv, waiter->argc))
+            waiter_free(waiter);
+        else if (lane->kind != WAIT_TO_READ)
+            return;
+    }
+}
+
+void blocking_serve(struct blocking *blocking)
+{
+    for (struct link *changed; (changed = chain_shift(&blocking->broker->changed_keys));) {
+        struct awaited_key *key = CONTAINER_OF(changed, struct awaited_key, changed_link);
+        blocking->serving = key;
+        chain_each (link, &key->lanes) {
+            struct lane *lane = CONTAINER_OF(link, struct lane, link);
+            serve_lane(lane);
+            close_lane_if_empty(lane);
+        }
+        blocking->serving = NULL;
+        forget_key_if_idle(blocking, key);
+    }
+}
+
+size_t blocking_client_count(const struct blocking *blocking)
+{
+    return blocking->client_count;
+}
+
+size_t blocking_key_count(const struct blocking *blocking)
+{
+    return blocking->key_count;
+}

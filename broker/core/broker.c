@@ -1,0 +1,211 @@
+#include "broker/core/broker.h"
+
+#include <sodium.h>
+
+#include "broker/core/blocking.h"
+#include "broker/core/output.h"
+#include "store/keyspace/replay.h"
+
+enum { TICK_US = 100000, DRAIN_US = 5000000 };
+
+void broker_read_clock(struct broker *broker)
+{
+    int64_t steady_us = broker->clock->steady_us(broker->clock);
+    if (broker->timed_calls > 0)
+        broker->timed->stats.microseconds += (uint64_t)(steady_us - broker->steady_us);
+    broker->timed_calls = 0;
+    broker->steady_us = steady_us;
+    broker->now_ms = (steady_us + broker->unix_offset_us) / 1000;
+}
+
+static void set_clock(struct broker *broker)
+{
+    int64_t unix_us = broker->clock->unix_us(broker->clock);
+    broker_read_clock(broker);
+    broker->unix_offset_us = unix_us - broker->steady_us;
+    broker->now_ms = unix_us / 1000;
+}
+
+static void tick(struct timer *timer)
+{
+    struct broker *broker = CONTAINER_OF(timer, struct broker, tick);
+    log_tick(&broker->log, broker->steady_us / 1000);
+    timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
+}
+
+static void key_may_wake(struct keyspace_observer *observer, struct database *database,
+                         const struct key *key)
+{
+    blocking_key_changed(CONTAINER_OF(observer, struct broker, observer)->blocking, database, key);
+}
+
+static void database_may_wake(struct keyspace_observer *observer, struct database *database)
+{
+    blocking_database_changed(CONTAINER_OF(observer, struct broker, observer)->blocking, database);
+}
+
+static bool recover(struct broker *broker, const struct broker_options *options,
+                    struct error *error)
+{
+    uint64_t seed;
+    randombytes_buf(&seed, sizeof seed);
+    keyspace_init(&broker->keyspace, (unsigned)broker->config->databases, seed);
+
+    struct replay replay;
+    replay_init(&replay, &broker->keyspace);
+    struct log_options log_options = {
+        .disk = options->disk,
+        .logger = options->logger,
+        .sync = config_log_sync(broker->config),
+        .waker = options->waker,
+        .replay = replay_record,
+        .context = &replay,
+    };
+    if (!log_open(&broker->log, &log_options, error)) {
+        keyspace_close(&broker->keyspace);
+        return false;
+    }
+    broker->committed = log_committed(&broker->log);
+    broker->keyspace.log = &broker->log;
+    broker->keyspace.observer = &broker->observer;
+    return true;
+}
+
+bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error)
+{
+    static const struct btree_type client_type = {.item_size = sizeof(struct client *)};
+    if (sodium_init() < 0)
+        return error_set(error, "libsodium failed to start");
+    *broker = (struct broker){
+        .config = options->config,
+        .logger = options->logger,
+        .clock = options->clock,
+        .observer = {.may_wake = key_may_wake, .may_wake_all = database_may_wake},
+        .clients = {.type = &client_type},
+        .tick = {.fire = tick},
+    };
+    struct chain *chains[] = {&broker->early,       &broker->ready,    &broker->unflushed,
+                              &broker->after_flush, &broker->closed,   &broker->changed_keys,
+                              &broker->held,        &broker->throttled};
+    for (size_t i = 0; i < COUNT_OF(chains); i++)
+        chain_init(chains[i]);
+    if (!recover(broker, options, error))
+        return false;
+
+    unsigned char run_id[sizeof broker->run_id / 2];
+    randombytes_buf(run_id, sizeof run_id);
+    sodium_bin2hex(broker->run_id, sizeof broker->run_id, run_id, sizeof run_id);
+    broker->blocking = blocking_new(broker);
+    timers_init(&broker->timers);
+    set_clock(broker);
+    broker->started_us = broker->steady_us;
+    timer_start(&broker->timers, &broker->tick, broker->steady_us + TICK_US);
+    return true;
+}
+
+static void free_closed(struct broker *broker)
+{
+    for (struct link *link; (link = chain_shift(&broker->closed));)
+        client_free(CONTAINER_OF(link, struct client, flush_link));
+}
+
+void broker_close_clients(struct broker *broker)
+{
+    for (struct client *client; (client = client_after(broker, 0));)
+        client_close(client, CLOSE_SHUTDOWN);
+    free_closed(broker);
+}
+
+bool broker_close(struct broker *broker, struct error *error)
+{
+    bool closed = log_close(&broker->log, error);
+    timer_stop(&broker->timers, &broker->tick);
+    blocking_free(broker->blocking);
+    command_table_close(&broker->commands);
+    arena_close(&broker->scratch);
+    keyspace_close(&broker->keyspace);
+    return closed;
+}
+
+/* Time between tasks belongs to no command. */
+static void stop_timing(struct broker *broker)
+{
+    if (broker->timed_calls > 0)
+        broker_read_clock(broker);
+    broker->timed = NULL;
+}
+
+/* Runs the tasks that are queued now; any that they queue wait for the next call. */
+static void run_tasks(struct broker *broker, struct chain *queue)
+{
+    struct chain due;
+    chain_init(&due);
+    chain_splice(&due, queue);
+    for (struct link *link; (link = chain_shift(&due));) {
+        struct task *task = CONTAINER_OF(link, struct task, link);
+        task->run(task);
+        stop_timing(broker);
+    }
+}
+
+/* Only what was submitted before the last poll can be committed here. So between handing a waiter
+ * its job and sending it, there is always a chance to see that the waiter has left. */
+static void note_commits(struct broker *broker)
+{
+    uint64_t committed = log_committed(&broker->log);
+    if (committed == broker->committed)
+        return;
+    broker->committed = committed;
+    output_release(broker);
+    for (struct link *link; (link = chain_shift(&broker->throttled));)
+        client_queue_input(CONTAINER_OF(link, struct client, throttled_link));
+}
+
+bool broker_turn(struct broker *broker, struct error *error)
+{
+    if (log_failed(&broker->log, error))
+        return false;
+    set_clock(broker);
+    note_commits(broker);
+    run_tasks(broker, &broker->early);
+    free_closed(broker);
+    timers_fire(&broker->timers, broker->steady_us);
+
+    run_tasks(broker, &broker->ready);
+    /* Clients that were just woken carry on, so that their next commands share this commit. */
+    run_tasks(broker, &broker->ready);
+    log_submit(&broker->log);
+
+    output_flush(broker);
+    free_closed(broker);
+    run_tasks(broker, &broker->after_flush);
+    return true;
+}
+
+int64_t broker_idle_us(struct broker *broker)
+{
+    bool busy = !chain_is_empty(&broker->early) || !chain_is_empty(&broker->ready) ||
+                !chain_is_empty(&broker->unflushed) || !chain_is_empty(&broker->after_flush) ||
+                !chain_is_empty(&broker->closed) || buffer_size(&broker->log.record) > 0 ||
+                log_committed(&broker->log) != broker->committed;
+    int64_t idle_us = timers_next_us(&broker->timers) - broker->steady_us;
+    return busy || idle_us < 0 ? 0 : idle_us;
+}
+
+void broker_stop(struct broker *broker)
+{
+    broker->stopping = true;
+    for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id)) {
+        client_finish(at, CLOSE_SHUTDOWN);
+        client_set_deadline(at, broker->steady_us + DRAIN_US);
+    }
+}
+
+void broker_config_changed(struct broker *broker)
+{
+    broker->logger->level = broker->config->loglevel;
+    log_set_sync(&broker->log, config_log_sync(broker->config));
+    for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id))
+        if (outbox_unsent(&at->outbox) > 0)
+            client_queue_flush(at);
+}

@@ -1,0 +1,163 @@
+#include "broker/core/client.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "broker/core/blocking.h"
+#include "broker/core/refund.h"
+
+static int id_order(const void *item, const void *key)
+{
+    uint64_t id = (*(struct client *const *)item)->id, wanted = *(const uint64_t *)key;
+    return (id > wanted) - (id < wanted);
+}
+
+/* An open client's timer is for its soft limit, which the flush checks. */
+static void close_timer_fired(struct timer *timer)
+{
+    struct client *client = CONTAINER_OF(timer, struct client, close_timer);
+    if (client->state == CLIENT_FINISHING)
+        client_close(client, client->close_reason);
+    else
+        client_queue_flush(client);
+}
+
+void client_init(struct client *client, struct broker *broker, const struct transport *transport,
+                 struct encoder *encoder, void (*run_input)(struct task *task))
+{
+    client->broker = broker;
+    client->transport = transport;
+    client->encoder = encoder;
+    client->input.run = run_input;
+    client->outbox.meter = &broker->client_memory;
+    client->close_timer.fire = close_timer_fired;
+    client->id = ++broker->last_client_id;
+    client->database = &broker->keyspace.databases[0];
+    client->authenticated = !*broker->config->requirepass;
+    client->created_us = client->active_us = broker->steady_us;
+    btree_append(&broker->clients, &client, 1);
+    broker->stats.connections_received++;
+    if (broker->stopping)
+        client_finish(client, CLOSE_SHUTDOWN);
+}
+
+struct client *client_find(struct broker *broker, uint64_t id)
+{
+    struct btree_cursor cursor;
+    struct client **found = btree_find(&broker->clients, id_order, &id, &cursor);
+    return found ? *found : NULL;
+}
+
+struct client *client_after(struct broker *broker, uint64_t id)
+{
+    struct btree_cursor cursor;
+    struct client **found = btree_seek(&broker->clients, id_order, &(uint64_t){id + 1}, &cursor);
+    return found ? *found : NULL;
+}
+
+void client_log(const struct client *client, const char *format, ...)
+{
+    struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+
+    struct client_address address = {0};
+    client->transport->describe(client, &address);
+    logger_write(client->broker->logger, LEVEL_WARNING,
+                 "Client id=%" PRIu64 " addr=%s name=%.128s %s", client->id, address.remote,
+                 client->name ? client->name : "", text.data);
+    buffer_close(&text);
+}
+
+void client_set_input_bytes(struct client *client, size_t bytes)
+{
+    if (bytes == client->input_bytes)
+        return;
+    atomic_fetch_add_explicit(&client->broker->client_memory, bytes - client->input_bytes,
+                              memory_order_relaxed);
+    client->input_bytes = bytes;
+}
+
+static void end_activity(struct client *client)
+{
+    if (client->waiter)
+        blocking_cancel(client, UNBLOCK_SILENTLY);
+    client->broker->hooks.client_reset(client);
+}
+
+void client_reset(struct client *client)
+{
+    end_activity(client);
+    client->database = &client->broker->keyspace.databases[0];
+    client->authenticated = !*client->broker->config->requirepass;
+    client->reply_mode = REPLY_ON;
+    client->no_evict = false;
+    free(client->name);
+    client->name = NULL;
+}
+
+void client_finish(struct client *client, enum close_reason reason)
+{
+    if (client->state != CLIENT_OPEN)
+        return;
+    client->state = CLIENT_FINISHING;
+    client->close_reason = reason;
+    end_activity(client);
+    timer_stop(&client->broker->timers, &client->close_timer);
+    client_queue_flush(client);
+}
+
+void client_set_deadline(struct client *client, int64_t due_us)
+{
+    if (!client->close_timer.due_us || due_us < client->close_timer.due_us)
+        timer_start(&client->broker->timers, &client->close_timer, due_us);
+}
+
+void client_input_ended(struct client *client)
+{
+    /* A client that half-closes after a pop still gets its job. One that hangs up on a wait has
+     * given up, and a write to its socket would succeed and lose the job. */
+    if (client->owed_wakeup || (client->waiter && buffer_size(&client->refunds) > 0))
+        client_close(client, CLOSE_NORMAL);
+    else
+        client_finish(client, CLOSE_NORMAL);
+}
+
+void client_close(struct client *client, enum close_reason reason)
+{
+    struct broker *broker = client->broker;
+    if (client->state == CLIENT_CLOSED)
+        return;
+    client->state = CLIENT_CLOSED;
+    client->close_reason = reason;
+    end_activity(client);
+    timer_stop(&broker->timers, &client->close_timer);
+    link_remove(&client->input.link);
+    link_remove(&client->flush_link);
+    link_remove(&client->held_link);
+    link_remove(&client->throttled_link);
+    outbox_close(&client->outbox);
+    client_set_input_bytes(client, 0);
+
+    struct btree_cursor cursor;
+    btree_seek(&broker->clients, id_order, &client->id, &cursor);
+    btree_remove(&cursor, 1);
+    /* It stays chained here, so that a stray client_queue_flush does nothing. */
+    chain_append(&broker->closed, &client->flush_link);
+}
+
+void client_free(struct client *client)
+{
+    if (buffer_size(&client->refunds) > 0)
+        refunds_pay(client);
+    link_remove(&client->input.link);
+    link_remove(&client->held_link);
+    outbox_close(&client->outbox);
+    client_set_input_bytes(client, 0);
+    free(client->name);
+    free(client->library_name);
+    free(client->library_version);
+    client->transport->free(client);
+}

@@ -1,0 +1,119 @@
+#include "broker/core/command.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+#include "store/base/number.h"
+
+/* The set of names is fixed, so a weak hash cannot be turned against it. */
+static size_t first_slot(struct slice name)
+{
+    size_t hash = name.size;
+    hash = hash * 31 + (name.data[0] | 0x20);
+    hash = hash * 31 + (name.data[name.size / 2] | 0x20);
+    hash = hash * 31 + (name.data[name.size - 1] | 0x20);
+    return hash % COMMAND_SLOTS;
+}
+
+static bool is_named(const struct command_entry *entry, struct slice name)
+{
+    if (entry->name_size != name.size)
+        return false;
+    for (size_t i = 0; i < name.size; i++)
+        if (ascii_lower(name.data[i]) != entry->command.name[i])
+            return false;
+    return true;
+}
+
+static void entry_init(struct command_entry *entry, const struct command *command,
+                       const char *group, const char *parent)
+{
+    struct buffer name = {0};
+    buffer_printf(&name, "%s%s%s", parent, *parent ? "|" : "", command->name);
+    *entry = (struct command_entry){
+        .command = *command,
+        .full_name = memory_text(buffer_slice(&name)),
+        .name_size = strlen(command->name),
+        .group = group,
+    };
+    buffer_close(&name);
+    if (!command->subcommands)
+        return;
+    while (command->subcommands[entry->subcommand_count].name)
+        entry->subcommand_count++;
+    entry->subcommands = memory_alloc(entry->subcommand_count * sizeof *entry);
+    for (size_t i = 0; i < entry->subcommand_count; i++)
+        entry_init(&entry->subcommands[i], &command->subcommands[i], group, command->name);
+}
+
+static void entry_close(struct command_entry *entry)
+{
+    for (size_t i = 0; i < entry->subcommand_count; i++)
+        entry_close(&entry->subcommands[i]);
+    free(entry->subcommands);
+    free(entry->full_name);
+}
+
+void command_table_add(struct command_table *table, const char *group,
+                       const struct command *commands)
+{
+    for (const struct command *command = commands; command->name; command++) {
+        assert(!command_find(table, slice_of(command->name)));
+        assert(BUFFER_COUNT(&table->entries, struct command_entry *) < COMMAND_SLOTS / 2);
+        struct command_entry *entry = memory_alloc(sizeof *entry);
+        entry_init(entry, command, group, "");
+        *BUFFER_PUSH(&table->entries, struct command_entry *) = entry;
+
+        size_t slot = first_slot(slice_of(command->name));
+        while (table->slots[slot])
+            slot = (slot + 1) % COMMAND_SLOTS;
+        table->slots[slot] = entry;
+    }
+}
+
+void command_table_close(struct command_table *table)
+{
+    struct command_entry **entries = buffer_begin(&table->entries);
+    for (size_t i = 0; i < BUFFER_COUNT(&table->entries, struct command_entry *); i++) {
+        entry_close(entries[i]);
+        free(entries[i]);
+    }
+    buffer_close(&table->entries);
+}
+
+struct command_entry *command_find(const struct command_table *table, struct slice name)
+{
+    if (name.size == 0)
+        return NULL;
+    size_t slot = first_slot(name);
+    while (table->slots[slot] && !is_named(table->slots[slot], name))
+        slot = (slot + 1) % COMMAND_SLOTS;
+    return table->slots[slot];
+}
+
+struct command_entry *command_find_sub(const struct command_entry *parent, struct slice name)
+{
+    for (size_t i = 0; i < parent->subcommand_count; i++)
+        if (is_named(&parent->subcommands[i], name))
+            return &parent->subcommands[i];
+    return NULL;
+}
+
+void command_key_indexes(const struct command *command, const struct slice *argv, size_t argc,
+                         struct buffer *indexes)
+{
+    if (command->find_keys)
+        return command->find_keys(argv, argc, indexes);
+
+    struct positions keys = command->keys;
+    size_t last = keys.last < 0 ? argc - (size_t)-keys.last : (size_t)keys.last;
+    for (size_t i = keys.first; keys.first && i <= last && i < argc; i += keys.step)
+        *BUFFER_PUSH(indexes, size_t) = i;
+
+    size_t count_at = command->key_count_at;
+    int64_t count;
+    if (count_at && number_parse(argv[count_at], &count) && (uint64_t)count < argc - count_at)
+        for (size_t i = 1; i <= (size_t)count; i++)
+            *BUFFER_PUSH(indexes, size_t) = count_at + i;
+}

@@ -1,0 +1,138 @@
+#include "broker/core/output.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "broker/core/refund.h"
+
+enum { LAST_FRAME_US = 1000000 };
+
+void output_release(struct broker *broker)
+{
+    chain_each (link, &broker->held) {
+        struct client *client = CONTAINER_OF(link, struct client, held_link);
+        if (outbox_release(&client->outbox, broker->committed))
+            client_queue_flush(client);
+        if (!outbox_is_held(&client->outbox))
+            link_remove(link);
+    }
+}
+
+/* No error frame is sent: it would break the reconnect logic of client libraries. */
+static void cut_off(struct client *client, const char *limit, size_t backlog)
+{
+    struct broker *broker = client->broker;
+    client_log(client,
+               "is disconnected: its backlog of %zu bytes is past the %s "
+               "client-output-buffer-limit",
+               backlog, limit);
+    broker->stats.output_limit_cutoffs++;
+    if (!client_is_subscribed(client))
+        return client_close(client, CLOSE_OUTPUT_LIMIT);
+    outbox_cut(&client->outbox);
+    client_finish(client, CLOSE_OUTPUT_LIMIT);
+    client_set_deadline(client, broker->steady_us + LAST_FRAME_US);
+}
+
+static void enforce_limit(struct client *client)
+{
+    struct broker *broker = client->broker;
+    const struct outbox *outbox = &client->outbox;
+    const struct output_limit *limit =
+        &broker->config->output_limits[client_is_subscribed(client) ? CLASS_PUBSUB : CLASS_NORMAL];
+    /* Waiting for the disk is not the client's fault. */
+    uint64_t sendable = outbox_sendable(outbox);
+    size_t backlog = sendable ? outbox_pinned(outbox) - (outbox_unsent(outbox) - sendable) : 0;
+
+    if (limit->hard_bytes && backlog >= (size_t)limit->hard_bytes)
+        return cut_off(client, "hard", backlog);
+    if (!limit->soft_bytes || backlog < (size_t)limit->soft_bytes) {
+        client->over_soft_limit_since_us = 0;
+        return;
+    }
+    if (!client->over_soft_limit_since_us)
+        client->over_soft_limit_since_us = broker->steady_us;
+    int64_t due_us = client->over_soft_limit_since_us +
+                     MIN_OF(limit->soft_seconds, (int64_t)INT32_MAX) * 1000000;
+    if (broker->steady_us >= due_us)
+        cut_off(client, "soft", backlog);
+    else if (client->close_timer.due_us != due_us)
+        timer_start(&broker->timers, &client->close_timer, due_us);
+}
+
+static void flush(struct client *client)
+{
+    uint64_t sent = client->outbox.sent;
+    if (outbox_sendable(&client->outbox) > 0)
+        client->transport->send(client);
+    client->broker->stats.output_bytes += client->outbox.sent - sent;
+    if (buffer_size(&client->refunds) > 0)
+        refunds_settle(client);
+
+    uint64_t unsent = outbox_unsent(&client->outbox);
+    if (client->state == CLIENT_FINISHING && unsent == 0)
+        client_close(client, client->close_reason);
+    if (client->state != CLIENT_OPEN)
+        return;
+    if (client->output_paused && unsent < OUTPUT_PAUSE_BYTES / 2) {
+        client->output_paused = false;
+        client_queue_input(client);
+    }
+    if (unsent > 0 || client->over_soft_limit_since_us)
+        enforce_limit(client);
+}
+
+struct candidate {
+    struct client *client;
+    size_t bytes;
+};
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+}
+
+static bool over_memory_limit(struct broker *broker)
+{
+    size_t limit = (size_t)broker->config->maxmemory_clients_bytes;
+    return limit && atomic_load_explicit(&broker->client_memory, memory_order_relaxed) > limit;
+}
+
+static void evict(struct broker *broker)
+{
+    /* Some memory is on its way out and is nobody's. No client within its share pays for that. */
+    size_t share = (size_t)broker->config->maxmemory_clients_bytes / broker_client_count(broker);
+    struct buffer found = {0};
+    struct btree_cursor cursor;
+    for (struct client **at = btree_first(&broker->clients, &cursor); at;
+         at = btree_next(&cursor)) {
+        size_t bytes = outbox_pinned(&(*at)->outbox) + (*at)->input_bytes;
+        if (bytes > share && !(*at)->no_evict)
+            *BUFFER_PUSH(&found, struct candidate) = (struct candidate){*at, bytes};
+    }
+
+    struct candidate *candidates = buffer_begin(&found);
+    size_t count = BUFFER_COUNT(&found, struct candidate);
+    if (count > 0)
+        qsort(candidates, count, sizeof *candidates, largest_first);
+    for (size_t i = 0; i < count && over_memory_limit(broker); i++) {
+        client_log(candidates[i].client,
+                   "is disconnected: it holds %zu bytes, and clients are past maxmemory-clients",
+                   candidates[i].bytes);
+        broker->stats.clients_evicted++;
+        client_close(candidates[i].client, CLOSE_EVICTED);
+    }
+    buffer_close(&found);
+}
+
+void output_flush(struct broker *broker)
+{
+    struct chain due;
+    chain_init(&due);
+    chain_splice(&due, &broker->unflushed);
+    for (struct link *link; (link = chain_shift(&due));)
+        flush(CONTAINER_OF(link, struct client, flush_link));
+    if (over_memory_limit(broker) && broker_client_count(broker) > 0)
+        evict(broker);
+}

@@ -1,0 +1,88 @@
+#include "broker/core/refund.h"
+
+#include <stdalign.h>
+
+#include "broker/core/blocking.h"
+
+/* In `client->refunds`, each note is followed by the key's name and the element, and padded. */
+struct note {
+    uint64_t reply_end; /* in the outbox */
+    refund_restore *restore;
+    struct database *database;
+    uint64_t detail;
+    uint32_t name_size, element_size;
+};
+
+static size_t note_size(size_t name_size, size_t element_size)
+{
+    size_t size = sizeof(struct note) + name_size + element_size;
+    return (size + alignof(struct note) - 1) & ~(alignof(struct note) - 1);
+}
+
+static struct note *note_at(const struct client *client, size_t offset)
+{
+    if (offset == buffer_size(&client->refunds))
+        return NULL;
+    return (struct note *)((char *)buffer_begin(&client->refunds) + offset);
+}
+
+static size_t note_end(const struct note *note, size_t offset)
+{
+    return offset + note_size(note->name_size, note->element_size);
+}
+
+void refund_note(struct call *call, refund_restore *restore, struct slice name,
+                 struct slice element, uint64_t detail)
+{
+    enum { FIRST_CAPACITY = 1024 };
+    if (!call->may_block)
+        return;
+    struct buffer *refunds = &call->client->refunds;
+    if (!refunds->data)
+        buffer_reserve(refunds, FIRST_CAPACITY);
+    struct note *note = buffer_extend(refunds, note_size(name.size, element.size));
+    *note = (struct note){0, restore, call->database, detail, name.size, element.size};
+    slice_write(slice_write((char *)(note + 1), name), element);
+}
+
+void refunds_seal(struct client *client, size_t from)
+{
+    for (struct note *note; (note = note_at(client, from)); from = note_end(note, from))
+        note->reply_end = outbox_total(&client->outbox);
+}
+
+void refunds_settle(struct client *client)
+{
+    size_t settled = 0;
+    for (struct note *note; (note = note_at(client, settled)); settled = note_end(note, settled))
+        if (note->reply_end > client->outbox.sent)
+            break;
+    buffer_consume(&client->refunds, settled);
+    if (buffer_size(&client->refunds) == 0)
+        client->owed_wakeup = false;
+}
+
+void refunds_pay(struct client *client)
+{
+    struct broker *broker = client->broker;
+    refunds_settle(client);
+    struct buffer order = {0};
+    size_t offset = 0;
+    for (struct note *note; (note = note_at(client, offset)); offset = note_end(note, offset))
+        *BUFFER_PUSH(&order, struct note *) = note;
+
+    struct note **notes = buffer_begin(&order);
+    for (size_t i = BUFFER_COUNT(&order, struct note *); i-- > 0;) {
+        struct slice name = {(const char *)(notes[i] + 1), notes[i]->name_size};
+        struct slice element = {name.data + name.size, notes[i]->element_size};
+        if (notes[i]->restore(notes[i]->database, name, element, notes[i]->detail))
+            broker->stats.jobs_returned++;
+        else
+            logger_write(broker->logger, LEVEL_WARNING,
+                         "Could not return an undelivered job to '%.*s': the key has changed type",
+                         SLICE_FORMAT(name, 128));
+    }
+    buffer_close(&order);
+    buffer_close(&client->refunds);
+    blocking_serve(broker->blocking);
+}

@@ -1,0 +1,119 @@
+#include "broker/net/loop.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "broker/net/listener.h"
+
+static void on_alarm(evutil_socket_t descriptor UNUSED, short events UNUSED, void *context)
+{
+    struct loop *loop = context;
+    loop->alarm_due_us = INT64_MAX;
+}
+
+static void stop(struct task *task)
+{
+    struct broker *broker = CONTAINER_OF(task, struct loop, stop)->broker;
+    logger_write(broker->logger, LEVEL_NOTICE, "Asked to stop: sending clients what they are owed");
+    broker_stop(broker);
+}
+
+static void on_signal(evutil_socket_t number UNUSED, short events UNUSED, void *context)
+{
+    struct loop *loop = context;
+    chain_append(&loop->broker->early, &loop->stop.link);
+}
+
+bool loop_init(struct loop *loop, struct broker *broker, struct error *error)
+{
+    *loop = (struct loop){.broker = broker, .alarm_due_us = INT64_MAX, .stop = {.run = stop}};
+    chain_init(&loop->listeners);
+    struct event_config *config = event_config_new();
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_require_features(config, EV_FEATURE_ET);
+    loop->base = event_base_new_with_config(config);
+    event_config_free(config);
+    if (!loop->base)
+        return error_from_errno(error, "starting the event loop");
+    loop->alarm = evtimer_new(loop->base, on_alarm, loop);
+    return true;
+}
+
+void loop_catch_signals(struct loop *loop)
+{
+    static const int numbers[COUNT_OF(loop->signals)] = {SIGTERM, SIGINT};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        loop->signals[i] = evsignal_new(loop->base, numbers[i], on_signal, loop);
+        evsignal_add(loop->signals[i], NULL);
+    }
+}
+
+void loop_close(struct loop *loop)
+{
+    for (size_t i = 0; i < COUNT_OF(loop->signals); i++)
+        if (loop->signals[i])
+            event_free(loop->signals[i]);
+    event_free(loop->alarm);
+    event_base_free(loop->base);
+}
+
+static void poll_events(struct loop *loop)
+{
+    int64_t idle_us = broker_idle_us(loop->broker);
+    int64_t due_us = loop->broker->steady_us + idle_us;
+    /* An alarm that rings too soon costs one empty turn, which is less than always moving it. */
+    if (idle_us > 0 && due_us < loop->alarm_due_us) {
+        loop->alarm_due_us = due_us;
+        evtimer_add(loop->alarm, (&(struct timeval){idle_us / 1000000, idle_us % 1000000}));
+    }
+    event_base_loop(loop->base, EVLOOP_ONCE | (idle_us > 0 ? 0 : EVLOOP_NONBLOCK));
+}
+
+bool loop_run(struct loop *loop, struct error *error)
+{
+    struct broker *broker = loop->broker;
+    while (!broker->stopping || broker_client_count(broker) > 0 || loop->lingering > 0) {
+        poll_events(loop);
+        if (!broker_turn(broker, error))
+            return false;
+        if (broker->stopping)
+            listeners_close(loop);
+    }
+    return true;
+}
+
+static void ring(struct waker *waker)
+{
+    eventfd_write(CONTAINER_OF(waker, struct doorbell, waker)->descriptor, 1);
+}
+
+static void on_ring(evutil_socket_t descriptor UNUSED, short events UNUSED, void *context)
+{
+    struct doorbell *doorbell = context;
+    if (doorbell->task)
+        chain_append(&doorbell->loop->broker->early, &doorbell->task->link);
+}
+
+bool doorbell_init(struct doorbell *doorbell, struct loop *loop, struct task *task,
+                   struct error *error)
+{
+    int descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (descriptor < 0)
+        return error_from_errno(error, "creating an eventfd");
+    *doorbell = (struct doorbell){{ring}, loop, task, NULL, descriptor};
+    /* Each write is an edge, so the counter never has to be read. */
+    doorbell->event =
+        event_new(loop->base, descriptor, EV_READ | EV_PERSIST | EV_ET, on_ring, doorbell);
+    event_add(doorbell->event, NULL);
+    return true;
+}
+
+void doorbell_close(struct doorbell *doorbell)
+{
+    if (doorbell->task)
+        link_remove(&doorbell->task->link);
+    event_free(doorbell->event);
+    close(doorbell->descriptor);
+}

@@ -1,0 +1,39 @@
+#include "broker/node.h"
+
+#include "broker/commands/commands.h"
+#include "broker/pubsub/pubsub.h"
+
+static const struct {
+    const char *group;
+    const struct command *commands;
+} families[] = {
+    {"pubsub", pubsub_commands},         {"list", list_commands},
+    {"list", list_pop_commands},         {"stream", stream_commands},
+    {"stream", stream_read_commands},    {"stream", stream_group_commands},
+    {"stream", stream_pending_commands}, {"stream", stream_info_commands},
+    {"generic", key_commands},           {"connection", connection_commands},
+    {"connection", client_commands},     {"server", server_commands},
+    {"server", config_commands},         {"server", info_commands},
+    {"server", introspection_commands},
+};
+
+bool node_open(struct broker *broker, const struct broker_options *options, struct error *error)
+{
+    if (!broker_open(broker, options, error))
+        return false;
+    broker->pubsub = pubsub_new(broker);
+    broker->hooks = (struct broker_hooks){
+        .client_reset = pubsub_unsubscribe_all,
+        .command_done = pubsub_deliver_deferred,
+    };
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        command_table_add(&broker->commands, families[i].group, families[i].commands);
+    return true;
+}
+
+bool node_close(struct broker *broker, struct error *error)
+{
+    broker_close_clients(broker);
+    pubsub_free(broker->pubsub);
+    return broker_close(broker, error);
+}

@@ -1,0 +1,176 @@
+#include <stdlib.h>
+
+#include "broker/pubsub/topics.h"
+#include "store/base/memory.h"
+#include "store/ds/glob_index.h"
+
+struct subscription {
+    struct topic *topic;
+    size_t place; /* in the audience */
+    struct link link;
+    struct table_node node; /* keyed by the topic's address */
+};
+
+struct subscriber {
+    struct table by_topic;
+    struct chain in_order[TOPIC_KINDS];
+};
+
+static struct slice address_key(struct topic *const *topic)
+{
+    return (struct slice){(const char *)topic, sizeof *topic};
+}
+
+static uint64_t client_hash(const struct client *client)
+{
+    return random_next(&(struct random){client->id});
+}
+
+static void join_audience(struct client *client, struct subscription *subscription)
+{
+    struct audience *audience = &subscription->topic->audiences[client->format];
+    subscription->place = BUFFER_COUNT(&audience->members, struct member);
+    *BUFFER_PUSH(&audience->members, struct member) = (struct member){client, subscription};
+    audience->hash ^= client_hash(client);
+}
+
+static void leave_audience(struct client *client, struct subscription *subscription)
+{
+    struct audience *audience = &subscription->topic->audiences[client->format];
+    struct member *members = buffer_begin(&audience->members);
+    size_t last = BUFFER_COUNT(&audience->members, struct member) - 1;
+    members[subscription->place] = members[last];
+    members[last].subscription->place = subscription->place;
+    audience->members.end -= sizeof *members;
+    audience->hash ^= client_hash(client);
+    if (last == 0)
+        buffer_close(&audience->members);
+}
+
+static struct topic *topic_new(struct pubsub *pubsub, enum topic_kind kind, struct slice name)
+{
+    struct topic *topic = TABLE_ENTRY_NEW(struct topic, node, name);
+    topic->kind = kind;
+    table_add(&pubsub->topics[kind], &topic->node);
+    if (kind == TOPIC_PATTERN)
+        topic->glob = glob_index_add(pubsub->patterns, table_key(&topic->node), topic);
+    return topic;
+}
+
+static void topic_free(struct pubsub *pubsub, struct topic *topic)
+{
+    if (topic->glob)
+        glob_index_remove(pubsub->patterns, topic->glob);
+    table_remove(&pubsub->topics[topic->kind], &topic->node);
+    free(topic);
+}
+
+static struct subscription *subscription_find(struct client *client, struct topic *topic)
+{
+    if (!topic || !client->subscriber)
+        return NULL;
+    struct table_node *node = table_find(&client->subscriber->by_topic, address_key(&topic));
+    return node ? CONTAINER_OF(node, struct subscription, node) : NULL;
+}
+
+void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice name)
+{
+    struct pubsub *pubsub = client->broker->pubsub;
+    struct topic *topic = topic_find(pubsub, kind, name);
+    if (subscription_find(client, topic))
+        return;
+    if (!topic)
+        topic = topic_new(pubsub, kind, name);
+    if (!client->subscriber) {
+        client->subscriber = memory_zeroed(sizeof *client->subscriber);
+        for (int i = 0; i < TOPIC_KINDS; i++)
+            chain_init(&client->subscriber->in_order[i]);
+        pubsub->client_count++;
+    }
+
+    struct subscription *subscription =
+        TABLE_ENTRY_NEW(struct subscription, node, address_key(&topic));
+    subscription->topic = topic;
+    table_add(&client->subscriber->by_topic, &subscription->node);
+    chain_append(&client->subscriber->in_order[kind], &subscription->link);
+    join_audience(client, subscription);
+    topic->subscriber_count++;
+    client->subscriptions[kind]++;
+}
+
+static void subscription_free(struct client *client, struct subscription *subscription)
+{
+    struct pubsub *pubsub = client->broker->pubsub;
+    struct topic *topic = subscription->topic;
+    leave_audience(client, subscription);
+    link_remove(&subscription->link);
+    table_remove(&client->subscriber->by_topic, &subscription->node);
+    free(subscription);
+
+    client->subscriptions[topic->kind]--;
+    if (--topic->subscriber_count == 0)
+        topic_free(pubsub, topic);
+    if (client->subscriber->by_topic.count == 0) {
+        free(client->subscriber);
+        client->subscriber = NULL;
+        pubsub->client_count--;
+    }
+}
+
+void pubsub_unsubscribe(struct client *client, enum topic_kind kind, struct slice name)
+{
+    struct subscription *subscription =
+        subscription_find(client, topic_find(client->broker->pubsub, kind, name));
+    if (subscription)
+        subscription_free(client, subscription);
+}
+
+static struct subscription *oldest(const struct client *client, enum topic_kind kind)
+{
+    return CONTAINER_OF(chain_first(&client->subscriber->in_order[kind]), struct subscription,
+                        link);
+}
+
+void pubsub_unsubscribe_all(struct client *client)
+{
+    for (enum topic_kind kind = 0; kind < TOPIC_KINDS; kind++)
+        while (client->subscriber && client->subscriptions[kind] > 0)
+            subscription_free(client, oldest(client, kind));
+}
+
+struct slice pubsub_first_subscription(const struct client *client, enum topic_kind kind)
+{
+    return table_key(&oldest(client, kind)->topic->node);
+}
+
+static void each_subscription(struct client *client,
+                              void (*visit)(struct client *, struct subscription *))
+{
+    for (int kind = 0; client->subscriber && kind < TOPIC_KINDS; kind++)
+        chain_each (link, &client->subscriber->in_order[kind])
+            visit(client, CONTAINER_OF(link, struct subscription, link));
+}
+
+void pubsub_set_protocol(struct client *client, int protocol)
+{
+    each_subscription(client, leave_audience);
+    client->encoder->protocol = protocol;
+    client->format = protocol == 3 ? FORMAT_RESP3 : FORMAT_RESP2;
+    each_subscription(client, join_audience);
+}
+
+const struct table *pubsub_topics(const struct pubsub *pubsub, enum topic_kind kind)
+{
+    return &pubsub->topics[kind];
+}
+
+size_t pubsub_subscriber_count(struct pubsub *pubsub, enum topic_kind kind, struct slice name)
+{
+    const struct topic *topic = topic_find(pubsub, kind, name);
+    return topic ? topic->subscriber_count : 0;
+}
+
+size_t pubsub_client_count(const struct pubsub *pubsub)
+{
+    return pubsub->client_count;
+}

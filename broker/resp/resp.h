@@ -1,0 +1,48 @@
+/* Replies in RESP2 and RESP3, written to an outbox. */
+#pragma once
+
+#include "broker/resp/encoder.h"
+#include "broker/resp/outbox.h"
+#include "store/base/number.h"
+
+struct resp_encoder {
+    struct encoder encoder;
+    struct outbox *outbox;
+};
+
+/* It starts in RESP2. */
+void resp_encoder_init(struct resp_encoder *resp, struct outbox *outbox);
+
+enum { RESP_HEADER_MAX_BYTES = 1 + NUMBER_MAX_DIGITS + 2 };
+
+/* These return the end of what they wrote. */
+
+static inline char *resp_write_line_end(char *out)
+{
+    out[0] = '\r';
+    out[1] = '\n';
+    return out + 2;
+}
+
+static inline char *resp_write_header(char *out, char type, size_t count)
+{
+    *out++ = type;
+    if (count >= 1000)
+        return resp_write_line_end(number_write_unsigned(out, count));
+    if (count >= 100)
+        *out++ = (char)('0' + count / 100);
+    if (count >= 10)
+        *out++ = (char)('0' + count / 10 % 10);
+    *out++ = (char)('0' + count % 10);
+    return resp_write_line_end(out);
+}
+
+static inline size_t resp_bulk_room(struct slice bytes)
+{
+    return RESP_HEADER_MAX_BYTES + bytes.size + 2;
+}
+
+static inline char *resp_write_bulk(char *out, struct slice bytes)
+{
+    return resp_write_line_end(slice_write(resp_write_header(out, '$', bytes.size), bytes));
+}

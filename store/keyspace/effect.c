@@ -1,0 +1,47 @@
+#include "store/keyspace/effect.h"
+
+#include "store/base/varint.h"
+#include "store/keyspace/key_effects.h"
+
+void effect_append(struct keyspace *keyspace, const struct effect *effect, const uint64_t *numbers,
+                   const struct slice *strings)
+{
+    size_t room = 1 + (EFFECT_MAX_NUMBERS + EFFECT_MAX_STRINGS) * VARINT_MAX_BYTES;
+    for (size_t i = 0; i < effect->string_count; i++)
+        room += strings[i].size;
+
+    char *out = buffer_reserve(&keyspace->log->record, room);
+    *out++ = (char)effect->code;
+    for (size_t i = 0; i < effect->number_count; i++)
+        out = varint_write(out, numbers[i]);
+    for (size_t i = 0; i < effect->string_count; i++)
+        out = slice_write(varint_write(out, strings[i].size), strings[i]);
+    buffer_commit(&keyspace->log->record, out);
+}
+
+bool effect_take_operands(const struct effect *effect, struct slice *in, struct operands *operands)
+{
+    for (size_t i = 0; i < effect->number_count; i++)
+        if (!varint_take(in, &operands->numbers[i]))
+            return false;
+    for (size_t i = 0; i < effect->string_count; i++)
+        if (!varint_take_bytes(in, &operands->strings[i]))
+            return false;
+    return true;
+}
+
+void effect_record(struct database *database, struct key *key, const struct effect *effect,
+                   const uint64_t *numbers, const struct slice *strings)
+{
+    struct keyspace *keyspace = database->keyspace;
+    if ((effect->flags & EFFECT_WAKES) && keyspace->observer)
+        keyspace->observer->may_wake(keyspace->observer, database, key);
+    if (!keyspace->log)
+        return;
+    if (keyspace->selected != key || buffer_size(&keyspace->log->record) == 0) {
+        struct slice name = key_name(key);
+        effect_append(keyspace, &select_effect, (uint64_t[]){database->index}, &name);
+        keyspace->selected = key;
+    }
+    effect_append(keyspace, effect, numbers, strings);
+}

@@ -1,0 +1,17 @@
+/* The effects that name, add and remove keys, and the encoding of all effects. For this folder. */
+#pragma once
+
+#include "store/keyspace/effect.h"
+
+extern const struct effect select_effect; /* database; name */
+extern const struct effect create_effect; /* database, type; name */
+extern const struct effect flush_effect;  /* database */
+
+extern const struct effect delete_effect;
+
+/* Adds an effect to the open record, and does nothing else. */
+void effect_append(struct keyspace *keyspace, const struct effect *effect, const uint64_t *numbers,
+                   const struct slice *strings);
+
+/* Takes the operands that follow an effect's code off the front of `in`. */
+bool effect_take_operands(const struct effect *effect, struct slice *in, struct operands *operands);

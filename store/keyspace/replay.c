@@ -1,0 +1,56 @@
+#include "store/keyspace/replay.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+#include "store/keyspace/key_effects.h"
+
+void replay_init(struct replay *replay, struct keyspace *keyspace)
+{
+    static const struct effect *const *const families[] = {
+        key_effects,
+        list_effects,
+        stream_effects,
+        group_effects,
+    };
+    *replay = (struct replay){.keyspace = keyspace};
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        for (const struct effect *const *effect = families[i]; *effect; effect++) {
+            assert(!replay->by_code[(*effect)->code]);
+            replay->by_code[(*effect)->code] = *effect;
+        }
+    }
+}
+
+bool replay_record(void *context, struct slice body, struct error *error)
+{
+    struct replay *replay = context;
+    struct keyspace *keyspace = replay->keyspace;
+    struct database *database = NULL;
+    keyspace->selected = NULL;
+
+    while (body.size > 0) {
+        uint8_t code = (uint8_t)body.data[0];
+        const struct effect *effect = replay->by_code[code];
+        if (!effect)
+            return error_set(error, "unknown effect %u; a newer weir may have written it", code);
+        body = slice_skip(body, 1);
+        struct operands operands = {0};
+        if (!effect_take_operands(effect, &body, &operands))
+            return error_set(error, "effect '%s' is cut short", effect->name);
+
+        struct key *key = keyspace->selected;
+        if (effect->flags & EFFECT_ON_DATABASE) {
+            if (operands.numbers[0] >= keyspace->database_count)
+                return error_set(error, "the log uses database %" PRIu64 ", but `databases` is %u",
+                                 operands.numbers[0], keyspace->database_count);
+            database = &keyspace->databases[operands.numbers[0]];
+            key = keyspace->selected = NULL;
+        } else if (!key || (effect->type && effect->type != key->type)) {
+            return error_set(error, "effect '%s' has no key of its type", effect->name);
+        }
+        if (!effect->replay(database, key, &operands))
+            return error_set(error, "effect '%s' does not fit the data before it", effect->name);
+    }
+    return true;
+}
