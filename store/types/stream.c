@@ -25,16 +25,28 @@ void stream_free(struct stream *stream)
     free(stream);
 }
 
+static bool lies_before(const struct sequence_cursor *cursor, struct stream_id id)
+{
+    return stream_id_before(entry_id(cursor->element), id);
+}
+
 /* To the first entry at or after `id`; false if there is none. */
 static bool seek(struct stream *stream, struct stream_id id, struct sequence_cursor *cursor)
 {
-    if (stream_id_before(stream->last_id, id))
+    struct sequence_key key = {id.ms, id.sequence};
+    if (stream_id_before(stream->last_id, id) ||
+        !sequence_seek_block(&stream->entries, key, cursor))
         return false;
-    bool found =
-        sequence_seek_block(&stream->entries, (struct sequence_key){id.ms, id.sequence}, cursor);
-    while (found && stream_id_before(entry_id(cursor->element), id))
-        found = sequence_next(cursor);
-    return found;
+    if (cursor->block_last + 1 == stream_length(stream) && lies_before(cursor, id)) {
+        /* Readers that keep up ask for the newest entries, so the last block is read backward. */
+        sequence_seek_end(&stream->entries, SEQUENCE_TAIL, cursor);
+        while (!lies_before(cursor, id))
+            sequence_previous(cursor);
+    }
+    while (lies_before(cursor, id))
+        if (!sequence_next(cursor))
+            return false;
+    return true;
 }
 
 uint64_t stream_count_before(struct stream *stream, struct stream_id id)

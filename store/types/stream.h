@@ -56,7 +56,7 @@ static inline struct slice stream_range_take(struct stream_range *range)
 {
     struct slice entry = range->cursor.element;
     if (--range->count)
-        (range->backward ? sequence_previous : sequence_next)(&range->cursor);
+        sequence_step_from(&range->cursor, range->backward ? SEQUENCE_TAIL : SEQUENCE_HEAD);
     return entry;
 }
 
