@@ -1,0 +1,117 @@
+#include "gateway/access.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "store/base/memory.h"
+
+/* "name" or "name:port". */
+struct authority {
+    struct slice name, port;
+};
+
+struct origin {
+    struct slice scheme;
+    struct authority authority;
+};
+
+static struct words copy_words(const struct words *words)
+{
+    struct words copy = {memory_alloc(words->count * sizeof *copy.items), words->count};
+    for (size_t i = 0; i < words->count; i++)
+        copy.items[i] = memory_text(slice_of(words->items[i]));
+    return copy;
+}
+
+static void free_words(struct words *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        free(words->items[i]);
+    free(words->items);
+}
+
+void access_init(struct access *access, const struct config *config)
+{
+    *access = (struct access){copy_words(&config->http_origins), copy_words(&config->http_hosts)};
+}
+
+void access_close(struct access *access)
+{
+    free_words(&access->origins);
+    free_words(&access->hosts);
+}
+
+static bool same_letters(struct slice a, struct slice b)
+{
+    return a.size == b.size && strncasecmp(a.data, b.data, a.size) == 0;
+}
+
+static struct authority split_authority(struct slice text)
+{
+    size_t port_at = text.size;
+    while (port_at && text.data[port_at - 1] >= '0' && text.data[port_at - 1] <= '9')
+        port_at--;
+    if (!port_at || text.data[port_at - 1] != ':')
+        return (struct authority){text, SLICE("")};
+    return (struct authority){{text.data, port_at - 1}, slice_skip(text, port_at)};
+}
+
+/* Drops what a person may write and a browser leaves out: a final slash, the scheme's own port. */
+static struct origin split_origin(struct slice text)
+{
+    if (text.size && text.data[text.size - 1] == '/')
+        text.size--;
+    const char *mark = memmem(text.data, text.size, "://", 3);
+    struct origin origin = {.scheme = {text.data, mark ? (size_t)(mark - text.data) : 0}};
+    origin.authority = split_authority(mark ? slice_skip(text, origin.scheme.size + 3) : text);
+    if ((slice_is(origin.scheme, "http") && slice_is(origin.authority.port, "80")) ||
+        (slice_is(origin.scheme, "https") && slice_is(origin.authority.port, "443")))
+        origin.authority.port.size = 0;
+    return origin;
+}
+
+static bool is_loopback(struct slice name)
+{
+    if (slice_is(name, "localhost") || slice_is(name, "[::1]"))
+        return true;
+    char text[INET_ADDRSTRLEN];
+    struct in_addr address;
+    if (name.size >= sizeof text)
+        return false;
+    *slice_write(text, name) = '\0';
+    return inet_pton(AF_INET, text, &address) == 1 &&
+           ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+bool access_allows_origin(const struct access *access, struct slice origin)
+{
+    struct origin given = split_origin(origin);
+    bool is_web = slice_is(given.scheme, "http") || slice_is(given.scheme, "https");
+    if (!origin.size || (is_web && is_loopback(given.authority.name)))
+        return true;
+    for (size_t i = 0; i < access->origins.count; i++) {
+        struct slice entry = slice_of(access->origins.items[i]);
+        struct origin listed = split_origin(entry);
+        if (slice_is(entry, "*") || (same_letters(listed.scheme, given.scheme) &&
+                                     same_letters(listed.authority.name, given.authority.name) &&
+                                     slice_equal(listed.authority.port, given.authority.port)))
+            return true;
+    }
+    return false;
+}
+
+bool access_allows_host(const struct access *access, struct slice host)
+{
+    struct authority given = split_authority(host);
+    if (!host.size || is_loopback(given.name))
+        return true;
+    for (size_t i = 0; i < access->hosts.count; i++) {
+        struct slice entry = slice_of(access->hosts.items[i]);
+        struct authority listed = split_authority(entry);
+        if (slice_is(entry, "*") || (same_letters(listed.name, given.name) &&
+                                     (!listed.port.size || slice_equal(listed.port, given.port))))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,19 @@
+/* Which web pages may talk to the gateway. A browser lets any page open a WebSocket to localhost,
+ * and says only where the page came from (Origin) and which name it used (Host, which gives away
+ * DNS rebinding). */
+#pragma once
+
+#include "broker/core/config.h"
+#include "store/base/slice.h"
+
+/* Copies of `http-origins` and `http-hosts`. */
+struct access {
+    struct words origins, hosts;
+};
+
+void access_init(struct access *access, const struct config *config);
+void access_close(struct access *access);
+
+/* Each takes a header's value; an empty one, as from a program that is no browser, is allowed. */
+bool access_allows_origin(const struct access *access, struct slice origin);
+bool access_allows_host(const struct access *access, struct slice host);

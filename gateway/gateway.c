@@ -1,0 +1,77 @@
+#include "gateway/gateway.h"
+
+#include <stdlib.h>
+
+#include "broker/net/listener.h"
+#include "gateway/event.h"
+#include "gateway/server.h"
+#include "gateway/session.h"
+#include "store/base/memory.h"
+
+#define REFUSAL                                                                                 \
+    "HTTP/1.1 503 Service Unavailable\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n" \
+    "too many connections\n"
+
+struct gateway {
+    struct service service;
+    struct sessions sessions;
+    struct server *server;
+    struct mailbox reports;
+    struct doorbell doorbell;
+    struct task take_reports;
+};
+
+static void accept_socket(struct service *service, int descriptor)
+{
+    sessions_accept(&CONTAINER_OF(service, struct gateway, service)->sessions, descriptor);
+}
+
+static void take_reports(struct task *task)
+{
+    struct gateway *gateway = CONTAINER_OF(task, struct gateway, take_reports);
+    struct buffer batch = mailbox_take(&gateway->reports);
+    sessions_take_reports(&gateway->sessions, buffer_slice(&batch));
+    buffer_close(&batch);
+}
+
+static void free_gateway(struct gateway *gateway)
+{
+    link_remove(&gateway->take_reports.link);
+    mailbox_close(&gateway->reports);
+    doorbell_close(&gateway->doorbell);
+    free(gateway);
+}
+
+struct gateway *gateway_start(struct loop *loop, struct error *error)
+{
+    const struct config *config = loop->broker->config;
+    struct gateway *gateway = memory_zeroed(sizeof *gateway);
+    gateway->service = (struct service){accept_socket, REFUSAL, .scheme = "http"};
+    gateway->take_reports.run = take_reports;
+    if (!doorbell_init(&gateway->doorbell, loop, &gateway->take_reports, error)) {
+        free(gateway);
+        return NULL;
+    }
+    mailbox_init(&gateway->reports, &gateway->doorbell.waker);
+    gateway->server = server_start(config, &gateway->reports, error);
+    if (!gateway->server) {
+        error_wrap(error, "starting the gateway");
+        free_gateway(gateway);
+        return NULL;
+    }
+    sessions_init(&gateway->sessions, loop->broker, server_orders(gateway->server));
+    pubsub_set_framing(loop->broker->pubsub, FORMAT_WEBSOCKET, &event_framing);
+
+    const struct words *addresses = config->http_bind.count ? &config->http_bind : &config->bind;
+    if (listen_tcp(loop, addresses, (int)config->http_port, &gateway->service, error))
+        return gateway;
+    gateway_stop(gateway);
+    return NULL;
+}
+
+void gateway_stop(struct gateway *gateway)
+{
+    sessions_close(&gateway->sessions);
+    server_stop(gateway->server);
+    free_gateway(gateway);
+}

@@ -1,0 +1,59 @@
+/* All that the two threads say to each other: the broker thread posts orders, and the gateway
+ * thread posts reports.
+ *
+ * Each direction has a window per connection. The sender stops once WINDOW_BYTES are outstanding,
+ * and the receiver gives credit only when it has dealt with CREDIT_BYTES, so that light traffic
+ * needs no answer. */
+#pragma once
+
+#include "broker/core/client.h"
+#include "gateway/registry.h"
+#include "store/base/blob.h"
+
+enum { WINDOW_BYTES = 512 * 1024, CREDIT_BYTES = WINDOW_BYTES / 4 };
+
+/* Whole frames, FRAME_MAX_BYTES at most, and a reference to the blob that they lie in. */
+struct piece {
+    struct blob *blob;
+    uint32_t offset, size;
+};
+
+/* What a piece takes of the window. A small one counts for more than its size, since it may keep a
+ * whole blob alive where the broker's output limits do not see it. */
+static inline size_t piece_cost(struct piece piece)
+{
+    return MAX_OF((size_t)piece.size, KIB);
+}
+
+enum order_kind {
+    ORDER_ADOPT,  /* serve `descriptor` */
+    ORDER_SEND,   /* write `piece` */
+    ORDER_CREDIT, /* `credit_bytes` of requests have run */
+    ORDER_CLOSE,  /* for `reason`; the id's last order */
+    ORDER_STOP,   /* the last order of all */
+};
+
+struct order {
+    enum order_kind kind;
+    struct connection_id id;
+    union {
+        int descriptor;
+        struct piece piece;
+        size_t credit_bytes;
+        enum close_reason reason;
+    };
+};
+
+enum report_kind {
+    REPORT_REQUEST,     /* a packed request of `bytes` follows the report, so none is aligned */
+    REPORT_CREDIT,      /* pieces that cost `bytes` have been written */
+    REPORT_ASSEMBLING,  /* an unfinished request now holds `bytes` of memory */
+    REPORT_INPUT_ENDED, /* no more requests will come; replies can still be sent */
+    REPORT_GONE,        /* nothing more will come, and nothing can be sent */
+};
+
+struct report {
+    enum report_kind kind;
+    struct connection_id id;
+    uint32_t bytes;
+};

@@ -1,0 +1,125 @@
+#include "gateway/payload.h"
+
+#include <sodium.h>
+#include <stdint.h>
+
+#define BINARY_OPEN SLICE("{\"b64\":\"")
+#define BINARY_CLOSE SLICE("\"}")
+
+typedef signed char lanes __attribute__((vector_size(16)));
+
+/* Whether the byte, or each byte of a vector, is ASCII that stands for itself in a string.
+ * Bytes above 127 are negative. */
+#define IS_PLAIN(bytes) (((bytes) >= ' ') & ((bytes) != '"') & ((bytes) != '\\'))
+
+static size_t plain_prefix(struct slice bytes)
+{
+    size_t size = 0;
+    for (; size + sizeof(lanes) <= bytes.size; size += sizeof(lanes)) {
+        lanes chunk;
+        uint64_t halves[2];
+        memcpy(&chunk, bytes.data + size, sizeof chunk);
+        chunk = IS_PLAIN(chunk);
+        memcpy(halves, &chunk, sizeof halves);
+        if ((halves[0] & halves[1]) != UINT64_MAX)
+            break;
+    }
+    while (size < bytes.size && IS_PLAIN((signed char)bytes.data[size]))
+        size++;
+    return size;
+}
+
+/* The size of the multi-byte character that `bytes` begins with, or 0 if it is ill-formed. */
+static size_t character_size(struct slice bytes)
+{
+    const uint8_t *in = (const uint8_t *)bytes.data;
+    size_t size = in[0] < 0xe0 ? 2 : in[0] < 0xf0 ? 3 : 4;
+    if (in[0] < 0xc2 || in[0] > 0xf4 || size > bytes.size)
+        return 0;
+    /* The second byte rules out overlong forms, surrogates and anything past U+10FFFF. */
+    uint8_t lowest = in[0] == 0xe0 ? 0xa0 : in[0] == 0xf0 ? 0x90 : 0x80;
+    uint8_t highest = in[0] == 0xed ? 0x9f : in[0] == 0xf4 ? 0x8f : 0xbf;
+    if (in[1] < lowest || in[1] > highest)
+        return 0;
+    for (size_t i = 2; i < size; i++)
+        if ((in[i] & 0xc0) != 0x80)
+            return 0;
+    return size;
+}
+
+/* What follows the backslash, for the characters that have a short escape. */
+static const char short_escapes[128] = {
+    ['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
+    ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't',
+};
+
+/* The size of `bytes` as a quoted string, or 0 if they are not UTF-8. */
+static size_t measure_string(struct slice bytes)
+{
+    size_t size = bytes.size + 2;
+    while (bytes.size) {
+        signed char first = (signed char)bytes.data[0];
+        size_t step = 1;
+        if (IS_PLAIN(first))
+            step = plain_prefix(bytes);
+        else if (first < 0)
+            step = character_size(bytes);
+        else
+            size += short_escapes[first] ? 1 : 5;
+        if (!step)
+            return 0;
+        bytes = slice_skip(bytes, step);
+    }
+    return size;
+}
+
+static char *write_escaped(char *out, struct slice text)
+{
+    static const char hex[] = "0123456789abcdef";
+    for (size_t i = 0; i < text.size; i++) {
+        signed char byte = (signed char)text.data[i];
+        if (byte < 0 || IS_PLAIN(byte)) {
+            *out++ = (char)byte;
+        } else if (short_escapes[byte]) {
+            *out++ = '\\';
+            *out++ = short_escapes[byte];
+        } else {
+            out = slice_write(out, SLICE("\\u00"));
+            *out++ = hex[byte >> 4];
+            *out++ = hex[byte & 0xf];
+        }
+    }
+    return out;
+}
+
+static size_t base64_size(struct slice bytes)
+{
+    return (bytes.size + 2) / 3 * 4;
+}
+
+bool payload_is_text(struct slice bytes)
+{
+    return measure_string(bytes) != 0;
+}
+
+size_t payload_measure(struct slice bytes)
+{
+    size_t size = measure_string(bytes);
+    return size ? size : BINARY_OPEN.size + base64_size(bytes) + BINARY_CLOSE.size;
+}
+
+char *payload_write(char *out, struct slice bytes)
+{
+    size_t size = measure_string(bytes);
+    if (size) {
+        *out++ = '"';
+        out = size == bytes.size + 2 ? slice_write(out, bytes) : write_escaped(out, bytes);
+        *out++ = '"';
+        return out;
+    }
+    out = slice_write(out, BINARY_OPEN);
+    /* The NUL that libsodium adds is overwritten next. */
+    sodium_bin2base64(out, base64_size(bytes) + 1, (const unsigned char *)bytes.data, bytes.size,
+                      sodium_base64_VARIANT_ORIGINAL);
+    return slice_write(out + base64_size(bytes), BINARY_CLOSE);
+}

@@ -1,0 +1,15 @@
+/* The gateway thread: libwebsockets on a libuv loop of its own. It touches nothing of the broker's
+ * but the blobs that it is sent. */
+#pragma once
+
+#include "broker/core/config.h"
+#include "store/base/mailbox.h"
+
+/* Starts the thread, which posts to `reports`. */
+struct server *server_start(const struct config *config, struct mailbox *reports,
+                            struct error *error);
+
+struct mailbox *server_orders(struct server *server);
+
+/* Gives the sockets that are closing a second to finish, ends the thread and frees the server. */
+void server_stop(struct server *server);

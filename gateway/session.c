@@ -1,0 +1,195 @@
+#include "gateway/session.h"
+
+#include <stdlib.h>
+
+#include "broker/core/dispatch.h"
+#include "broker/net/listener.h"
+#include "gateway/frame.h"
+#include "gateway/reply.h"
+#include "gateway/request.h"
+#include "store/base/memory.h"
+
+enum { REQUESTS_PER_TURN = 1024 };
+
+struct session {
+    struct client client;
+    struct sessions *all;
+    struct connection_id id;
+    size_t outstanding_bytes; /* the cost of pieces that the thread has not given credit for */
+    bool input_ended, gone;
+
+    struct buffer requests;  /* packed */
+    size_t uncredited_bytes; /* of those that have run */
+    size_t assembly_bytes;
+    struct reply_encoder reply;
+    struct client_address address; /* noted at the start: the descriptor is the other thread's */
+};
+
+static struct session *session_of(const struct client *client)
+{
+    return CONTAINER_OF(client, struct session, client);
+}
+
+static struct order *add_order(struct session *session, enum order_kind kind)
+{
+    struct sessions *all = session->all;
+    struct order *order = BUFFER_PUSH(&all->orders, struct order);
+    *order = (struct order){.kind = kind, .id = session->id};
+    chain_append(&all->broker->after_flush, &all->post.link);
+    return order;
+}
+
+static void post_orders(struct task *task)
+{
+    struct sessions *all = CONTAINER_OF(task, struct sessions, post);
+    mailbox_post(all->mailbox, &all->orders);
+}
+
+static void send_output(struct client *client)
+{
+    struct session *session = session_of(client);
+    struct outbox *outbox = &client->outbox;
+    if (session->gone) { /* but its last requests still have to run */
+        outbox_consume(outbox, outbox_sendable(outbox));
+        return;
+    }
+    struct range range;
+    while (session->outstanding_bytes < WINDOW_BYTES && outbox_peek(outbox, &range, 1)) {
+        size_t size = frame_run((struct slice){range.blob->data + range.offset, range.size});
+        struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size};
+        add_order(session, ORDER_SEND)->piece = piece;
+        session->outstanding_bytes += piece_cost(piece);
+        client->broker->stats.output_bytes += size;
+        outbox_consume(outbox, size);
+    }
+}
+
+static void free_session(struct client *client)
+{
+    struct session *session = session_of(client);
+    if (!session->gone)
+        add_order(session, ORDER_CLOSE)->reason = client->close_reason;
+    registry_remove(&session->all->by_id, session->id);
+    id_pool_return(&session->all->ids, session->id);
+    buffer_close(&session->requests);
+    free(session);
+}
+
+static void describe(const struct client *client, struct client_address *address)
+{
+    *address = session_of(client)->address;
+}
+
+static void count_input(struct session *session)
+{
+    client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
+}
+
+/* Returns false if the request has to wait. */
+static bool run_request(struct session *session)
+{
+    struct request request;
+    size_t size = request_unpack(buffer_slice(&session->requests), &request);
+    struct encoder *encoder = &session->reply.encoder;
+    reply_encoder_expect(&session->reply, request.id);
+    if (request.refusal.size)
+        encoder->as->text(encoder, TEXT_ERROR, request.refusal);
+    else if (!dispatch(&session->client, request.argv, request.argc))
+        return false;
+    buffer_consume(&session->requests, size);
+    session->uncredited_bytes += size;
+    return true;
+}
+
+static void run_input(struct task *task)
+{
+    struct client *client = CONTAINER_OF(task, struct client, input);
+    struct session *session = session_of(client);
+    for (int count = 0; buffer_size(&session->requests) && client_can_run(client); count++) {
+        if (count == REQUESTS_PER_TURN) {
+            client_queue_input(client);
+            break;
+        }
+        if (!run_request(session))
+            break;
+    }
+    if (client->state != CLIENT_OPEN)
+        return;
+    if (session->uncredited_bytes >= CREDIT_BYTES) {
+        add_order(session, ORDER_CREDIT)->credit_bytes = session->uncredited_bytes;
+        session->uncredited_bytes = 0;
+    }
+    count_input(session);
+    if (session->input_ended && !buffer_size(&session->requests))
+        client_finish(client, CLOSE_NORMAL);
+}
+
+static void take_report(struct session *session, struct report report, struct slice request)
+{
+    struct client *client = &session->client;
+    switch (report.kind) {
+    case REPORT_REQUEST:
+        client->broker->stats.input_bytes += request.size;
+        buffer_append(&session->requests, request);
+        count_input(session);
+        break;
+    case REPORT_CREDIT:
+        session->outstanding_bytes -= report.bytes;
+        client_queue_flush(client);
+        return;
+    case REPORT_ASSEMBLING:
+        session->assembly_bytes = report.bytes;
+        count_input(session);
+        return;
+    case REPORT_GONE:
+        session->gone = session->input_ended = true;
+        client_queue_flush(client);
+        break;
+    case REPORT_INPUT_ENDED:
+        session->input_ended = true;
+        break;
+    }
+    if (client_can_run(client))
+        client_queue_input(client);
+}
+
+void sessions_take_reports(struct sessions *all, struct slice reports)
+{
+    while (reports.size) {
+        struct report report;
+        memcpy(&report, reports.data, sizeof report);
+        struct slice request = {reports.data + sizeof report,
+                                report.kind == REPORT_REQUEST ? report.bytes : 0};
+        reports = slice_skip(reports, sizeof report + request.size);
+        struct session *session = registry_find(&all->by_id, report.id);
+        if (session && session->client.state != CLIENT_CLOSED)
+            take_report(session, report, request);
+    }
+}
+
+void sessions_accept(struct sessions *all, int descriptor)
+{
+    static const struct transport transport = {send_output, free_session, describe};
+    struct session *session = memory_zeroed(sizeof *session);
+    session->all = all;
+    session->id = id_pool_take(&all->ids);
+    registry_add(&all->by_id, session->id, session);
+    socket_describe(descriptor, &session->address);
+    reply_encoder_init(&session->reply, &session->client);
+    client_init(&session->client, all->broker, &transport, &session->reply.encoder, run_input);
+    session->client.format = FORMAT_WEBSOCKET;
+    add_order(session, ORDER_ADOPT)->descriptor = descriptor;
+}
+
+void sessions_init(struct sessions *all, struct broker *broker, struct mailbox *orders)
+{
+    *all = (struct sessions){.broker = broker, .post.run = post_orders, .mailbox = orders};
+}
+
+void sessions_close(struct sessions *all)
+{
+    link_remove(&all->post.link);
+    post_orders(&all->post);
+    registry_close(&all->by_id);
+    id_pool_close(&all->ids);
+}

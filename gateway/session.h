@@ -1,0 +1,25 @@
+/* A connection as the broker thread sees it: a client whose requests come in reports, and whose
+ * output leaves in orders. */
+#pragma once
+
+#include "gateway/letters.h"
+#include "store/base/mailbox.h"
+
+struct sessions {
+    struct broker *broker;
+    struct registry by_id;
+    struct id_pool ids;
+    struct buffer orders; /* of this turn */
+    struct task post;
+    struct mailbox *mailbox;
+};
+
+void sessions_init(struct sessions *all, struct broker *broker, struct mailbox *orders);
+
+/* Posts the last orders. No session may be left. */
+void sessions_close(struct sessions *all);
+
+/* Takes a socket that has just been accepted. */
+void sessions_accept(struct sessions *all, int descriptor);
+
+void sessions_take_reports(struct sessions *all, struct slice reports);
