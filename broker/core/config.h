@@ -5,6 +5,7 @@
 
 #include "store/base/error.h"
 #include "store/base/logger.h"
+#include "store/base/slice.h"
 #include "store/log/log.h"
 
 enum client_class { CLASS_NORMAL, CLASS_REPLICA, CLASS_PUBSUB, CLASS_COUNT };
@@ -41,20 +42,34 @@ struct config {
     int64_t stream_node_max_entries;
 
     struct output_limit output_limits[CLASS_COUNT];
-    int64_t maxmemory_clients_bytes; /* 0 for no limit */
+    int64_t maxmemory_clients_bytes;   /* 0 for no limit */
+    int64_t maxmemory_clients_percent; /* that the bytes came from, or 0 */
     int64_t proto_max_bulk_bytes;
     int64_t query_buffer_limit_bytes;
 
     int loglevel; /* enum log_level */
+
+    char **ignored_values; /* one for each of ignored_settings */
 };
 
 /* The defaults. */
 void config_init(struct config *config);
 void config_close(struct config *config);
 
-/* Applies `[FILE.conf] [--name value ...]`, without the program's name, and checks the result. */
+/* Applies `[FILE.conf] [--name value ...]`, without the program's name, and checks the result.
+ * Sets the logger's level. */
 bool config_load(struct config *config, int argc, char **argv, struct logger *logger,
                  struct error *error);
+
+/* Refuses settings that are each valid but do not go together. */
+bool config_check(const struct config *config, struct error *error);
+
+/* Changes a running server's settings, all or none; `pairs` holds `count` names, each followed by
+ * its value. The error is CONFIG SET's. The strings of other settings stay where they are. */
+bool config_set(struct config *config, const struct slice *pairs, size_t count,
+                struct error *error);
+
+void config_print_help(FILE *out);
 
 /* `appendonly no` only relaxes syncing; together with `save ""` it means keeping nothing. */
 bool config_is_memory_only(const struct config *config);

@@ -1,0 +1,77 @@
+/* The settings that weir acts on. A new one is a field in struct config, a row here and a row in
+ * docs/configuration.md. */
+#include "broker/core/setting.h"
+
+#define FIELD(member) .offset = offsetof(struct config, member)
+#define CHANGEABLE .flags = SETTING_CHANGEABLE
+
+static const char *const sync_modes[] = {
+    [LOG_SYNC_ALWAYS] = "always", [LOG_SYNC_EVERYSEC] = "everysec", [LOG_SYNC_NO] = "no", NULL};
+
+static const char *const log_levels[] = {
+    [LEVEL_DEBUG] = "debug",     [LEVEL_VERBOSE] = "verbose", [LEVEL_NOTICE] = "notice",
+    [LEVEL_WARNING] = "warning", [LEVEL_NOTHING] = "nothing", NULL};
+
+static const struct setting rows[] = {
+    {"bind", &setting_words, "127.0.0.1 -::1",
+     "Addresses to listen on. One that starts with - may be unavailable.", FIELD(bind)},
+    {"port", &setting_integer, "6379", "TCP port for Redis clients; 0 turns it off.", FIELD(port),
+     .max = UINT16_MAX},
+    {"unixsocket", &setting_text, "", "Path of a Unix socket for Redis clients.",
+     FIELD(unixsocket)},
+    {"unixsocketperm", &setting_octal, "0",
+     "Permissions of the Unix socket, in octal; 0 leaves them to the umask.", FIELD(unixsocketperm),
+     .max = 0777},
+    {"tcp-backlog", &setting_integer, "4096", "Connections that may wait to be accepted.",
+     FIELD(tcp_backlog), .max = INT32_MAX},
+    {"tcp-keepalive", &setting_integer, "300",
+     "Idle seconds before TCP probes a connection; 0 turns probes off.",
+     FIELD(tcp_keepalive_seconds), CHANGEABLE, .max = INT32_MAX},
+    {"maxclients", &setting_integer, "65536", "Connections past this number are refused.",
+     FIELD(maxclients), CHANGEABLE, .min = 1, .max = UINT32_MAX},
+    {"requirepass", &setting_text, "",
+     "Password that clients must give. Needed to listen off loopback.", FIELD(requirepass),
+     CHANGEABLE},
+
+    {"http-bind", &setting_words, "", "Addresses for HTTP and WebSocket; empty means as bind.",
+     FIELD(http_bind)},
+    {"http-port", &setting_integer, "8379", "TCP port for HTTP and WebSocket; 0 turns it off.",
+     FIELD(http_port), .max = UINT16_MAX},
+    {"http-origins", &setting_words, "",
+     "Origins of the web pages that may connect, besides localhost.", FIELD(http_origins)},
+    {"http-hosts", &setting_words, "", "Host names that HTTP requests may use, besides localhost.",
+     FIELD(http_hosts)},
+
+    {"dir", &setting_text, "./weir-data", "Folder that holds the data.", FIELD(dir), .min = 1},
+    {"appendonly", &setting_boolean, "yes",
+     "With no, weir syncs once a second, or keeps nothing if save is empty.", FIELD(appendonly),
+     CHANGEABLE},
+    {"appendfsync", &setting_choice, "always",
+     "When the log is synced: always (before each reply), everysec or no.", FIELD(appendfsync),
+     CHANGEABLE, .choices = sync_modes},
+    {"save", &setting_save_points, "3600 1 300 100 60 10000",
+     "Redis's snapshot schedule. Only whether it is empty matters: see appendonly.", FIELD(save),
+     .flags = SETTING_CHANGEABLE | SETTING_ACCUMULATES},
+    {"databases", &setting_integer, "16", "Number of databases.", FIELD(databases), .min = 1,
+     .max = 65536},
+    {"stream-node-max-entries", &setting_integer, "100",
+     "Entries in one block of a stream, the step in which ~ trims; 0 for no limit.",
+     FIELD(stream_node_max_entries), CHANGEABLE, .max = INT64_MAX},
+
+    {"client-output-buffer-limit", &setting_output_limits,
+     "normal 0 0 0 replica 256mb 64mb 60 pubsub 256mb 64mb 60",
+     "Unsent output that closes a client: class, hard limit, soft limit, soft seconds.",
+     CHANGEABLE},
+    {"maxmemory-clients", &setting_client_memory, "25%",
+     "Memory for all clients' buffers, as a size or a share of the memory available.", CHANGEABLE},
+    {"client-query-buffer-limit", &setting_bytes, "1gb", "Unexecuted input that closes a client.",
+     FIELD(query_buffer_limit_bytes), CHANGEABLE, .min = MIB, .max = INT64_MAX},
+    {"proto-max-bulk-len", &setting_bytes, "512mb", "Largest argument of a command.",
+     FIELD(proto_max_bulk_bytes), CHANGEABLE, .min = MIB, .max = 512 * MIB},
+
+    {"loglevel", &setting_choice, "notice",
+     "Least level that is logged: debug, verbose, notice, warning or nothing.", FIELD(loglevel),
+     CHANGEABLE, .choices = log_levels},
+};
+
+const struct setting_list weir_settings = {rows, COUNT_OF(rows)};
