@@ -1,0 +1,105 @@
+/* CONFIG. */
+#include "broker/commands/commands.h"
+#include "broker/commands/connection.h"
+#include "broker/core/setting.h"
+#include "store/ds/glob.h"
+
+/* The names under which a setting goes into the reply; empty for one that was not asked for. */
+struct selection {
+    struct slice name, alias;
+};
+
+static bool is_pattern(struct slice text)
+{
+    return memchr(text.data, '*', text.size) || memchr(text.data, '?', text.size) ||
+           memchr(text.data, '[', text.size);
+}
+
+/* As in Redis, a plain name comes back as the client spelled it. */
+static void select_name(struct slice *selected, const char *name, struct slice argument,
+                        const struct glob *glob)
+{
+    if (!name || selected->size)
+        return;
+    if (glob && glob_matches(glob, slice_of(name)))
+        *selected = slice_of(name);
+    else if (!glob && slice_is(argument, name))
+        *selected = argument;
+}
+
+static bool select_settings(struct call *call, size_t index, struct selection *selections)
+{
+    struct slice argument = call->argv[index];
+    struct glob *glob = NULL;
+    if (is_pattern(argument)) {
+        glob = call_name_glob(call, index);
+        if (!glob)
+            return false;
+    }
+    for (size_t i = 0; i < setting_count(); i++) {
+        const struct setting *setting = setting_at(i);
+        if (!setting->initial)
+            continue;
+        select_name(&selections[i].name, setting->name, argument, glob);
+        select_name(&selections[i].alias, setting->alias, argument, glob);
+    }
+    if (glob)
+        glob_free(glob);
+    return true;
+}
+
+static void reply_setting(struct call *call, const struct setting *setting, struct slice name)
+{
+    if (!name.size)
+        return;
+    struct buffer value = {0};
+    setting->type->format(setting, call->broker->config, &value);
+    reply_bulk(call, name);
+    reply_bulk(call, buffer_slice(&value));
+    buffer_close(&value);
+}
+
+static void run_get(struct call *call)
+{
+    size_t count = setting_count();
+    struct selection *selections = arena_alloc(call->scratch, count * sizeof *selections);
+    memset(selections, 0, count * sizeof *selections);
+    for (size_t i = 2; i < call->argc; i++)
+        if (!select_settings(call, i, selections))
+            return;
+
+    size_t pairs = 0;
+    for (size_t i = 0; i < count; i++)
+        pairs += (selections[i].name.size > 0) + (selections[i].alias.size > 0);
+    reply_map(call, pairs);
+    for (size_t i = 0; i < count; i++) {
+        reply_setting(call, setting_at(i), selections[i].name);
+        reply_setting(call, setting_at(i), selections[i].alias);
+    }
+}
+
+static void run_set(struct call *call)
+{
+    if (call->argc % 2)
+        return reply_error(call, ERR_SYNTAX);
+    struct error error;
+    if (!config_set(call->broker->config, call->argv + 2, call->argc / 2 - 1, &error))
+        return reply_errorf(call, "ERR %s", error.message);
+    broker_config_changed(call->broker);
+    reply_ok(call);
+}
+
+static const struct command subcommands[] = {
+    {"get", run_get, -3, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "pattern [pattern ...]",
+     .summary = "Gives the settings whose names match."},
+    {"set", run_set, -4, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "name value [name value ...]",
+     .summary = "Changes settings until the next restart, all of them or none."},
+    HELP_SUBCOMMAND,
+    {0},
+};
+
+const struct command config_commands[] = {
+    {"config", NULL, -2, .syntax = "", .summary = "Reads and changes settings.",
+     .subcommands = subcommands},
+    {0},
+};

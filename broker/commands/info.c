@@ -1,0 +1,214 @@
+/* INFO. A field that Redis also has keeps Redis's name and meaning. */
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "broker/commands/commands.h"
+#include "broker/commands/connection.h"
+#include "broker/core/blocking.h"
+#include "broker/pubsub/pubsub.h"
+#include "store/base/memory.h"
+
+enum { SECONDS_PER_DAY = 24 * 60 * 60 };
+
+static void add_number(struct buffer *out, const char *name, uint64_t value)
+{
+    buffer_printf(out, "%s:%" PRIu64 "\r\n", name, value);
+}
+
+/* Stops at a line break, which would forge a field. */
+static void add_text(struct buffer *out, const char *name, const char *text)
+{
+    buffer_printf(out, "%s:%.*s\r\n", name, (int)strcspn(text, "\r\n"), text);
+}
+
+static void add_bytes(struct buffer *out, const char *name, uint64_t bytes)
+{
+    add_number(out, name, bytes);
+    if (bytes < KIB)
+        return buffer_printf(out, "%s_human:%" PRIu64 "B\r\n", name, bytes);
+    const char *unit = "KMGTPE";
+    double scaled = (double)bytes / KIB;
+    for (; scaled >= KIB; scaled /= KIB)
+        unit++;
+    buffer_printf(out, "%s_human:%.2f%c\r\n", name, scaled, *unit);
+}
+
+static void add_server(struct buffer *out, struct broker *broker)
+{
+    const struct config *config = broker->config;
+    int64_t uptime_seconds = (broker->steady_us - broker->started_us) / MICROSECONDS_PER_SECOND;
+    add_text(out, "redis_version", COMPATIBLE_REDIS_VERSION);
+    add_text(out, "weir_version", WEIR_VERSION);
+    add_text(out, "redis_mode", "standalone");
+    struct utsname host;
+    if (uname(&host) == 0)
+        buffer_printf(out, "os:%s %s %s\r\n", host.sysname, host.release, host.machine);
+    add_number(out, "arch_bits", sizeof(void *) * CHAR_BIT);
+    add_number(out, "process_id", getpid());
+    add_text(out, "run_id", broker->run_id);
+    add_number(out, "tcp_port", config->port);
+    add_number(out, "http_port", config->http_port);
+    add_number(out, "server_time_usec", broker->clock->unix_us(broker->clock));
+    add_number(out, "uptime_in_seconds", uptime_seconds);
+    add_number(out, "uptime_in_days", uptime_seconds / SECONDS_PER_DAY);
+    add_text(out, "config_file", config->file ? config->file : "");
+}
+
+static void add_clients(struct buffer *out, struct broker *broker)
+{
+    add_number(out, "connected_clients", broker_client_count(broker));
+    add_number(out, "maxclients", broker->config->maxclients);
+    add_number(out, "blocked_clients", blocking_client_count(broker->blocking));
+    add_number(out, "pubsub_clients", pubsub_client_count(broker->pubsub));
+    add_number(out, "total_blocking_keys", blocking_key_count(broker->blocking));
+}
+
+static void add_memory(struct buffer *out, struct broker *broker)
+{
+    size_t used = memory_used(), resident = memory_resident();
+    add_bytes(out, "used_memory", used);
+    add_bytes(out, "used_memory_rss", resident);
+    add_bytes(out, "total_system_memory", memory_available());
+    add_bytes(out, "maxmemory", 0);
+    add_text(out, "maxmemory_policy", "noeviction");
+    buffer_printf(out, "mem_fragmentation_ratio:%.2f\r\n", (double)resident / (double)used);
+    add_number(out, "mem_clients_normal", broker->client_memory);
+}
+
+/* weir listens only once it has recovered, and exits when a write to the log fails. */
+static void add_persistence(struct buffer *out, struct broker *broker)
+{
+    add_number(out, "loading", 0);
+    add_number(out, "rdb_bgsave_in_progress", 0);
+    add_number(out, "aof_enabled", !config_is_memory_only(broker->config));
+    add_number(out, "aof_rewrite_in_progress", 0);
+    add_text(out, "aof_last_write_status", "ok");
+    add_number(out, "log_position", log_position(&broker->log));
+    add_number(out, "log_committed_position", broker->committed);
+}
+
+static void add_stats(struct buffer *out, struct broker *broker)
+{
+    const struct broker_stats *stats = &broker->stats;
+    add_number(out, "total_connections_received", stats->connections_received);
+    add_number(out, "total_commands_processed", stats->commands);
+    add_number(out, "total_net_input_bytes", stats->input_bytes);
+    add_number(out, "total_net_output_bytes", stats->output_bytes);
+    add_number(out, "rejected_connections", stats->connections_rejected);
+    add_number(out, "evicted_clients", stats->clients_evicted);
+    add_number(out, "pubsub_channels", pubsub_topics(broker->pubsub, TOPIC_CHANNEL)->count);
+    add_number(out, "pubsub_patterns", pubsub_topics(broker->pubsub, TOPIC_PATTERN)->count);
+    add_number(out, "pubsubshard_channels", pubsub_topics(broker->pubsub, TOPIC_SHARD)->count);
+    add_number(out, "total_error_replies", stats->error_replies);
+    add_number(out, "client_query_buffer_limit_disconnections", stats->query_limit_cutoffs);
+    add_number(out, "client_output_buffer_limit_disconnections", stats->output_limit_cutoffs);
+    add_number(out, "jobs_returned", stats->jobs_returned);
+}
+
+static void add_replication(struct buffer *out, UNUSED struct broker *broker)
+{
+    add_text(out, "role", "master");
+    add_number(out, "connected_slaves", 0);
+}
+
+static void add_usage(struct buffer *out, int who, const char *suffix)
+{
+    struct rusage usage;
+    if (getrusage(who, &usage) < 0)
+        return;
+    buffer_printf(out, "used_cpu_sys%s:%ld.%06ld\r\n", suffix, (long)usage.ru_stime.tv_sec,
+                  (long)usage.ru_stime.tv_usec);
+    buffer_printf(out, "used_cpu_user%s:%ld.%06ld\r\n", suffix, (long)usage.ru_utime.tv_sec,
+                  (long)usage.ru_utime.tv_usec);
+}
+
+static void add_cpu(struct buffer *out, UNUSED struct broker *broker)
+{
+    add_usage(out, RUSAGE_SELF, "");
+    add_usage(out, RUSAGE_THREAD, "_main_thread");
+}
+
+static void add_command(struct buffer *out, const struct command_entry *entry)
+{
+    const struct command_stats *stats = &entry->stats;
+    if (stats->calls || stats->rejected)
+        buffer_printf(out,
+                      "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64
+                      ",usec_per_call=%.2f,rejected_calls=%" PRIu64 ",failed_calls=%" PRIu64 "\r\n",
+                      entry->full_name, stats->calls, stats->microseconds,
+                      stats->calls ? (double)stats->microseconds / (double)stats->calls : 0,
+                      stats->rejected, stats->failed);
+    for (size_t i = 0; i < entry->subcommand_count; i++)
+        add_command(out, &entry->subcommands[i]);
+}
+
+static void add_commandstats(struct buffer *out, struct broker *broker)
+{
+    struct command_entry **entries = buffer_begin(&broker->commands.entries);
+    for (size_t i = 0; i < BUFFER_COUNT(&broker->commands.entries, struct command_entry *); i++)
+        add_command(out, entries[i]);
+}
+
+static void add_cluster(struct buffer *out, UNUSED struct broker *broker)
+{
+    add_number(out, "cluster_enabled", 0);
+}
+
+static void add_keyspace(struct buffer *out, struct broker *broker)
+{
+    for (unsigned i = 0; i < broker->keyspace.database_count; i++) {
+        size_t keys = broker->keyspace.databases[i].keys.count;
+        if (keys)
+            buffer_printf(out, "db%u:keys=%zu,expires=0,avg_ttl=0\r\n", i, keys);
+    }
+}
+
+static const struct section {
+    const char *name, *title;
+    void (*add)(struct buffer *out, struct broker *broker);
+    bool by_default;
+} sections[] = {
+    {"server", "Server", add_server, true},
+    {"clients", "Clients", add_clients, true},
+    {"memory", "Memory", add_memory, true},
+    {"persistence", "Persistence", add_persistence, true},
+    {"stats", "Stats", add_stats, true},
+    {"replication", "Replication", add_replication, true},
+    {"cpu", "CPU", add_cpu, true},
+    {"commandstats", "Commandstats", add_commandstats, false},
+    {"cluster", "Cluster", add_cluster, true},
+    {"keyspace", "Keyspace", add_keyspace, true},
+};
+
+static bool is_wanted(const struct call *call, const struct section *section)
+{
+    for (size_t i = 1; i < call->argc; i++) {
+        struct slice name = call->argv[i];
+        if (slice_is(name, section->name) || slice_is(name, "all") ||
+            slice_is(name, "everything") || (section->by_default && slice_is(name, "default")))
+            return true;
+    }
+    return call->argc == 1 && section->by_default;
+}
+
+static void run_info(struct call *call)
+{
+    struct buffer text = {0};
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        if (!is_wanted(call, &sections[i]))
+            continue;
+        buffer_printf(&text, "%s# %s\r\n", buffer_size(&text) ? "\r\n" : "", sections[i].title);
+        sections[i].add(&text, call->broker);
+    }
+    reply_verbatim(call, buffer_slice(&text));
+    buffer_close(&text);
+}
+
+const struct command info_commands[] = {
+    {"info", run_info, -1, 0, CATEGORY_DANGEROUS, .syntax = "[section ...]",
+     .summary = "Reports the server's state and counters."},
+    {0},
+};
