@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "peers")
 
 from support.server import Server  # noqa: E402 (after the line above, or asserts show no values)
 

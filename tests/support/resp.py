@@ -92,6 +92,11 @@ def text(reply):
     return (reply.data[4:] if isinstance(reply, Verbatim) else reply).decode()
 
 
+def push(protocol, *items):
+    """How a pub/sub event arrives in that protocol."""
+    return Push(list(items)) if protocol == 3 else list(items)
+
+
 class Client:
     """`address` is (host, port) or the path of a Unix socket.
 

@@ -136,6 +136,13 @@ class Server:
             used_bytes = self.memory_bytes(field)
             assert used_bytes < limit_bytes, f"{field} is {used_bytes / MIB:.1f} MiB"
 
+    def descriptor_count(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def cpu_seconds(self):
+        user_ticks, system_ticks = self._proc("stat").rpartition(")")[2].split()[11:13]
+        return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
     def close(self):
         for each in self._clients + self._holders:
             each.close()

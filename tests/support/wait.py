@@ -11,3 +11,21 @@ def wait_until(condition, what, seconds=TIMEOUT_SECONDS):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.005)
     return result
+
+
+def wait_for_info(client, name, value):
+    wait_until(lambda: client.info()[name] == str(value), f"INFO says {name}:{value}")
+
+
+def blocked_ids(client):
+    return [int(row["id"]) for row in client.clients() if "b" in row["flags"]]
+
+
+def block(server, *words, protocol=2):
+    """A new client, returned once it is waiting in that command."""
+    waiter = server.connect(protocol)
+    identity = waiter.call("CLIENT", "ID")
+    waiter.send(*words)
+    with server.connect() as observer:
+        wait_until(lambda: identity in blocked_ids(observer), f"{words} blocks")
+    return waiter
