@@ -9,6 +9,8 @@
 #include <assert.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "store/base/memory.h"
 #include "store/base/util.h"
@@ -18,6 +20,7 @@ enum {
     SHRINK_BELOW_ONE_IN = 8,
     SHRINK_FACTOR = 4,
     GROUPS_MOVED_PER_CHANGE = 8, /* enough to end one resize before the next is due */
+    GROUPS_PER_DISCARD = 128 * 1024,
     REMEMBERED_KEY_MAX_BYTES = 56,
 };
 
@@ -118,6 +121,19 @@ static void move_node(struct table_node *node, void *context)
     push(&table->buckets[node->hash & table->mask], node);
 }
 
+/* Freeing hundreds of megabytes at once takes tens of milliseconds, so the pages of the groups
+ * moved last go back to the system ahead of that. */
+static void discard_moved_pages(const struct table *table, size_t groups)
+{
+    uintptr_t page_mask = (uintptr_t)sysconf(_SC_PAGESIZE) - 1;
+    for (size_t end = table->moved; end <= table->old_mask; end += groups) {
+        uintptr_t from = (uintptr_t)&table->old_buckets[end - GROUPS_PER_DISCARD];
+        uintptr_t to = (uintptr_t)&table->old_buckets[end] & ~page_mask;
+        from = (from + page_mask) & ~page_mask;
+        madvise((void *)from, to - from, MADV_DONTNEED);
+    }
+}
+
 static void continue_resize(struct table *table)
 {
     size_t groups = (size_t)group_mask(table) + 1;
@@ -130,6 +146,8 @@ static void continue_resize(struct table *table)
     if (end == groups) {
         free(table->old_buckets);
         table->old_buckets = NULL;
+    } else if (end % GROUPS_PER_DISCARD == 0) {
+        discard_moved_pages(table, groups);
     }
 }
 

@@ -177,6 +177,28 @@ static void random_entries_are_near_uniform_even_during_a_resize(void **state)
     expect_visits(rig, KEYS, DRAWS_EACH / 5, DRAWS_EACH * 3 / 2);
 }
 
+static void large_table_keeps_its_entries_while_it_gives_pages_back(void **state UNUSED)
+{
+    enum { COUNT = 600000, KEPT_ONE_IN = 16 };
+    struct numbered {
+        struct table_node node;
+        size_t key;
+    } *entries = test_calloc(COUNT, sizeof *entries);
+    struct table table = {0};
+    for (size_t i = 0; i < COUNT; i++) {
+        entries[i] = (struct numbered){{.key_size = sizeof i}, i};
+        table_add(&table, &entries[i].node);
+    }
+    for (size_t i = 0; i < COUNT; i++)
+        if (i % KEPT_ONE_IN)
+            table_remove(&table, &entries[i].node);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_ptr_equal(table_find(&table, table_key(&entries[i].node)),
+                         i % KEPT_ONE_IN ? NULL : &entries[i].node);
+    table_clear(&table, NULL, NULL);
+    test_free(entries);
+}
+
 #define RIG_TEST(test) cmocka_unit_test_setup_teardown(test, rig_open, rig_close)
 
 int main(void)
@@ -187,6 +209,7 @@ int main(void)
         RIG_TEST(scan_accepts_any_cursor),
         RIG_TEST(one_entry_needs_no_buckets),
         RIG_TEST(random_entries_are_near_uniform_even_during_a_resize),
+        cmocka_unit_test(large_table_keeps_its_entries_while_it_gives_pages_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
