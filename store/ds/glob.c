@@ -13,11 +13,11 @@ enum {
     LONGEST_MEMMEM_NEEDLE = 32, /* glibc's memmem may compare a needle anew at every byte */
 };
 
-/* A row is `words` long and has a bit for each atom. The first row marks the atoms that follow a
- * star; each other marks those that accept some byte. */
+/* A row is `words` long and has a bit for each atom. A byte's row marks those that accept it. */
 struct automaton {
     size_t words;
-    uint8_t row_of_byte[256]; /* neighbouring bytes share a row where they can */
+    uint64_t *after_star, *is_literal; /* two more rows, kept after the others */
+    uint8_t row_of_byte[256];          /* neighbouring bytes share a row where they can */
     uint64_t rows[];
 };
 
@@ -25,7 +25,7 @@ struct glob {
     struct automaton *automaton;
     uint16_t count, head_end, tail_start;
     bool has_star;
-    char literals[]; /* if there is no automaton */
+    char literals[]; /* a byte for each atom */
 };
 
 static void flip_bit(uint64_t *row, size_t bit)
@@ -74,21 +74,26 @@ static struct automaton *automaton_new(const struct glob_syntax *syntax)
         row_of_byte[byte] = last;
     }
 
-    struct automaton *automaton = memory_zeroed(sizeof *automaton + (last + 2) * row_bytes);
+    struct automaton *automaton = memory_zeroed(sizeof *automaton + (last + 3) * row_bytes);
     automaton->words = words;
     memcpy(automaton->row_of_byte, row_of_byte, sizeof row_of_byte);
-    for (size_t atom = 0; atom <= syntax->count; atom++)
+    automaton->after_star = automaton->rows + (last + 1) * words;
+    automaton->is_literal = automaton->after_star + words;
+    for (size_t atom = 0; atom < syntax->count; atom++) {
         if (syntax->star_before[atom])
-            flip_bit(automaton->rows, atom);
+            flip_bit(automaton->after_star, atom);
+        if (syntax->is_literal[atom])
+            flip_bit(automaton->is_literal, atom);
+    }
     for (size_t row = 0; row <= last; row++)
         for (size_t word = 0; word < words; word++)
-            automaton->rows[(row + 1) * words + word] = rows[row * words + word] ^ common[word];
+            automaton->rows[row * words + word] = rows[row * words + word] ^ common[word];
     return automaton;
 }
 
 static const uint64_t *row_for(const struct automaton *automaton, char byte)
 {
-    return automaton->rows + (automaton->row_of_byte[(uint8_t)byte] + 1) * automaton->words;
+    return automaton->rows + automaton->row_of_byte[(uint8_t)byte] * automaton->words;
 }
 
 /* Whether atoms `start` to `end` match somewhere in `text`. Bit n of the state says that the text
@@ -96,7 +101,7 @@ static const uint64_t *row_for(const struct automaton *automaton, char byte)
 static bool automaton_finds(const struct automaton *automaton, size_t start, size_t end,
                             struct slice text)
 {
-    const uint64_t *stars = automaton->rows;
+    const uint64_t *stars = automaton->after_star;
     uint64_t state[MOST_WORDS] = {0};
     flip_bit(state, start);
     for (size_t i = 0; i < text.size; i++) {
@@ -126,7 +131,7 @@ struct glob *glob_new(struct slice pattern)
                     is_one_literal(&syntax, syntax.head_end, syntax.tail_start) &&
                     is_one_literal(&syntax, syntax.tail_start, syntax.count) &&
                     syntax.tail_start - syntax.head_end <= LONGEST_MEMMEM_NEEDLE;
-    struct slice literals = {syntax.literals, is_plain ? syntax.count : 0};
+    struct slice literals = {syntax.literals, syntax.count};
     struct glob *glob = memory_alloc(sizeof *glob + literals.size);
     *glob = (struct glob){
         .automaton = is_plain ? NULL : automaton_new(&syntax),
@@ -156,21 +161,55 @@ static inline bool atoms_match(const struct glob *glob, size_t start, size_t end
     return true;
 }
 
-bool glob_matches(const struct glob *glob, struct slice text)
+bool glob_ends_match(const struct glob *glob, struct slice text, struct slice *middle)
 {
+    *middle = text;
     if (text.size == 0)
         return glob->count == 0 && !glob->has_star;
     if (text.size < glob->count || (text.size > glob->count && !glob->has_star))
         return false;
     size_t tail_at = text.size - (glob->count - glob->tail_start);
-    if (!atoms_match(glob, 0, glob->head_end, text.data) ||
-        !atoms_match(glob, glob->tail_start, glob->count, text.data + tail_at))
+    *middle = (struct slice){text.data + glob->head_end, tail_at - glob->head_end};
+    return atoms_match(glob, 0, glob->head_end, text.data) &&
+           atoms_match(glob, glob->tail_start, glob->count, text.data + tail_at);
+}
+
+bool glob_matches(const struct glob *glob, struct slice text)
+{
+    struct slice middle;
+    if (!glob_ends_match(glob, text, &middle))
         return false;
     if (glob->head_end == glob->tail_start)
         return true;
-    struct slice middle = {text.data + glob->head_end, tail_at - glob->head_end};
     if (glob->automaton)
         return automaton_finds(glob->automaton, glob->head_end, glob->tail_start, middle);
     return memmem(middle.data, middle.size, glob->literals + glob->head_end,
                   glob->tail_start - glob->head_end) != NULL;
+}
+
+bool glob_next_segment(const struct glob *glob, struct glob_segment *segment)
+{
+    size_t start = MAX_OF(segment->start + segment->size, (size_t)glob->head_end);
+    if (start == glob->tail_start)
+        return false;
+    *segment = (struct glob_segment){.start = start, .literal = SLICE("")};
+    const struct automaton *automaton = glob->automaton;
+    size_t run = 0;
+    size_t atom = start;
+    do {
+        run = !automaton || has_bit(automaton->is_literal, atom) ? run + 1 : 0;
+        atom++;
+        if (run > segment->literal.size) {
+            segment->literal = (struct slice){glob->literals + atom - run, run};
+            segment->literal_offset = atom - run - start;
+        }
+    } while (atom < glob->tail_start && !(automaton && has_bit(automaton->after_star, atom)));
+    segment->size = atom - start;
+    return true;
+}
+
+bool glob_segment_matches(const struct glob *glob, const struct glob_segment *segment,
+                          const char *text)
+{
+    return atoms_match(glob, segment->start, segment->start + segment->size, text);
 }

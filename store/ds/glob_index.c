@@ -7,12 +7,15 @@
 
 #include "store/base/buffer.h"
 #include "store/base/memory.h"
+#include "store/ds/glob_sweep.h"
 #include "store/ds/glob_syntax.h"
 #include "store/ds/table.h"
 #include "store/ds/trie.h"
 
-/* Bounds the steps that a search takes at each byte of a text. */
-enum { LONGEST_FLOATING_CLUE = 16 };
+enum {
+    LONGEST_FLOATING_CLUE = 16, /* bounds the steps that a search takes at each byte of a text */
+    SHORTEST_SWEPT_TEXT = 256,  /* a long text can hold the clues of very many globs */
+};
 
 struct place {
     uint16_t side; /* an enum trie_side */
@@ -162,19 +165,23 @@ void glob_index_remove(struct glob_index *index, struct glob_entry *entry)
 struct search {
     struct slice text;
     struct buffer *matches;
+    struct buffer candidates; /* of struct glob_candidate */
 };
 
 static void try_entry(struct trie_member *member, void *context)
 {
     struct search *search = context;
     struct glob_entry *entry = CONTAINER_OF(member, struct glob_entry, member);
-    if (entry->glob ? glob_matches(entry->glob, search->text) : search->text.size > 0)
+    if (entry->glob && search->text.size >= SHORTEST_SWEPT_TEXT)
+        *BUFFER_PUSH(&search->candidates, struct glob_candidate) =
+            (struct glob_candidate){entry->glob, entry->value};
+    else if (entry->glob ? glob_matches(entry->glob, search->text) : search->text.size > 0)
         *BUFFER_PUSH(search->matches, void *) = entry->value;
 }
 
 void *const *glob_index_match(struct glob_index *index, struct slice text, size_t *count)
 {
-    struct search search = {text, &index->matches};
+    struct search search = {.text = text, .matches = &index->matches};
     buffer_clear(&index->matches);
     chain_each (link, &index->shelves) {
         struct shelf *shelf = CONTAINER_OF(link, struct shelf, link);
@@ -184,6 +191,11 @@ void *const *glob_index_match(struct glob_index *index, struct slice text, size_
         if (shelf->trie.side == TRIE_AT_START)
             rest.data += shelf->distance;
         trie_search(&shelf->trie, rest, try_entry, &search);
+    }
+    if (UNLIKELY(search.candidates.data)) {
+        glob_sweep(buffer_begin(&search.candidates),
+                   BUFFER_COUNT(&search.candidates, struct glob_candidate), text, &index->matches);
+        buffer_close(&search.candidates);
     }
     *count = BUFFER_COUNT(&index->matches, void *);
     return buffer_begin(&index->matches);

@@ -69,6 +69,7 @@ static void take_atom(struct slice *pattern, struct glob_syntax *syntax)
     size_t atom = syntax->count++;
     struct byte_set *set = &syntax->sets[atom];
     syntax->star_before[atom + 1] = false;
+    syntax->literals[atom] = '\0';
     if (take(pattern, '?')) {
         syntax->is_literal[atom] = false;
         memset(set, 0xff, sizeof *set);

@@ -78,6 +78,39 @@ static void finds_what_trying_each_glob_finds(void **state UNUSED)
     buffer_close(&scratch);
 }
 
+/* The texts are mostly filler, so that segments are found late, out of order or not at all. */
+static void long_texts_match_as_when_trying_each_glob(void **state UNUSED)
+{
+    enum { ROUNDS = 100, SLOTS = 200, TEXTS = 10 };
+    static const char *const pieces[] = {"*a", "*b",  "a*", "c*",   "*",
+                                         "-",  "--a", "?",  "[ab]", "[^-]"};
+    struct random random = test_random();
+    struct glob_index *index = glob_index_new();
+    struct subscription subscriptions[SLOTS] = {0};
+    struct buffer scratch = {0};
+    size_t found = 0;
+    for (size_t round = 0; round < ROUNDS; round++) {
+        for (size_t i = 1 + random_below(&random, SLOTS); i--;)
+            subscribe(index, &subscriptions[i], draw(&random, pieces, COUNT_OF(pieces), &scratch));
+        for (size_t i = 0; i < TEXTS; i++) {
+            char text[300];
+            memset(text, '-', sizeof text);
+            for (size_t letters = random_below(&random, 10); letters; letters--) {
+                size_t reach = random_below(&random, 2) ? 8 : sizeof text;
+                size_t at = (sizeof text - 4 + random_below(&random, reach)) % sizeof text;
+                text[at] = "abc"[random_below(&random, 3)];
+            }
+            found += expect_same_as_trying_each(index, subscriptions, SLOTS,
+                                                (struct slice){text, sizeof text});
+        }
+        for (size_t i = 0; i < SLOTS; i++)
+            unsubscribe(index, &subscriptions[i]);
+    }
+    assert_true(found > ROUNDS * TEXTS);
+    glob_index_free(index);
+    buffer_close(&scratch);
+}
+
 static void tells_apart_patterns_that_differ_in_one_number(void **state UNUSED)
 {
     enum { EACH = 500 };
@@ -142,6 +175,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_what_trying_each_glob_finds),
+        cmocka_unit_test(long_texts_match_as_when_trying_each_glob),
         cmocka_unit_test(tells_apart_patterns_that_differ_in_one_number),
         cmocka_unit_test(reports_a_glob_once_however_often_its_literal_occurs),
     };
