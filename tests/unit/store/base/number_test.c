@@ -1,0 +1,118 @@
+#include "store/base/number.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "store/base/util.h"
+#include "tests/unit/support/test.h"
+
+static void expect_round_trip(uint64_t bits)
+{
+    char expected[NUMBER_MAX_DIGITS + 1], written[NUMBER_MAX_DIGITS];
+    snprintf(expected, sizeof expected, "%" PRIu64, bits);
+    struct slice text = {written, number_write_unsigned(written, bits) - written};
+    assert_slice_equal(text, slice_of(expected));
+    assert_int_equal(number_digits(bits), text.size);
+    uint64_t magnitude = 0;
+    assert_true(number_parse_unsigned(text, &magnitude));
+    assert_int_equal(magnitude, bits);
+
+    snprintf(expected, sizeof expected, "%" PRId64, (int64_t)bits);
+    text.size = number_write(written, (int64_t)bits) - written;
+    assert_slice_equal(text, slice_of(expected));
+    int64_t value = 0;
+    assert_true(number_parse(text, &value));
+    assert_int_equal(value, bits);
+}
+
+static void integers_are_written_as_printf_does_and_read_back(void **state UNUSED)
+{
+    expect_round_trip(INT64_MAX);
+    expect_round_trip(INT64_MIN);
+    uint64_t power = 1;
+    for (int digits = 1; digits <= NUMBER_MAX_DIGITS; digits++, power *= 10) {
+        expect_round_trip(power - 1);
+        expect_round_trip(power);
+        expect_round_trip(0 - power);
+    }
+    struct random random = test_random();
+    for (int i = 0; i < 20000; i++)
+        expect_round_trip(random_next(&random) >> i % 64);
+}
+
+static void only_canonical_integers_in_range_are_accepted(void **state UNUSED)
+{
+    static const char *const refused[] = {"",
+                                          "-",
+                                          "+1",
+                                          " 1",
+                                          "1 ",
+                                          "01",
+                                          "-0",
+                                          "-01",
+                                          "--1",
+                                          "1.0",
+                                          "1e3",
+                                          "/",
+                                          ":",
+                                          "9223372036854775808",
+                                          "-9223372036854775809",
+                                          "18446744073709551617"};
+    int64_t value;
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        if (number_parse(slice_of(refused[i]), &value))
+            fail_msg("accepted '%s'", refused[i]);
+    assert_false(number_parse(SLICE("1\0"), &value));
+}
+
+static void unsigned_integers_may_have_leading_zeroes_but_not_overflow(void **state UNUSED)
+{
+    uint64_t value = 0;
+    assert_true(number_parse_unsigned(SLICE("0000018446744073709551615"), &value));
+    assert_int_equal(value, UINT64_MAX);
+    assert_false(number_parse_unsigned(SLICE("18446744073709551616"), &value));
+    assert_false(number_parse_unsigned(SLICE("100000000000000000000"), &value));
+    assert_false(number_parse_unsigned(SLICE("-1"), &value));
+    assert_false(number_parse_unsigned(SLICE(""), &value));
+}
+
+static void doubles_follow_strtod(void **state UNUSED)
+{
+    static const struct {
+        const char *text;
+        double value;
+    } cases[] = {{"-12", -12},        {"+1.5", 1.5}, {".5e1", 5},       {"0x10", 16},
+                 {"-inf", -INFINITY}, {"-0", -0.0},  {"5e-324", 5e-324}};
+    double value = 0;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(number_parse_double(slice_of(cases[i].text), &value));
+        assert_memory_equal(&value, &cases[i].value, sizeof value);
+    }
+    assert_true(number_parse_double((struct slice){"2.55", 3}, &value));
+    assert_true(value == 2.5);
+}
+
+static void malformed_doubles_are_refused(void **state UNUSED)
+{
+    static const char *const refused[] = {"", " 1", "1 ", "nan", "1e999", "1e-999", "1,5", "e"};
+    double value;
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        assert_false(number_parse_double(slice_of(refused[i]), &value));
+    assert_false(number_parse_double(SLICE("1.5\0"), &value));
+    static char zeroes[64 * KIB];
+    memset(zeroes, '0', sizeof zeroes);
+    assert_false(number_parse_double((struct slice){zeroes, sizeof zeroes}, &value));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(integers_are_written_as_printf_does_and_read_back),
+        cmocka_unit_test(only_canonical_integers_in_range_are_accepted),
+        cmocka_unit_test(unsigned_integers_may_have_leading_zeroes_but_not_overflow),
+        cmocka_unit_test(doubles_follow_strtod),
+        cmocka_unit_test(malformed_doubles_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
