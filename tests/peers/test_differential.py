@@ -22,7 +22,8 @@ def redis(new_server):
     server = new_server()
     server.program = [REDIS]
     server.arguments = ["--bind", "127.0.0.1", "--port", server.port, "--save", ""]
-    assert server.start().connect().info()["redis_version"].startswith("8.8.")
+    with server.start().connect() as client:
+        assert client.info()["redis_version"].startswith("8.8.")
     return server
 
 
