@@ -35,6 +35,11 @@ static inline enum request_status read_length(const char **at, const char *end, 
     return REQUEST_COMPLETE;
 }
 
+static bool never_ends(const char *line, const char *end)
+{
+    return end - line > LENGTH_MAX_DIGITS && !memchr(line, '\r', (size_t)(end - line));
+}
+
 static enum request_status broken_type(struct request *request, char type)
 {
     char cause[32];
@@ -54,7 +59,8 @@ static inline enum request_status read_bulk(struct request *request, const char 
     size_t size = 0;
     enum request_status status = read_length(&in, end, &size);
     if (UNLIKELY(status == REQUEST_BROKEN || size > limits.bulk_bytes))
-        return broken(request, "invalid bulk length");
+        return broken(request,
+                      never_ends(*at, end) ? "too big bulk count string" : "invalid bulk length");
     if (UNLIKELY(size > UNAUTHENTICATED_MAX_BULK_BYTES && !limits.authenticated))
         return broken(request, "unauthenticated bulk length");
     if (UNLIKELY(status == REQUEST_INCOMPLETE || (size_t)(end - in) < size + 2))
@@ -104,7 +110,9 @@ static enum request_status parse_array(struct request *request, struct request_p
     if (UNLIKELY(negative))
         count = 0;
     if (UNLIKELY(status == REQUEST_BROKEN || count > INT32_MAX))
-        return broken(request, "invalid multibulk length");
+        return broken(request, never_ends(input.data, input.data + input.size)
+                                   ? "too big mbulk count string"
+                                   : "invalid multibulk length");
     if (UNLIKELY(count > UNAUTHENTICATED_MAX_ARGUMENTS && !limits.authenticated))
         return broken(request, "unauthenticated multibulk length");
     if (UNLIKELY(status == REQUEST_INCOMPLETE))

@@ -73,7 +73,7 @@ static void broken_frames_name_their_cause(void **state UNUSED)
 {
     expect("*x\r\n", "ERR Protocol error: invalid multibulk length");
     expect("*3000000000\r\n", "ERR Protocol error: invalid multibulk length");
-    expect("*1111111111111111111111", "ERR Protocol error: invalid multibulk length");
+    expect("*1111111111111111111111", "ERR Protocol error: too big mbulk count string");
     expect("*1\r\n:1\r\n", "ERR Protocol error: expected '$', got ':'");
     expect("*1\r\n$-1\r\n", "ERR Protocol error: invalid bulk length");
     expect("*1\r\n$1001\r\n", "ERR Protocol error: invalid bulk length");
