@@ -117,8 +117,8 @@ BROKEN_FRAMES = {
     "open-quote": (b'ECHO "a\r\n', "unbalanced quotes in request"),
     "text-after-quote": (b'ECHO "a"b\r\n', "unbalanced quotes in request"),
     "endless-inline": (b"a" * 200_000, "too big inline request"),
-    "endless-count": (b"*" + b"1" * 200_000, "invalid multibulk length"),
-    "endless-length": (b"*1\r\n$" + b"1" * 200_000, "invalid bulk length"),
+    "endless-count": (b"*" + b"1" * 200_000, "too big mbulk count string"),
+    "endless-length": (b"*1\r\n$" + b"1" * 200_000, "too big bulk count string"),
 }
 
 
