@@ -31,8 +31,10 @@ static void add_bytes(struct buffer *out, const char *name, uint64_t bytes)
         return buffer_printf(out, "%s_human:%" PRIu64 "B\r\n", name, bytes);
     const char *unit = "KMGTPE";
     double scaled = (double)bytes / KIB;
-    for (; scaled >= KIB; scaled /= KIB)
+    while (scaled >= KIB) {
+        scaled /= KIB;
         unit++;
+    }
     buffer_printf(out, "%s_human:%.2f%c\r\n", name, scaled, *unit);
 }
 

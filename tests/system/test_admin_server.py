@@ -1,0 +1,124 @@
+"""INFO, COMMAND, SHUTDOWN and the commands that weir leaves out."""
+import os
+import pty
+import re
+import select
+import subprocess
+import termios
+
+import pytest
+
+from support.resp import TIMEOUT_SECONDS, Set, fields, text
+
+
+def titles(client, *sections):
+    return re.findall(r"^# (\w+)", text(client.call("INFO", *sections)), re.M)
+
+
+def test_info_has_what_clients_look_for(server, protocol):
+    info = server.connect(protocol).info()
+    assert info.items() >= {
+        "redis_version": "7.2.4", "redis_mode": "standalone", "loading": "0", "role": "master",
+        "cluster_enabled": "0", "maxmemory_policy": "noeviction", "uptime_in_days": "0",
+        "process_id": str(server.process.pid), "tcp_port": str(server.port)}.items()
+    assert re.fullmatch(r"\d+\.\d+\.\d+", info["weir_version"])
+    assert re.fullmatch(r"\d+\.\d\d[KM]", info["used_memory_human"])
+
+
+def test_info_counts_what_happened(server, client):
+    server.connect().call("SUBSCRIBE", "news")
+    client.call("SELECT", 3)
+    client.call("RPUSH", "jobs", "a")
+    client.error("RPUSH", "jobs")
+    info = client.info("all")
+    assert info["db3"] == "keys=1,expires=0,avg_ttl=0" and "db0" not in info
+    assert info["pubsub_clients"] == info["pubsub_channels"] == info["total_error_replies"] == "1"
+    assert re.fullmatch(r"calls=1,.*,rejected_calls=1,failed_calls=0", info["cmdstat_rpush"])
+
+
+def test_info_gives_the_sections_asked_for(client):
+    assert titles(client, "CPU", "server", "cpu", "nothing") == ["Server", "CPU"]
+    assert titles(client) == titles(client, "default")
+    assert set(titles(client, "all")) - set(titles(client)) == {"Commandstats"}
+
+
+def test_the_views_of_the_command_table_agree(client):
+    table = client.call("COMMAND")
+    docs = fields(client.call("COMMAND", "DOCS"))
+    assert [row[0].decode() for row in table] == list(docs)
+    assert client.call("COMMAND", "COUNT") == len(table)
+    rows = [row for command in table for row in [command, *command[9]]]
+    names = client.call("COMMAND", "LIST")
+    assert names == [row[0] for row in rows]
+    assert client.call("COMMAND", "INFO", *names, "nothing") == [*rows, None]
+    for name, doc in fields(client.call("COMMAND", "DOCS", *names)).items():
+        assert fields(doc)["summary"].endswith(b"."), name
+
+
+def test_command_info_gives_flags_keys_and_categories(server):
+    [row] = server.connect(3).call("COMMAND", "INFO", "BRPOP")
+    assert row[:7] == [b"brpop", -3, Set(["write", "blocking"]), 1, -2, 1,
+                       Set(["@write", "@list", "@slow", "@blocking"])]
+
+
+def test_command_list_filters(client):
+    assert client.call("COMMAND", "LIST", "FILTERBY", "PATTERN", "CONFIG|?ET") == [
+        b"config|get", b"config|set"]
+    dangerous = client.call("COMMAND", "LIST", "FILTERBY", "ACLCAT", "dangerous")
+    assert b"client|kill" in dangerous and b"client|id" not in dangerous
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("BRPOP a b 0", [b"a", b"b"]),
+    ("LMPOP 2 a b LEFT", [b"a", b"b"]),
+    ("XREAD COUNT 1 STREAMS a b 0 0", [b"a", b"b"]),
+    ("XGROUP CREATE a group $", [b"a"]),
+    ("NOTHING a", "ERR Invalid command specified"),
+    ("PING", "ERR The command has no key arguments"),
+    ("LPUSH a", "ERR Invalid number of arguments specified for command"),
+    ("LMPOP 9 a LEFT", "ERR Invalid arguments specified for command"),
+])
+def test_getkeys(client, line, expected):
+    run = client.call if isinstance(expected, list) else client.error
+    assert run("COMMAND", "GETKEYS", *line.split()) == expected
+
+
+def test_interactive_redis_cli_shows_help_from_the_table(server, tmp_path):
+    keyboard, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 200))
+    environment = {**os.environ, "HOME": str(tmp_path), "TERM": "dumb"}
+    with subprocess.Popen(["redis-cli", "-p", str(server.port)], env=environment,
+                          stdin=terminal, stdout=terminal, stderr=terminal) as cli:
+        os.write(keyboard, b"help client unblock\nping\nquit\n")
+        screen = b""
+        while b"PONG" not in screen and select.select([keyboard], [], [], TIMEOUT_SECONDS)[0]:
+            screen += os.read(keyboard, 4096)
+        assert cli.wait(TIMEOUT_SECONDS) == 0
+    os.close(keyboard)
+    os.close(terminal)
+    assert b"id [TIMEOUT|ERROR]" in screen and b"Ends the wait" in screen and b"PONG" in screen
+
+
+@pytest.mark.parametrize("options", ["", "NOSAVE", "SAVE NOW FORCE"])
+def test_shutdown_answers_earlier_commands_and_keeps_the_data(server, client, options):
+    client.send_raw(f"RPUSH jobs a\nSHUTDOWN {options}\nRPUSH jobs b\n".encode())
+    assert client.read_until_closed() == b":1\r\n"
+    client.close()
+    assert server.wait() == 0
+    assert server.start().connect().call("LRANGE", "jobs", 0, -1) == [b"a"]
+
+
+def test_a_bad_shutdown_leaves_the_server_running(client):
+    for options in (["SAVE", "NOSAVE"], ["ABORT", "NOW"], ["SOON"]):
+        assert client.error("SHUTDOWN", *options) == "ERR syntax error"
+    assert client.error("SHUTDOWN", "ABORT") == "ERR No shutdown in progress."
+    assert client.call("PING") == "PONG"
+
+
+def test_commands_out_of_scope_say_so_and_are_not_advertised(client):
+    for line in ("GEOADD", "FCALL", "FUNCTION LOAD", "MODULE", "VADD", "ARSET", "HEXPIRE",
+                 "CLIENT TRACKING", "CLIENT CACHING"):
+        name = line.lower().replace(" ", "|")
+        assert client.error(*line.split(), "x").startswith(f"ERR '{name}' is not supported: weir")
+        assert client.call("COMMAND", "INFO", name) == [None]
+    assert client.call("FUNCTION", "FLUSH") == "OK"
