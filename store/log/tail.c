@@ -9,7 +9,7 @@
 /* The first write to a reserved block changes the file's metadata, which doubles the cost of its
  * sync. Zeroes written ahead pay that once for many small writes; large ones would only be written
  * twice. */
-#define SMALL_WRITE_BYTES (32 * KIB)
+#define SMALL_WRITE_BYTES (128 * KIB)
 #define FILL_BYTES (512 * KIB)
 #define PAGE_BYTES (4 * KIB)
 
