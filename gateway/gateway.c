@@ -1,6 +1,8 @@
 #include "gateway/gateway.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "broker/net/listener.h"
 #include "gateway/event.h"
@@ -23,7 +25,14 @@ struct gateway {
 
 static void accept_socket(struct service *service, int descriptor)
 {
-    sessions_accept(&CONTAINER_OF(service, struct gateway, service)->sessions, descriptor);
+    struct gateway *gateway = CONTAINER_OF(service, struct gateway, service);
+    if (server_can_adopt(gateway->server, descriptor)) {
+        sessions_accept(&gateway->sessions, descriptor);
+        return;
+    }
+    send(descriptor, REFUSAL, strlen(REFUSAL), MSG_NOSIGNAL);
+    close(descriptor);
+    gateway->sessions.broker->stats.connections_rejected++;
 }
 
 static void take_reports(struct task *task)

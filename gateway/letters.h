@@ -19,7 +19,7 @@ struct piece {
 };
 
 /* What a piece takes of the window. A small one counts for more than its size, since it may keep a
- * whole blob alive where the broker's output limits do not see it. */
+ * larger blob alive where the broker's output limits do not see it. */
 static inline size_t piece_cost(struct piece piece)
 {
     return MAX_OF((size_t)piece.size, KIB);

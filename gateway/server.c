@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <uv.h>
 
 #include "gateway/connection.h"
@@ -11,6 +12,7 @@
 #include "store/base/memory.h"
 
 enum { SWEEP_MS = 1000, STOP_MS = 1000 };
+enum { DESCRIPTORS_AT_LEAST = 65536 };
 enum { HEADERS_MAX_BYTES = 16 * 1024 }; /* browsers send every cookie of the host */
 enum { READ_BYTES = 512 };              /* each connection has a buffer of this size, even idle */
 
@@ -21,6 +23,7 @@ struct server {
     uv_timer_t timer; /* sweeps for deadlines, and then limits the stop */
     struct lws_context *context;
     struct lws_vhost *host;
+    rlim_t descriptor_limit;
 
     struct waker waker;
     struct mailbox orders;
@@ -90,6 +93,18 @@ static int handle_event(struct lws *socket, enum lws_callback_reasons reason, UN
     }
 }
 
+/* libwebsockets fills a table as long as the descriptor limit that it finds, which in a container
+ * can be a billion, and Debian's build searches that table at every close. */
+static void create_context(struct server *server, const struct lws_context_creation_info *info)
+{
+    struct rlimit real;
+    getrlimit(RLIMIT_NOFILE, &real);
+    server->descriptor_limit = MIN_OF(server->descriptor_limit, real.rlim_cur);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){server->descriptor_limit, real.rlim_max});
+    server->context = lws_create_context(info);
+    setrlimit(RLIMIT_NOFILE, &real);
+}
+
 static bool open_context(struct server *server, struct error *error)
 {
     static const struct lws_protocols protocols[] = {
@@ -114,7 +129,7 @@ static bool open_context(struct server *server, struct error *error)
         .pcontext = &server->context,
     };
     lws_set_log_level(0, NULL);
-    server->context = lws_create_context(&info);
+    create_context(server, &info);
     if (!server->context)
         return error_set(error,
                          "libwebsockets did not start: is libwebsockets-evlib-uv installed?");
@@ -172,6 +187,7 @@ struct server *server_start(const struct config *config, struct mailbox *reports
     }
     server->waker.wake = wake;
     server->reports = reports;
+    server->descriptor_limit = MAX_OF(2 * (rlim_t)config->maxclients, (rlim_t)DESCRIPTORS_AT_LEAST);
     mailbox_init(&server->orders, &server->waker);
     access_init(&server->access, config);
     connections_init(&server->connections);
@@ -190,6 +206,11 @@ struct server *server_start(const struct config *config, struct mailbox *reports
 struct mailbox *server_orders(struct server *server)
 {
     return &server->orders;
+}
+
+bool server_can_adopt(const struct server *server, int descriptor)
+{
+    return (rlim_t)descriptor < server->descriptor_limit;
 }
 
 void server_stop(struct server *server)

@@ -11,5 +11,8 @@ struct server *server_start(const struct config *config, struct mailbox *reports
 
 struct mailbox *server_orders(struct server *server);
 
+/* Whether the thread has room for a descriptor of that number. */
+bool server_can_adopt(const struct server *server, int descriptor);
+
 /* Gives the sockets that are closing a second to finish, ends the thread and frees the server. */
 void server_stop(struct server *server);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/core/dispatch.h"
+#include "broker/core/output.h"
 #include "broker/net/listener.h"
 #include "gateway/frame.h"
 #include "gateway/reply.h"
@@ -59,7 +60,6 @@ static void send_output(struct client *client)
         struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size};
         add_order(session, ORDER_SEND)->piece = piece;
         session->outstanding_bytes += piece_cost(piece);
-        client->broker->stats.output_bytes += size;
         outbox_consume(outbox, size);
     }
 }
@@ -85,15 +85,21 @@ static void count_input(struct session *session)
     client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
 }
 
+static void refuse(struct client *client, struct slice refusal)
+{
+    client->encoder->as->text(client->encoder, TEXT_ERROR, refusal);
+    if (outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES)
+        client->output_paused = true;
+}
+
 /* Returns false if the request has to wait. */
 static bool run_request(struct session *session)
 {
     struct request request;
     size_t size = request_unpack(buffer_slice(&session->requests), &request);
-    struct encoder *encoder = &session->reply.encoder;
     reply_encoder_expect(&session->reply, request.id);
     if (request.refusal.size)
-        encoder->as->text(encoder, TEXT_ERROR, request.refusal);
+        refuse(&session->client, request.refusal);
     else if (!dispatch(&session->client, request.argv, request.argc))
         return false;
     buffer_consume(&session->requests, size);
@@ -121,7 +127,7 @@ static void run_input(struct task *task)
     }
     count_input(session);
     if (session->input_ended && !buffer_size(&session->requests))
-        client_finish(client, CLOSE_NORMAL);
+        client_input_ended(client);
 }
 
 static void take_report(struct session *session, struct report report, struct slice request)
