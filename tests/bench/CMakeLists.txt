@@ -1,0 +1,5 @@
+pkg_check_modules(BENCH_LIBS REQUIRED IMPORTED_TARGET jansson)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(weir-bench ${sources})
+target_link_libraries(weir-bench PRIVATE store PkgConfig::BENCH_LIBS)
+set_target_properties(weir-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,182 @@
+#include "tests/bench/harness/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/bench/harness/process.h"
+
+enum { LOG_TAIL_BYTES = 2000, FILE_NAME_ROOM = 32, PATH_ROOM = PATH_MAX + FILE_NAME_ROOM };
+
+const char *product_name(enum product product)
+{
+    static const char *const names[PRODUCT_COUNT] = {"weir", "Redis", "Valkey", "NATS"};
+    return names[product];
+}
+
+void product_version(const char *program, char *version, size_t size)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        fail("making a pipe: %s", strerror(errno));
+    pid_t pid = process_spawn((const char *[]){program, "--version", NULL}, ANY_CORE, ends[1]);
+    if (pid < 0)
+        fail("running %s: %s", program, strerror(errno));
+    close(ends[1]);
+    char line[256] = "";
+    int status = 0;
+    bool printed = read(ends[0], line, sizeof line - 1) > 0;
+    waitpid(pid, &status, 0);
+    close(ends[0]);
+    char *number = line + strcspn(line, "0123456789");
+    number[strspn(number, "0123456789.")] = '\0';
+    snprintf(version, size, "%s", printed && status == 0 && *number ? number : "unknown");
+}
+
+static bool port_reserve(struct port *port, struct error *error)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    int fd = port->holder_fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, (struct sockaddr *)&address, size) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+        return error_from_errno(error, "finding a free port");
+    port->number = ntohs(address.sin_port);
+    return true;
+}
+
+static char *path_of(const struct server *server, const char *name, char path[PATH_ROOM])
+{
+    snprintf(path, PATH_ROOM, "%s/%s", server->folder, name);
+    return path;
+}
+
+static bool write_nats_config(const struct server *server, const char *path, struct error *error)
+{
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return error_from_errno(error, "creating %s", path);
+    fprintf(file,
+            "listen: \"127.0.0.1:%d\"\n"
+            "max_pending: 1GB\n"
+            "write_deadline: \"60s\"\n"
+            "websocket { listen: \"127.0.0.1:%d\", no_tls: true }\n",
+            server->port.number, server->http_port.number);
+    return fclose(file) == 0 || error_from_errno(error, "writing %s", path);
+}
+
+static bool spawn(struct server *server, int log_fd, struct error *error)
+{
+    char port[16], http_port[16], data[PATH_ROOM], config[PATH_ROOM];
+    snprintf(port, sizeof port, "%d", server->port.number);
+    snprintf(http_port, sizeof http_port, "%d", server->http_port.number);
+    if (mkdir(path_of(server, "data", data), S_IRWXU) < 0)
+        return error_from_errno(error, "creating %s", data);
+    if (server->product == NATS &&
+        !write_nats_config(server, path_of(server, "nats.conf", config), error))
+        return false;
+
+    /* clang-format off */
+    const char *weir[] = {
+        server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
+        "--http-port", http_port, NULL};
+    const char *redis[] = {
+        server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
+        "--bind", "127.0.0.1", "--appendonly", "yes", "--save", "",
+        "--auto-aof-rewrite-percentage", "0",
+        "--client-output-buffer-limit", "pubsub", "0", "0", "0", NULL};
+    /* clang-format on */
+    const char *nats[] = {server->program, "--config", config, NULL};
+    const char **commands[] = {[WEIR] = weir, [REDIS] = redis, [VALKEY] = redis, [NATS] = nats};
+
+    pid_t pid = process_spawn(commands[server->product], server->core, log_fd);
+    if (pid < 0)
+        return error_from_errno(error, "starting %s", server->program);
+    server->pid = pid;
+    return true;
+}
+
+bool server_start(struct server *server, const char *parent_folder, struct error *error)
+{
+    server->port.holder_fd = server->http_port.holder_fd = -1;
+    snprintf(server->folder, sizeof server->folder, "%s/weir-bench.XXXXXX", parent_folder);
+    if (!mkdtemp(server->folder)) {
+        server->folder[0] = '\0';
+        return error_from_errno(error, "creating a folder in %s", parent_folder);
+    }
+    if (!port_reserve(&server->port, error) || !port_reserve(&server->http_port, error))
+        return false;
+    char log[PATH_ROOM];
+    int log_fd = open(path_of(server, "log", log), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (log_fd < 0)
+        return error_from_errno(error, "creating %s", log);
+    bool started = spawn(server, log_fd, error);
+    close(log_fd);
+    return started;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
+                        UNUSED struct FTW *walk)
+{
+    return remove(path);
+}
+
+void server_stop(struct server *server)
+{
+    if (server->pid) {
+        kill(server->pid, SIGKILL);
+        waitpid(server->pid, NULL, 0);
+    }
+    close(server->port.holder_fd);
+    close(server->http_port.holder_fd);
+    if (server->folder[0] && nftw(server->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) < 0)
+        fprintf(stderr, "weir-bench: removing %s: %s\n", server->folder, strerror(errno));
+}
+
+void server_show_log(const struct server *server)
+{
+    char path[PATH_ROOM], tail[LOG_TAIL_BYTES];
+    FILE *log = fopen(path_of(server, "log", path), "re");
+    if (!log)
+        return;
+    if (fseek(log, -LOG_TAIL_BYTES, SEEK_END) < 0)
+        rewind(log);
+    int size = (int)fread(tail, 1, sizeof tail, log);
+    fclose(log);
+    fprintf(stderr, "The end of %s's log:\n%.*s\n", product_name(server->product), size, tail);
+}
+
+int64_t server_cpu_ns(const struct server *server)
+{
+    clockid_t clock;
+    int code = clock_getcpuclockid(server->pid, &clock);
+    if (code)
+        fail("finding the server's CPU clock: %s", strerror(code));
+    return clock_read_ns(clock);
+}
+
+/* smaps_rollup counts the pages; the figures in status and statm may lag. */
+double server_resident_bytes(const struct server *server)
+{
+    char path[64], line[256];
+    snprintf(path, sizeof path, "/proc/%d/smaps_rollup", (int)server->pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        fail("opening %s: %s", path, strerror(errno));
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, "Rss:", 4) == 0) {
+            fclose(file);
+            return strtod(line + 4, NULL) * KIB;
+        }
+    }
+    fail("%s gives no resident size", path);
+}

@@ -1,0 +1,45 @@
+/* A server under test: how each product is started, and what its process costs. */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "store/base/error.h"
+
+enum product { WEIR, REDIS, VALKEY, NATS, PRODUCT_COUNT };
+
+struct port {
+    int number;
+    int holder_fd; /* bound but not listening, so that nobody else is given the number */
+};
+
+struct server {
+    enum product product;
+    const char *program;
+    const char *appendfsync;
+    int core;
+
+    pid_t pid; /* 0 when there is no process to stop */
+    struct port port, http_port;
+    char folder[PATH_MAX];
+};
+
+const char *product_name(enum product product);
+
+/* The version number that `program --version` prints, or "unknown". */
+void product_version(const char *program, char *version, size_t size);
+
+/* Starts the server that the first four fields describe, in a new folder under `parent_folder`,
+ * without waiting for it to listen. Call server_stop even if this fails. */
+bool server_start(struct server *server, const char *parent_folder, struct error *error);
+
+/* Kills the process and removes its folder. */
+void server_stop(struct server *server);
+
+/* Copies the end of what the server printed to standard error. */
+void server_show_log(const struct server *server);
+
+/* User and system time of all threads. Exact while the server is idle. */
+int64_t server_cpu_ns(const struct server *server);
+double server_resident_bytes(const struct server *server);

@@ -1,0 +1,138 @@
+#include "tests/bench/harness/trial.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/bench/harness/process.h"
+
+enum { ATTACH_DELAY_MS = 500, SIGNAL_EXIT_BASE = 128 };
+
+static void report_end(const char *who, int status)
+{
+    if (WIFSIGNALED(status))
+        fprintf(stderr, "weir-bench: %s died: %s\n", who, strsignal(WTERMSIG(status)));
+    else
+        fprintf(stderr, "weir-bench: %s exited with status %d\n", who, WEXITSTATUS(status));
+}
+
+/* Returns whether the generator finished. Sets `interruption` if a signal came first. */
+static bool supervise(struct server *server, pid_t generator, const sigset_t *signals,
+                      int *interruption)
+{
+    for (;;) {
+        int number = sigwaitinfo(signals, NULL), status;
+        if (number > 0 && number != SIGCHLD) {
+            *interruption = number;
+            break;
+        }
+        if (waitpid(server->pid, &status, WNOHANG) > 0) {
+            server->pid = 0;
+            report_end(product_name(server->product), status);
+            break;
+        }
+        if (waitpid(generator, &status, WNOHANG) > 0) {
+            if (WIFSIGNALED(status))
+                report_end("the generator", status);
+            return status == 0;
+        }
+    }
+    kill(generator, SIGKILL);
+    waitpid(generator, NULL, 0);
+    return false;
+}
+
+static bool generate(struct trial *trial, struct sample *shared, const sigset_t *signals,
+                     int *interruption)
+{
+    pid_t generator = process_fork();
+    if (generator < 0) {
+        perror("weir-bench: starting the generator");
+        return false;
+    }
+    if (generator == 0) {
+        process_pin(trial->settings->generator_core);
+        trial->row->run(trial);
+        *shared = trial->sample;
+        _exit(EXIT_SUCCESS);
+    }
+    bool finished = supervise(&trial->server, generator, signals, interruption);
+    if (!finished && !*interruption)
+        server_show_log(&trial->server);
+    return finished;
+}
+
+bool trial_run(const struct row *row, const struct settings *settings, enum product product,
+               const char *program, struct sample *sample)
+{
+    struct sample *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        fail("mapping shared memory: %s", strerror(errno));
+
+    static const int awaited[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    sigset_t signals, previous;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(awaited); i++)
+        sigaddset(&signals, awaited[i]);
+    sigprocmask(SIG_BLOCK, &signals, &previous);
+
+    struct trial trial = {.row = row, .settings = settings};
+    trial.server = (struct server){.product = product,
+                                   .program = program,
+                                   .appendfsync = row->appendfsync ? row->appendfsync : "always",
+                                   .core = settings->server_core};
+    struct error error;
+    int interruption = 0;
+    bool finished = false;
+    if (server_start(&trial.server, settings->folder, &error)) {
+        fprintf(stderr, "%-18s %-6s pid %-7d ", row->name, product_name(product), trial.server.pid);
+        finished = generate(&trial, shared, &signals, &interruption);
+    } else {
+        fprintf(stderr, "weir-bench: %s\n", error.message);
+    }
+    server_stop(&trial.server);
+    if (interruption) {
+        fputs("interrupted\n", stderr);
+        exit(SIGNAL_EXIT_BASE + interruption);
+    }
+    sigprocmask(SIG_SETMASK, &previous, NULL);
+    *sample = *shared;
+    munmap(shared, sizeof *shared);
+    return finished;
+}
+
+pid_t trial_attach(const struct trial *trial)
+{
+    const char *command = trial->settings->attach;
+    if (!command)
+        return 0;
+    char pid[16];
+    snprintf(pid, sizeof pid, "%d", (int)trial->server.pid);
+    setenv("PID", pid, 1);
+    setenv("ROW", trial->row->name, 1);
+    setenv("SERVER", product_name(trial->server.product), 1);
+    pid_t attached =
+        process_spawn((const char *[]){"/bin/sh", "-c", command, NULL}, ANY_CORE, STDERR_FILENO);
+    if (attached < 0)
+        fail("starting the --attach command: %s", strerror(errno));
+    sleep_ms(ATTACH_DELAY_MS);
+    return attached;
+}
+
+void trial_detach(pid_t attached)
+{
+    if (!attached)
+        return;
+    /* Adopting the shell's children lets a profiler finish its file before the server goes. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    kill(-attached, SIGINT);
+    while (wait(NULL) > 0)
+        continue;
+}

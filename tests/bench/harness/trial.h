@@ -1,0 +1,43 @@
+/* One row run once against one fresh server. */
+#pragma once
+
+#include "tests/bench/harness/row.h"
+#include "tests/bench/harness/server.h"
+
+enum metric {
+    METRIC_FIGURE, /* in the row's unit; only UNIT_CPU_NS rows need the others */
+    METRIC_PER_SECOND,
+    METRIC_P50_US,
+    METRIC_P99_US,
+    METRIC_SERVER_BUSY, /* shares of a core */
+    METRIC_GENERATOR_BUSY,
+    METRIC_COUNT,
+};
+
+struct sample {
+    double metrics[METRIC_COUNT];
+};
+
+struct settings {
+    double seconds;
+    size_t payload_bytes;
+    const char *folder;
+    const char *attach; /* a shell command, or NULL */
+    int server_core, generator_core;
+};
+
+struct trial {
+    const struct row *row;
+    const struct settings *settings;
+    struct server server;
+    struct sample sample;
+};
+
+/* Starts the server, runs the row in a generator process, and leaves nothing behind. Returns
+ * false, having said why, if either failed. When interrupted it cleans up and exits. */
+bool trial_run(const struct row *row, const struct settings *settings, enum product product,
+               const char *program, struct sample *sample);
+
+/* For the generator: these bracket the measured time with the `attach` command, if any. */
+pid_t trial_attach(const struct trial *trial);
+void trial_detach(pid_t attached);

@@ -1,0 +1,60 @@
+#include "tests/bench/harness/process.h"
+#include "tests/bench/load/audience.h"
+#include "tests/bench/load/workloads.h"
+
+enum { FEW_PATTERNS = 10, SETTLE_MS = 1000 };
+
+static void gather(struct audience *audience, struct trial *trial, size_t patterns)
+{
+    audience_open(audience, trial);
+    audience_grow_patterns(audience, patterns);
+    audience_grow(audience, trial->row->clients);
+}
+
+void run_pubsub(struct trial *trial)
+{
+    struct audience audience;
+    gather(&audience, trial, trial->row->patterns);
+    trial->sample = traffic_measure(&audience.feed.traffic);
+}
+
+void run_pattern_growth(struct trial *trial)
+{
+    struct audience audience;
+    gather(&audience, trial, FEW_PATTERNS);
+    double few_ns = traffic_measure(&audience.feed.traffic).metrics[METRIC_FIGURE];
+    audience_grow_patterns(&audience, trial->row->patterns);
+    double many_ns = traffic_measure(&audience.feed.traffic).metrics[METRIC_FIGURE];
+    trial->sample.metrics[METRIC_FIGURE] = many_ns / few_ns;
+}
+
+/* Reading everything afterwards shows that no memory was saved by dropping anything. */
+void run_stalled_subscribers(struct trial *trial)
+{
+    struct audience audience;
+    struct traffic *traffic = &audience.feed.traffic;
+    gather(&audience, trial, 0);
+    audience_stop_reading(&audience);
+    double before = server_resident_bytes(&trial->server);
+    traffic->refill(traffic);
+    traffic_await_replies(traffic);
+    trial->sample.metrics[METRIC_FIGURE] = (server_resident_bytes(&trial->server) - before) / MIB;
+    audience_resume_reading(&audience);
+    traffic_finish(traffic);
+}
+
+/* The first subscriber pays for what a server sets up once, so it is left out. */
+void run_idle_subscribers(struct trial *trial)
+{
+    struct audience audience;
+    struct traffic *traffic = &audience.feed.traffic;
+    audience_open(&audience, trial);
+    audience_grow(&audience, 1);
+    double before = server_resident_bytes(&trial->server);
+    audience_grow(&audience, trial->row->clients);
+    sleep_ms(SETTLE_MS);
+    trial->sample.metrics[METRIC_FIGURE] =
+        (server_resident_bytes(&trial->server) - before) / (double)(audience.count - 1);
+    traffic->refill(traffic);
+    traffic_finish(traffic);
+}

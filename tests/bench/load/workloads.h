@@ -1,0 +1,20 @@
+/* What a row can run. Each sets the trial's sample, or fails. */
+#pragma once
+
+#include "tests/bench/harness/trial.h"
+
+/* pubsub.c */
+void run_pubsub(struct trial *trial);
+void run_pattern_growth(struct trial *trial);
+void run_stalled_subscribers(struct trial *trial);
+void run_idle_subscribers(struct trial *trial);
+
+/* queue.c */
+void run_queue(struct trial *trial);
+
+/* group.c */
+void run_group(struct trial *trial);
+void run_pending_entries(struct trial *trial);
+
+/* append.c */
+void run_append(struct trial *trial);

@@ -1,0 +1,58 @@
+/* weir-bench: runs each row against weir and its peers in turn, and prints the table. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "store/base/memory.h"
+#include "tests/bench/harness/process.h"
+#include "tests/bench/report.h"
+#include "tests/bench/rows.h"
+
+/* The servers inherit the limit. */
+static void allow_many_connections(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) < 0)
+        fail("raising the limit on open files: %s", strerror(errno));
+}
+
+/* Each round starts with a different server. Returns the number of failures. */
+static size_t run_round(const struct options *options, const struct row *row, size_t round,
+                        struct result *result)
+{
+    size_t failures = 0;
+    for (size_t turn = 0; turn < PRODUCT_COUNT; turn++) {
+        enum product product = (round + turn) % PRODUCT_COUNT;
+        const char *program = options->programs[product];
+        struct series *series = &result->series[product];
+        if (!program || !(row->products & 1U << product) || series->failed)
+            continue;
+        struct sample *sample = &series->samples[series->count++];
+        series->failed = !trial_run(row, &options->settings, product, program, sample);
+        if (series->failed)
+            fprintf(stderr, "FAILED: %s on %s", row->name, product_name(product));
+        else
+            report_figure(stderr, row->unit, sample->metrics[METRIC_FIGURE]);
+        fputc('\n', stderr);
+        failures += series->failed;
+    }
+    return failures;
+}
+
+int main(int count, char **arguments)
+{
+    struct options options;
+    options_parse(&options, count, arguments);
+    allow_many_connections();
+
+    struct result *results = memory_zeroed(row_count * sizeof *results);
+    size_t failures = 0;
+    for (size_t i = 0; i < row_count; i++)
+        for (size_t round = 0; options.chosen[i] && round < options.rounds; round++)
+            failures += run_round(&options, &rows[i], round, &results[i]);
+    report_print(&options, results);
+    free(results);
+    free(options.chosen);
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}

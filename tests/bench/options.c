@@ -1,0 +1,168 @@
+#include "tests/bench/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <linux/magic.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "store/base/memory.h"
+#include "store/base/number.h"
+#include "tests/bench/harness/process.h"
+#include "tests/bench/load/payload.h"
+#include "tests/bench/rows.h"
+
+/* The flags before these name a program, and have the values of enum product. */
+enum { ROUNDS = PRODUCT_COUNT, SECONDS, PAYLOAD, FOLDER, ATTACH, HELP };
+
+static const struct option flags[] = {
+    {"weir", required_argument, NULL, WEIR},
+    {"redis", required_argument, NULL, REDIS},
+    {"valkey", required_argument, NULL, VALKEY},
+    {"nats", required_argument, NULL, NATS},
+    {"rounds", required_argument, NULL, ROUNDS},
+    {"seconds", required_argument, NULL, SECONDS},
+    {"payload", required_argument, NULL, PAYLOAD},
+    {"dir", required_argument, NULL, FOLDER},
+    {"attach", required_argument, NULL, ATTACH},
+    {"help", no_argument, NULL, HELP},
+    {0},
+};
+
+static const struct options defaults = {
+    .rounds = 3, .settings = {.seconds = 1.2, .payload_bytes = 100, .folder = "/var/tmp"}};
+
+static void print_help(void)
+{
+    printf("Usage: weir-bench [OPTION...] [ROW...]\n\n"
+           "  --weir PATH, --redis PATH, --valkey PATH, --nats PATH\n"
+           "                    the servers to compare; any that is missing is skipped\n"
+           "  --rounds N        runs of each row on each server (%zu)\n"
+           "  --seconds S       measured time of each run (%g)\n"
+           "  --payload BYTES   for the rows that set no size of their own (%zu)\n"
+           "  --dir PATH        where the servers' scratch data goes, on a real disk (%s)\n"
+           "  --attach COMMAND  a shell command to run during the measured time and end with\n"
+           "                    SIGINT. It sees $PID, $SERVER and $ROW. For example:\n"
+           "                    --attach 'perf record -g -o $SERVER-$ROW.data -p $PID'\n\n"
+           "Exits with 1 if a server fails a check. A missed goal only shows in the table.\n\n"
+           "Rows (all by default):\n",
+           defaults.rounds, defaults.settings.seconds, defaults.settings.payload_bytes,
+           defaults.settings.folder);
+    for (size_t i = 0; i < row_count; i++)
+        printf("  %-18s %s\n", rows[i].name, rows[i].work);
+}
+
+static size_t parse_count(int flag, size_t least, size_t most)
+{
+    uint64_t value;
+    if (!number_parse_unsigned(slice_of(optarg), &value) || value < least || value > most)
+        fail("--%s takes a whole number from %zu to %zu, not '%s'", flags[flag].name, least, most,
+             optarg);
+    return value;
+}
+
+static double parse_seconds(void)
+{
+    double value;
+    if (!number_parse_double(slice_of(optarg), &value) || value < 0.01 || value > 3600)
+        fail("--seconds takes a number from 0.01 to 3600, not '%s'", optarg);
+    return value;
+}
+
+static void apply_flag(struct options *options, int flag)
+{
+    switch (flag) {
+    case ROUNDS:
+        options->rounds = parse_count(flag, 1, MAX_ROUNDS);
+        break;
+    case SECONDS:
+        options->settings.seconds = parse_seconds();
+        break;
+    case PAYLOAD:
+        options->settings.payload_bytes = parse_count(flag, PAYLOAD_MIN_BYTES, 64 * KIB);
+        break;
+    case FOLDER:
+        options->settings.folder = optarg;
+        break;
+    case ATTACH:
+        options->settings.attach = optarg;
+        break;
+    case HELP:
+        print_help();
+        exit(EXIT_SUCCESS);
+    case '?':
+        fail("--help lists the options");
+    default:
+        options->programs[flag] = optarg;
+    }
+}
+
+static void choose_rows(struct options *options, int count, char **names)
+{
+    options->chosen = memory_alloc(row_count * sizeof *options->chosen);
+    for (size_t row = 0; row < row_count; row++)
+        options->chosen[row] = count == 0;
+    for (int i = 0; i < count; i++) {
+        size_t row = 0;
+        while (row < row_count && strcmp(rows[row].name, names[i]) != 0)
+            row++;
+        if (row == row_count)
+            fail("there is no row '%s'; --help lists them", names[i]);
+        options->chosen[row] = true;
+    }
+}
+
+static void skip_missing_programs(struct options *options)
+{
+    bool any = false;
+    for (enum product product = 0; product < PRODUCT_COUNT; product++) {
+        const char **program = &options->programs[product];
+        if (!*program) {
+            fprintf(stderr, "Skipping %s: no --%s\n", product_name(product), flags[product].name);
+        } else if (access(*program, X_OK) < 0) {
+            fprintf(stderr, "Skipping %s: '%s': %s\n", product_name(product), *program,
+                    strerror(errno));
+            *program = NULL;
+        } else {
+            any = true;
+        }
+    }
+    if (!any)
+        fail("there is no server to measure; see --help");
+}
+
+static void require_disk(const char *folder)
+{
+    struct statfs status;
+    if (statfs(folder, &status) < 0)
+        fail("--dir %s: %s", folder, strerror(errno));
+    if (status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC)
+        fail("%s is in memory, where a sync costs nothing; give --dir a folder on disk", folder);
+}
+
+static void choose_cores(struct settings *settings)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0 || CPU_COUNT(&allowed) < 2)
+        fail("two cores are needed: one for the server and one for the generator");
+    int cores[2] = {0};
+    for (int core = 0, found = 0; found < 2; core++)
+        if (CPU_ISSET(core, &allowed))
+            cores[found++] = core;
+    settings->generator_core = cores[0];
+    settings->server_core = cores[1];
+}
+
+void options_parse(struct options *options, int count, char **arguments)
+{
+    *options = defaults;
+    for (int flag; (flag = getopt_long(count, arguments, "", flags, NULL)) != -1;)
+        apply_flag(options, flag);
+    choose_rows(options, count - optind, arguments + optind);
+    skip_missing_programs(options);
+    require_disk(options->settings.folder);
+    choose_cores(&options->settings);
+}

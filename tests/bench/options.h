@@ -1,0 +1,16 @@
+/* The command line. */
+#pragma once
+
+#include "tests/bench/harness/trial.h"
+
+enum { MAX_ROUNDS = 99 };
+
+struct options {
+    const char *programs[PRODUCT_COUNT]; /* NULL for those that are skipped */
+    size_t rounds;
+    struct settings settings;
+    bool *chosen; /* for each row; the caller frees it */
+};
+
+/* Exits, saying why, if the arguments or this machine will not do. */
+void options_parse(struct options *options, int count, char **arguments);

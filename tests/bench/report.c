@@ -1,0 +1,186 @@
+#include "tests/bench/report.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "tests/bench/rows.h"
+
+/* From this CPU goal up, weir must double the best peer's throughput; below it, match it. */
+static const double doubling_goal = 3;
+
+struct spread {
+    double least, median, most;
+};
+
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static bool has_figures(const struct series *series)
+{
+    return series->count && !series->failed;
+}
+
+static struct spread spread_of(const struct series *series, enum metric metric)
+{
+    double values[MAX_ROUNDS] = {0};
+    size_t count = series->count;
+    for (size_t i = 0; i < count; i++)
+        values[i] = series->samples[i].metrics[metric];
+    qsort(values, count, sizeof *values, compare_doubles);
+    return (struct spread){values[0], (values[(count - 1) / 2] + values[count / 2]) / 2,
+                           values[count - 1]};
+}
+
+static double median(const struct series *series, enum metric metric)
+{
+    return spread_of(series, metric).median;
+}
+
+static void print_grouped(FILE *out, long long value)
+{
+    if (llabs(value) < 1000) {
+        fprintf(out, "%lld", value);
+        return;
+    }
+    print_grouped(out, value / 1000);
+    fprintf(out, ",%03lld", llabs(value % 1000));
+}
+
+static void print_number(FILE *out, double value)
+{
+    if (fabs(value) < 100)
+        fprintf(out, "%.3g", value);
+    else
+        print_grouped(out, llround(value));
+}
+
+void report_figure(FILE *out, enum unit unit, double figure)
+{
+    static const char *const suffixes[] = {
+        [UNIT_CPU_NS] = " ns", [UNIT_BYTES] = " B", [UNIT_MIB] = " MiB", [UNIT_TIMES] = "x"};
+    print_number(out, figure);
+    fputs(suffixes[unit], out);
+}
+
+static void print_method(const struct options *options)
+{
+    printf("Median of %zu round%s of %g s, with %zu-byte payloads. Peers:", options->rounds,
+           options->rounds == 1 ? "" : "s", options->settings.seconds,
+           options->settings.payload_bytes);
+    for (enum product peer = WEIR + 1; peer < PRODUCT_COUNT; peer++) {
+        char version[32] = "skipped";
+        if (options->programs[peer])
+            product_version(options->programs[peer], version, sizeof version);
+        printf(" %s %s%s", product_name(peer), version, peer + 1 < PRODUCT_COUNT ? "," : ".\n");
+    }
+}
+
+static void print_figures(const struct row *row, const struct result *result)
+{
+    printf("| %s | %s |", row->name, row->work);
+    for (enum product product = 0; product < PRODUCT_COUNT; product++) {
+        const struct series *series = &result->series[product];
+        putchar(' ');
+        if (has_figures(series))
+            report_figure(stdout, row->unit, median(series, METRIC_FIGURE));
+        else
+            fputs(series->failed ? "**FAILED**" : "-", stdout);
+        fputs(" |", stdout);
+    }
+}
+
+/* There is no verdict if a peer failed: it might have been the best. */
+static void print_speed(const struct row *row, const struct result *result)
+{
+    const struct series *weir = &result->series[WEIR];
+    double best_ns = INFINITY, best_per_second = 0;
+    bool comparable = has_figures(weir);
+    for (const struct series *peer = weir + 1; peer < result->series + PRODUCT_COUNT; peer++) {
+        comparable &= !peer->failed;
+        if (has_figures(peer)) {
+            best_ns = fmin(best_ns, median(peer, METRIC_FIGURE));
+            best_per_second = fmax(best_per_second, median(peer, METRIC_PER_SECOND));
+        }
+    }
+    double throughput_goal = row->goal >= doubling_goal ? 2 : 1;
+    print_figures(row, result);
+    if (!comparable || isinf(best_ns)) {
+        printf(" - | %gx | - | %gx | - |\n", row->goal, throughput_goal);
+        return;
+    }
+    double ratio = best_ns / median(weir, METRIC_FIGURE);
+    double throughput = median(weir, METRIC_PER_SECOND) / best_per_second;
+    printf(" **%.2fx** | %gx | %.2fx | %gx | %s |\n", ratio, row->goal, throughput, throughput_goal,
+           ratio >= row->goal && throughput >= throughput_goal ? "yes" : "**no**");
+}
+
+static void print_details(const struct row *row, const struct result *result)
+{
+    for (enum product product = 0; product < PRODUCT_COUNT; product++) {
+        const struct series *series = &result->series[product];
+        if (!has_figures(series))
+            continue;
+        struct spread cpu_ns = spread_of(series, METRIC_FIGURE);
+        printf("| %s | %s | ", row->name, product_name(product));
+        print_number(stdout, cpu_ns.least);
+        fputs(" to ", stdout);
+        print_number(stdout, cpu_ns.most);
+        for (enum metric metric = METRIC_PER_SECOND; metric <= METRIC_P99_US; metric++) {
+            fputs(" | ", stdout);
+            print_number(stdout, median(series, metric));
+        }
+        printf(" | %.0f%% | %.0f%% |\n", 100 * median(series, METRIC_SERVER_BUSY),
+               100 * median(series, METRIC_GENERATOR_BUSY));
+    }
+}
+
+static void print_limit(const struct row *row, const struct result *result)
+{
+    const struct series *weir = &result->series[WEIR];
+    print_figures(row, result);
+    putchar(' ');
+    report_figure(stdout, row->unit, row->goal);
+    if (has_figures(weir))
+        printf(" | %s |\n", median(weir, METRIC_FIGURE) <= row->goal ? "yes" : "**no**");
+    else
+        puts(" | - |");
+}
+
+static const struct table {
+    const char *heading;
+    bool holds_speed_rows;
+    void (*print_row)(const struct row *row, const struct result *result);
+} tables[] = {
+    {"Server CPU per delivered message. The ratios compare weir with the best peer.\n\n"
+     "| Row | Work | weir | Redis | Valkey | NATS | CPU ratio | Goal | Throughput ratio | Goal "
+     "| Met |\n"
+     "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: | --- |",
+     true, print_speed},
+    {"Throughput and latency. A generator near 100% busy is what limits the throughput.\n\n"
+     "| Row | Server | CPU ns, range | Messages/s | p50 us | p99 us | Server busy "
+     "| Generator busy |\n"
+     "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |",
+     true, print_details},
+    {"Growth. Memory is the rise in the server's resident set.\n\n"
+     "| Row | Work | weir | Redis | Valkey | NATS | Goal, at most | Met |\n"
+     "| --- | --- | ---: | ---: | ---: | ---: | ---: | --- |",
+     false, print_limit},
+};
+
+void report_print(const struct options *options, const struct result *results)
+{
+    print_method(options);
+    for (const struct table *table = tables; table < tables + COUNT_OF(tables); table++) {
+        size_t printed = 0;
+        for (size_t i = 0; i < row_count; i++) {
+            if (!options->chosen[i] || (rows[i].unit == UNIT_CPU_NS) != table->holds_speed_rows)
+                continue;
+            if (printed++ == 0)
+                printf("\n%s\n", table->heading);
+            table->print_row(&rows[i], &results[i]);
+        }
+    }
+}

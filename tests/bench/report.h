@@ -1,0 +1,22 @@
+/* The results, as Markdown. */
+#pragma once
+
+#include <stdio.h>
+
+#include "tests/bench/options.h"
+
+/* One server's rounds of one row. */
+struct series {
+    struct sample samples[MAX_ROUNDS];
+    size_t count;
+    bool failed;
+};
+
+struct result {
+    struct series series[PRODUCT_COUNT];
+};
+
+void report_figure(FILE *out, enum unit unit, double figure);
+
+/* `results` has an element for each row. */
+void report_print(const struct options *options, const struct result *results);

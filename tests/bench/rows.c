@@ -1,0 +1,70 @@
+#include "tests/bench/rows.h"
+
+#include "tests/bench/load/payload.h"
+#include "tests/bench/load/workloads.h"
+
+enum {
+    RESP_SERVERS = 1 << WEIR | 1 << REDIS | 1 << VALKEY,
+    WEBSOCKET_SERVERS = 1 << WEIR | 1 << NATS,
+    ALL_SERVERS = RESP_SERVERS | WEBSOCKET_SERVERS,
+};
+
+/* clang-format off */
+const struct row rows[] = {
+    {"fanout", "1 publisher, 1,000 in flight, 100 subscribers",
+     run_pubsub, ALL_SERVERS, UNIT_CPU_NS, .goal = 3,
+     .clients = 100, .window = 1000},
+    {"one-to-one", "1 publisher, 1,000 in flight, 1 subscriber",
+     run_pubsub, ALL_SERVERS, UNIT_CPU_NS, .goal = 3,
+     .clients = 1, .window = 1000},
+    {"patterns", "1,000 in flight, 1 pattern subscriber among 1,000 other patterns",
+     run_pubsub, ALL_SERVERS, UNIT_CPU_NS, .goal = 2,
+     .clients = 1, .window = 1000, .patterns = 1000},
+    {"stream", "XADD, 2,000 in flight; 8 consumers, XREADGROUP COUNT 100, XACK; fsync always",
+     run_group, RESP_SERVERS, UNIT_CPU_NS, .goal = 5,
+     .clients = 8, .window = 2000, .depth = 100},
+    {"stream-everysec", "as stream, but fsync every second",
+     run_group, RESP_SERVERS, UNIT_CPU_NS, .goal = 5,
+     .clients = 8, .window = 2000, .depth = 100, .appendfsync = "everysec"},
+    {"queue", "LPUSH, 1,000 in flight; 50 workers, 16 BRPOPs in flight each; fsync always",
+     run_queue, RESP_SERVERS, UNIT_CPU_NS, .goal = 4,
+     .clients = 50, .window = 1000, .depth = 16},
+    {"websocket", "200 WebSocket subscribers, 1,000 in flight",
+     run_pubsub, WEBSOCKET_SERVERS, UNIT_CPU_NS, .goal = 3,
+     .clients = 200, .window = 1000, .over_websocket = true},
+    {"websocket-sparse", "200 WebSocket subscribers, one message at a time",
+     run_pubsub, WEBSOCKET_SERVERS, UNIT_CPU_NS, .goal = 1.2,
+     .clients = 200, .window = 1, .over_websocket = true},
+    {"queue-unpipelined", "LPUSH, 1,000 in flight; 50 workers, one BRPOP each; fsync always",
+     run_queue, RESP_SERVERS, UNIT_CPU_NS, .goal = 1.2,
+     .clients = 50, .window = 1000, .depth = 1},
+    {"xadd-unpipelined", "50 clients, one XADD each; fsync always",
+     run_append, RESP_SERVERS, UNIT_CPU_NS, .goal = 1.1,
+     .clients = 50},
+    {"sparse", "1,000 subscribers, one message at a time",
+     run_pubsub, ALL_SERVERS, UNIT_CPU_NS, .goal = 1,
+     .clients = 1000, .window = 1},
+    {"large", "20 subscribers, 16 KiB, 32 in flight",
+     run_pubsub, ALL_SERVERS, UNIT_CPU_NS, .goal = 1,
+     .clients = 20, .window = 32, .payload_bytes = 16 * KIB},
+
+    {"stalled", "200 stalled subscribers, 16 MiB published in 1 KiB messages",
+     run_stalled_subscribers, RESP_SERVERS, UNIT_MIB, .goal = 64,
+     .clients = 200, .window = 16 * KIB, .payload_bytes = KIB},
+    {"pattern-growth", "CPU per publish with 10,000 other patterns against 10",
+     run_pattern_growth, ALL_SERVERS, UNIT_TIMES, .goal = 2,
+     .clients = 1, .window = 1000, .patterns = 10000},
+    {"idle-subscriber", "each of 5,000 idle subscribers to one channel",
+     run_idle_subscribers, ALL_SERVERS, UNIT_BYTES, .goal = 1500,
+     .clients = 5000, .window = 1},
+    {"idle-websocket", "each of 5,000 idle WebSocket subscribers to one channel",
+     run_idle_subscribers, WEBSOCKET_SERVERS, UNIT_BYTES, .goal = 4 * KIB,
+     .clients = 5000, .window = 1, .over_websocket = true},
+    {"pending", "each of 500,000 entries that 8 consumers have read and not acknowledged",
+     run_pending_entries, RESP_SERVERS, UNIT_BYTES, .goal = 36,
+     .clients = 8, .window = 100, .depth = 100, .entries = 500000,
+     .payload_bytes = PAYLOAD_MIN_BYTES, .appendfsync = "everysec"},
+};
+/* clang-format on */
+
+const size_t row_count = COUNT_OF(rows);

@@ -1,0 +1,48 @@
+#include <jansson.h>
+#include <stdio.h>
+
+#include "tests/bench/wire/dialect.h"
+#include "tests/bench/wire/resp.h"
+#include "tests/bench/wire/websocket.h"
+
+static void subscribe(struct connection *connection, const char *name, size_t id)
+{
+    char request[120];
+    snprintf(request, sizeof request, "{\"id\":%zu,\"op\":\"sub\",\"%s\":\"%s\"}", id,
+             name_is_pattern(name) ? "pattern" : "channel", name);
+    websocket_put(connection, OPCODE_TEXT, slice_of(request));
+}
+
+/* Empty if there is no such string. */
+static struct slice text_of(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    if (!json_is_string(value))
+        return SLICE("");
+    return (struct slice){json_string_value(value), json_string_length(value)};
+}
+
+static bool take(struct connection *connection, struct slice *in, struct event *event)
+{
+    struct slice text;
+    if (!websocket_take(connection, in, &text))
+        return false;
+    event->kind = EVENT_OTHER;
+    if (!text.size)
+        return true;
+    json_t *object = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    if (slice_equal(text_of(object, "ev"), SLICE("msg"))) {
+        event->kind = EVENT_MESSAGE;
+        event->channel = arena_copy(&event->arena, text_of(object, "channel"));
+        event->payload = arena_copy(&event->arena, text_of(object, "data"));
+    } else if (json_object_get(object, "ok")) {
+        event->kind = EVENT_SUBSCRIBED;
+    } else if (!json_object_get(object, "ev")) {
+        fail_unexpected("an event or an \"ok\" reply", text);
+    }
+    json_decref(object);
+    return true;
+}
+
+const struct dialect gateway_dialect = {
+    .open = websocket_open, .subscribe = subscribe, .take = take};
