@@ -15,6 +15,7 @@ What they hide is a row of docs/compatibility.md, or something that Redis leaves
 """
 import collections
 import importlib
+import os
 import pkgutil
 
 from peers import families
@@ -36,6 +37,12 @@ def gather(modules, name):
 
 def merged(modules, name):
     return {key: value for part in gather(modules, name) for key, value in part.items()}
+
+
+def around_difference(weir, redis):
+    weir, redis = repr(weir), repr(redis)
+    start = max(0, len(os.path.commonprefix([weir, redis])) - 150)
+    return f"weir:  {weir[start:start + 400]}", f"Redis: {redis[start:start + 400]}"
 
 
 class Session:
@@ -80,13 +87,14 @@ class Session:
         """Looks at Redis, so that a step can aim at what exists."""
         return self.redis.ask(self.connection, *words)
 
-    def run(self, *words, may_wait=False, garble=True, compare=True, for_redis=None):
+    def run(self, *words, may_wait=False, garble=True, compare=True, for_redis=None, after=None):
         """Runs a command on both sides, and returns weir's frames; None if it waits.
 
         may_wait   It may block with no timeout, or a long one. A short one is just waited out.
         garble     Now and then, spoil its syntax first.
         compare    If false, its own frames may differ; those of other connections still may not.
         for_redis  function(words, weir's frames): the words to send to Redis instead.
+        after      function(words), called before the other connections are compared.
         """
         words = [to_bytes(word) for word in (self._garble(list(words)) if garble else words)]
         self._note(f"{self.connection}> {[word[:40] for word in words]}")
@@ -97,6 +105,8 @@ class Session:
             self._compare(self.connection, words, frames, expected)
         if frames is None:
             self._waits[self.connection] = words
+        if after:
+            after(words)
         self._compare_others()
         return frames
 
@@ -172,9 +182,8 @@ class Session:
             for normalise in gather(self._families, "normalise"):
                 frames, expected = normalise(words, frames), normalise(words, expected)
         if frames != expected:
-            history = "\n".join(self._history)
-            raise AssertionError(f"{history}\nconnection {connection} differs (None: it waits)\n"
-                                 f"weir:  {frames!r:.3000}\nRedis: {expected!r:.3000}")
+            self._note(f"connection {connection} differs (None: it waits)")
+            raise AssertionError("\n".join([*self._history, *around_difference(frames, expected)]))
         if frames != []:
             self._note(f"{connection}< {frames!r:.150}")
 

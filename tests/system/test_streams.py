@@ -106,6 +106,14 @@ def test_each_group_gives_an_entry_to_its_longest_waiter(server, client, group):
     assert pending(client) == [(1, "a", 1), (2, "b", 1)]
 
 
+def test_rewinding_a_group_serves_its_waiter(server, client, group):
+    add(client, 1, 2)
+    client.call("XGROUP", "SETID", "s", "g", "$")
+    reader = block(server, *READ_NEW)
+    client.call("XGROUP", "SETID", "s", "g", 1)
+    assert reader.read() == [[b"s", entries(2)]]
+
+
 def test_entries_stay_pending_until_acknowledged(client, group):
     add(client, 1, 2, 3, 4)
     assert read_group(client, "a", "COUNT", 2) == entries(1, 2)

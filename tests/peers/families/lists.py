@@ -46,9 +46,18 @@ def find(session):
         session.maybe("MAXLEN", count(session))))
 
 
+def overwrite(session):
+    def with_modest_index(words, _):
+        """Redis takes an LSET index past 32 bits for one in range; weir refuses it."""
+        if len(words) == 4 and words[2] in (b"%d" % (2**63 - 1), b"%d" % -2**63):
+            return [*words[:2], 10**9, words[3]]
+        return words
+
+    session.run("LSET", key(session), index(session), session.value(), for_redis=with_modest_index)
+
+
 def edit(session):
     command, *rest = session.pick(
-        ["LSET", index(session), session.value()],
         ["LINSERT", session.pick("BEFORE", "AFTER"), session.value(), session.value()],
         ["LREM", index(session), session.value()],
         ["LTRIM", index(session), index(session)])
@@ -83,4 +92,6 @@ def wait(session):
     session.run(*words, may_wait=not brief, garble=not brief)
 
 
-STEPS = {push: 12, pop: 8, read: 6, find: 4, edit: 10, move: 4, multiple_pop: 3, wait: 10}
+STEPS = {
+    push: 12, pop: 8, read: 6, find: 4, overwrite: 3, edit: 7, move: 4, multiple_pop: 3, wait: 10,
+}

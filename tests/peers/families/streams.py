@@ -10,6 +10,7 @@ SETTINGS = {"stream-node-max-entries": 5}
 # Idle times are set in whole hours and tested against half ones, so a slow run cannot matter.
 HOUR_MS = 3_600_000
 LARGEST = 2**64 - 1
+MOST_DELIVERIES = 2**32 - 1
 ODD_IDS = ["0", "0-0", "0-1", "-", "+", "$", ">", "1-", "-1-1", "1-1-1", "1-*", "(", "(-", "(+",
            f"1-{LARGEST}", f"{LARGEST}", f"{LARGEST}-{LARGEST}", f"{LARGEST + 1}-0"]
 
@@ -171,6 +172,12 @@ def read_group(session):
 
 
 def manage_group(session):
+    def wake_redis_readers(words):
+        """weir serves a rewound group's waiters at once; Redis, when the key next wakes them."""
+        if words[3:] and words[1].upper() == b"SETID":
+            session.ask("XGROUP", "CREATE", words[2], "passing", 0)
+            session.ask("XGROUP", "DESTROY", words[2], "passing")
+
     target = Target(session)
     position = [session.pick("$", "0", target.id())]
     entries_read = session.maybe("ENTRIESREAD", session.pick(-2, -1, 0, 2, target.added, 500),
@@ -179,7 +186,7 @@ def manage_group(session):
     action, *rest = session.pick(
         create, create, create, create, ["SETID", *position, *entries_read], ["DESTROY"],
         ["CREATECONSUMER", consumer(session)], ["DELCONSUMER", consumer(session)])
-    session.run("XGROUP", action, target.key, target.group, *rest)
+    session.run("XGROUP", action, target.key, target.group, *rest, after=wake_redis_readers)
 
 
 def acknowledge(session):
@@ -244,6 +251,11 @@ def hours_ago(time_ms):
     return time_ms if time_ms == -1 else hours(max(0, now_ms() - time_ms))
 
 
+def saturated(deliveries):
+    """Redis's own count goes on to 64 bits, and reads as negative in the upper half."""
+    return min(deliveries % 2**64, MOST_DELIVERIES)
+
+
 def hide_times_and_layout(info):
     for name, convert in [("idle", hours), ("inactive", hours), ("seen-time", hours_ago),
                           ("active-time", hours_ago), ("radix-tree-keys", type),
@@ -251,7 +263,8 @@ def hide_times_and_layout(info):
         if name in info:
             info[name] = convert(info[name])
     if isinstance(info.get("pending"), list):
-        info["pending"] = [[*row[:-2], hours_ago(row[-2]), row[-1]] for row in info["pending"]]
+        info["pending"] = [[*start, hours_ago(time_ms), saturated(deliveries)]
+                           for *start, time_ms, deliveries in info["pending"]]
     return info
 
 
@@ -259,7 +272,8 @@ def normalise(words, frames):
     if words[0] == b"XINFO":
         return rewrite_fields(frames, hide_times_and_layout)
     if words[0] == b"XPENDING" and len(words) > 3 and isinstance(frames[-1], list):
-        return [*frames[:-1], [[*row[:2], hours(row[2]), row[3]] for row in frames[-1]]]
+        return [*frames[:-1], [[*start, hours(idle_ms), saturated(deliveries)]
+                               for *start, idle_ms, deliveries in frames[-1]]]
     return frames
 
 
