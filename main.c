@@ -115,7 +115,6 @@ int main(int argc, char **argv)
     config_init(&config);
     if (!config_load(&config, argc - 1, argv + 1, &logger, &error))
         fail(&error);
-    logger.level = config.loglevel;
     run(&config, &logger);
     config_close(&config);
     return EXIT_SUCCESS;

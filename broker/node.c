@@ -1,6 +1,7 @@
 #include "broker/node.h"
 
 #include "broker/commands/commands.h"
+#include "broker/pubsub/notifications.h"
 #include "broker/pubsub/pubsub.h"
 
 static const struct {
@@ -11,10 +12,10 @@ static const struct {
     {"list", list_pop_commands},         {"stream", stream_commands},
     {"stream", stream_read_commands},    {"stream", stream_group_commands},
     {"stream", stream_pending_commands}, {"stream", stream_info_commands},
-    {"generic", key_commands},           {"connection", connection_commands},
-    {"connection", client_commands},     {"server", server_commands},
-    {"server", config_commands},         {"server", info_commands},
-    {"server", introspection_commands},
+    {"generic", key_commands},           {"transactions", transaction_commands},
+    {"connection", connection_commands}, {"connection", client_commands},
+    {"server", server_commands},         {"server", config_commands},
+    {"server", info_commands},           {"server", introspection_commands},
 };
 
 bool node_open(struct broker *broker, const struct broker_options *options, struct error *error)
@@ -22,6 +23,7 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
     if (!broker_open(broker, options, error))
         return false;
     broker->pubsub = pubsub_new(broker);
+    broker->observer.announce = notification_publish;
     broker->hooks = (struct broker_hooks){
         .client_reset = pubsub_unsubscribe_all,
         .command_done = pubsub_deliver_deferred,

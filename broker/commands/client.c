@@ -306,8 +306,10 @@ static void run_no_evict(struct call *call)
 
 static void run_no_touch(struct call *call)
 {
-    if (check_switch(call))
-        reply_ok(call);
+    if (!check_switch(call))
+        return;
+    call->client->no_touch = slice_is(call->argv[2], "on");
+    reply_ok(call);
 }
 
 #define OWN COMMAND_NOSCRIPT, CATEGORY_CONNECTION
@@ -333,7 +335,7 @@ static const struct command subcommands[] = {
     {"no-evict", run_no_evict, 3, ADMIN, .syntax = "<ON|OFF>",
      .summary = "Exempts this connection from maxmemory-clients."},
     {"no-touch", run_no_touch, 3, OWN, .syntax = "<ON|OFF>",
-     .summary = "Changes nothing, as weir keeps no access times for keys."},
+     .summary = "Makes this connection's commands not count as uses of a key."},
     OUT_OF_SCOPE("tracking", "client-side caching"),
     OUT_OF_SCOPE("trackinginfo", "client-side caching"),
     OUT_OF_SCOPE("caching", "client-side caching"),

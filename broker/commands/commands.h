@@ -10,6 +10,7 @@ extern const struct command config_commands[];
 extern const struct command info_commands[];
 extern const struct command introspection_commands[];
 extern const struct command key_commands[];
+extern const struct command transaction_commands[];
 extern const struct command pubsub_commands[];
 extern const struct command list_commands[];
 extern const struct command list_pop_commands[];

@@ -171,7 +171,7 @@ static void run_select(struct call *call)
     reply_ok(call);
 }
 
-enum { HANDSHAKE = COMMAND_NOSCRIPT | COMMAND_FAST | COMMAND_NO_AUTH };
+enum { HANDSHAKE = COMMAND_WHILE_BUSY | COMMAND_NOSCRIPT | COMMAND_FAST | COMMAND_NO_AUTH };
 
 const struct command connection_commands[] = {
     {"auth", run_auth, -2, HANDSHAKE, CATEGORY_CONNECTION, .syntax = "[username] password",
@@ -183,9 +183,11 @@ const struct command connection_commands[] = {
      .syntax = "[message]", .summary = "Answers PONG, or with the message."},
     {"echo", run_echo, 2, COMMAND_FAST, CATEGORY_CONNECTION, .syntax = "message",
      .summary = "Answers with the message."},
-    {"quit", run_quit, -1, HANDSHAKE | COMMAND_WHILE_SUBSCRIBED, CATEGORY_CONNECTION, .syntax = "",
+    {"quit", run_quit, -1, COMMAND_UNQUEUED | HANDSHAKE | COMMAND_WHILE_SUBSCRIBED,
+     CATEGORY_CONNECTION, .syntax = "",
      .summary = "Ends the connection once its replies are sent."},
-    {"reset", run_reset, 1, HANDSHAKE | COMMAND_WHILE_SUBSCRIBED, CATEGORY_CONNECTION, .syntax = "",
+    {"reset", run_reset, 1, COMMAND_UNQUEUED | HANDSHAKE | COMMAND_WHILE_SUBSCRIBED,
+     CATEGORY_CONNECTION, .syntax = "",
      .summary = "Puts the connection back as it was when it opened."},
     {"select", run_select, 2, COMMAND_FAST, CATEGORY_CONNECTION, .syntax = "index",
      .summary = "Chooses the database that this connection uses."},

@@ -9,9 +9,6 @@
 /* The one user there is. */
 #define DEFAULT_USER "default"
 
-/* How much of an argument an error quotes. */
-enum { QUOTED_MAX_BYTES = 128 };
-
 enum { MICROSECONDS_PER_SECOND = 1000000 };
 
 /* Refuses text that would break a line of CLIENT LIST. `what` begins the error. */

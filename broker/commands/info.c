@@ -104,7 +104,7 @@ static void add_stats(struct buffer *out, struct broker *broker)
     add_number(out, "pubsub_channels", pubsub_topics(broker->pubsub, TOPIC_CHANNEL)->count);
     add_number(out, "pubsub_patterns", pubsub_topics(broker->pubsub, TOPIC_PATTERN)->count);
     add_number(out, "pubsubshard_channels", pubsub_topics(broker->pubsub, TOPIC_SHARD)->count);
-    add_number(out, "total_error_replies", stats->error_replies);
+    add_number(out, "total_error_replies", stats->errors.total);
     add_number(out, "client_query_buffer_limit_disconnections", stats->query_limit_cutoffs);
     add_number(out, "client_output_buffer_limit_disconnections", stats->output_limit_cutoffs);
     add_number(out, "jobs_returned", stats->jobs_returned);

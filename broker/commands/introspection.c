@@ -87,7 +87,9 @@ static struct labels flags_of(const struct command *command)
     label_if(&labels, command->flags & COMMAND_BLOCKING, "blocking");
     label_if(&labels, command->flags & COMMAND_FAST, "fast");
     label_if(&labels, command->flags & COMMAND_NO_AUTH, "no_auth");
+    label_if(&labels, command->flags & COMMAND_NO_TRANSACTION, "no_multi");
     label_if(&labels, has_movable_keys(command), "movablekeys");
+    label_if(&labels, command->flags & COMMAND_WHILE_BUSY, "allow_busy");
     return labels;
 }
 
@@ -98,7 +100,13 @@ static struct labels categories_of(const struct command *command)
     label_if(&labels, categories & CATEGORY_KEYSPACE, "@keyspace");
     label_if(&labels, flags & COMMAND_READONLY, "@read");
     label_if(&labels, flags & COMMAND_WRITE, "@write");
+    label_if(&labels, categories & CATEGORY_SET, "@set");
+    label_if(&labels, categories & CATEGORY_SORTED_SET, "@sortedset");
     label_if(&labels, categories & CATEGORY_LIST, "@list");
+    label_if(&labels, categories & CATEGORY_HASH, "@hash");
+    label_if(&labels, categories & CATEGORY_STRING, "@string");
+    label_if(&labels, categories & CATEGORY_BITMAP, "@bitmap");
+    label_if(&labels, categories & CATEGORY_HYPERLOGLOG, "@hyperloglog");
     label_if(&labels, categories & CATEGORY_STREAM, "@stream");
     label_if(&labels, flags & COMMAND_PUBSUB, "@pubsub");
     label_if(&labels, flags & COMMAND_ADMIN, "@admin");
@@ -106,6 +114,8 @@ static struct labels categories_of(const struct command *command)
     label_if(&labels, flags & COMMAND_BLOCKING, "@blocking");
     label_if(&labels, flags & COMMAND_ADMIN || categories & CATEGORY_DANGEROUS, "@dangerous");
     label_if(&labels, categories & CATEGORY_CONNECTION, "@connection");
+    label_if(&labels, categories & CATEGORY_TRANSACTION, "@transaction");
+    label_if(&labels, categories & CATEGORY_SCRIPTING, "@scripting");
     return labels;
 }
 

@@ -1,6 +1,7 @@
 /* Commands on keys of any type. */
 #include "broker/commands/commands.h"
 #include "broker/core/call.h"
+#include "store/keyspace/value.h"
 
 static void del(struct call *call)
 {
@@ -8,7 +9,7 @@ static void del(struct call *call)
     for (size_t i = 1; i < call->argc; i++) {
         struct key *key = database_find(call->database, call->argv[i]);
         if (key) {
-            key_delete(call->database, key);
+            key_delete(call->database, key, EVENT_GENERIC, "del");
             deleted++;
         }
     }
@@ -26,7 +27,7 @@ static void exists(struct call *call)
 static void type(struct call *call)
 {
     const struct key *key = database_find(call->database, call->argv[1]);
-    reply_status(call, key ? value_type_name(key->type) : "none");
+    reply_status(call, key ? key_kind(key)->name : "none");
 }
 
 static void flush(struct call *call, struct database *databases, size_t count)

@@ -4,8 +4,6 @@
 #include "broker/core/call.h"
 #include "store/keyspace/list_changes.h"
 
-#define KEYS_BETWEEN(first, last) .keys = {first, last, 1}
-
 /* Pushes `count` elements, creating the list under `name` if `key` is NULL, and announces it. */
 static inline struct key *list_push_all(struct database *database, struct key *key,
                                         struct slice name, enum sequence_end end,

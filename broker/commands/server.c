@@ -25,6 +25,8 @@ static void run_shutdown(struct call *call)
         return reply_error(call, "ERR No shutdown in progress.");
     if (save && config_is_memory_only(call->broker->config))
         return reply_error(call, "ERR weir is memory-only and cannot save. Use SHUTDOWN NOSAVE.");
+    if (call->broker->busy && !no_save)
+        return reply_error(call, ERR_BUSY);
     broker_stop(call->broker);
 }
 
@@ -66,7 +68,8 @@ static const struct command function_subcommands[] = {
 };
 
 const struct command server_commands[] = {
-    {"shutdown", run_shutdown, -1, COMMAND_ADMIN | COMMAND_NOSCRIPT,
+    {"shutdown", run_shutdown, -1,
+     COMMAND_ADMIN | COMMAND_NOSCRIPT | COMMAND_NO_TRANSACTION | COMMAND_WHILE_BUSY,
      .syntax = "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
      .summary = "Sends clients what they are owed, syncs the log and exits."},
     {"function", NULL, -2, .syntax = "", .summary = "Only FLUSH works: weir has no functions.",

@@ -249,7 +249,7 @@ static bool worth_trying(const struct lane *lane)
     const struct table_node *name = &lane->key->node;
     struct table_node *node =
         table_find_hashed(&lane->key->database->keys, table_key(name), name->hash);
-    return node && CONTAINER_OF(node, struct key, node)->type == lane->type;
+    return node && key_of(node)->type == lane->type;
 }
 
 static void serve_lane(struct lane *lane)

@@ -1,12 +1,18 @@
 #include "broker/core/broker.h"
 
 #include <sodium.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "broker/core/blocking.h"
+#include "broker/core/eviction.h"
 #include "broker/core/output.h"
+#include "broker/core/watch.h"
+#include "store/keyspace/expiry.h"
 #include "store/keyspace/replay.h"
+#include "store/keyspace/usage.h"
 
-enum { TICK_US = 100000, DRAIN_US = 5000000 };
+enum { TICK_US = 100000, DRAIN_US = 5000000, EXPIRED_PER_TURN = 2000 };
 
 void broker_read_clock(struct broker *broker)
 {
@@ -15,7 +21,8 @@ void broker_read_clock(struct broker *broker)
         broker->timed->stats.microseconds += (uint64_t)(steady_us - broker->steady_us);
     broker->timed_calls = 0;
     broker->steady_us = steady_us;
-    broker->now_ms = (steady_us + broker->unix_offset_us) / 1000;
+    if (!broker->current) /* time stands still during a command */
+        broker->keyspace.now_ms = (steady_us + broker->unix_offset_us) / 1000;
 }
 
 static void set_clock(struct broker *broker)
@@ -23,25 +30,48 @@ static void set_clock(struct broker *broker)
     int64_t unix_us = broker->clock->unix_us(broker->clock);
     broker_read_clock(broker);
     broker->unix_offset_us = unix_us - broker->steady_us;
-    broker->now_ms = unix_us / 1000;
+    broker->keyspace.now_ms = unix_us / 1000;
 }
 
 static void tick(struct timer *timer)
 {
     struct broker *broker = CONTAINER_OF(timer, struct broker, tick);
+    memory_gauge_calibrate(&broker->memory);
     log_tick(&broker->log, broker->steady_us / 1000);
     timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
 }
 
-static void key_may_wake(struct keyspace_observer *observer, struct database *database,
-                         const struct key *key)
+static void key_changing(struct keyspace_observer *observer, struct database *database,
+                         const struct key *key, unsigned flags)
 {
-    blocking_key_changed(CONTAINER_OF(observer, struct broker, observer)->blocking, database, key);
+    struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
+    if (flags & EFFECT_WAKES)
+        blocking_key_changed(broker->blocking, database, key);
+    if (UNLIKELY(broker->watched[database->index].count > 0) && !(flags & EFFECT_METADATA))
+        watch_key_changed(broker, database, key);
 }
 
-static void database_may_wake(struct keyspace_observer *observer, struct database *database)
+static void database_replacing(struct keyspace_observer *observer, struct database *database,
+                               struct database *successor)
 {
-    blocking_database_changed(CONTAINER_OF(observer, struct broker, observer)->blocking, database);
+    struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
+    blocking_database_changed(broker->blocking, database);
+    watch_database_replaced(broker, database, successor);
+}
+
+static void evict(struct task *task)
+{
+    broker_has_room(CONTAINER_OF(task, struct broker, evict));
+}
+
+static void configure_keyspace(struct broker *broker)
+{
+    const struct config *config = broker->config;
+    bool by_frequency = config->maxmemory_policy == EVICT_VOLATILE_LFU ||
+                        config->maxmemory_policy == EVICT_ALLKEYS_LFU;
+    broker->keyspace.usage_kind = by_frequency ? USAGE_FREQUENCY : USAGE_RECENCY;
+    broker->keyspace.announced_classes =
+        config->notify_by_key || config->notify_by_event ? config->notify_classes : 0;
 }
 
 static bool recover(struct broker *broker, const struct broker_options *options,
@@ -80,13 +110,14 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
         .config = options->config,
         .logger = options->logger,
         .clock = options->clock,
-        .observer = {.may_wake = key_may_wake, .may_wake_all = database_may_wake},
+        .observer = {.changing = key_changing, .replacing = database_replacing},
+        .evict = {.run = evict},
         .clients = {.type = &client_type},
         .tick = {.fire = tick},
     };
-    struct chain *chains[] = {&broker->early,       &broker->ready,    &broker->unflushed,
-                              &broker->after_flush, &broker->closed,   &broker->changed_keys,
-                              &broker->held,        &broker->throttled};
+    struct chain *chains[] = {&broker->early,       &broker->ready,     &broker->unflushed,
+                              &broker->after_flush, &broker->closed,    &broker->changed_keys,
+                              &broker->held,        &broker->throttled, &broker->running};
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
     if (!recover(broker, options, error))
@@ -96,8 +127,12 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     randombytes_buf(run_id, sizeof run_id);
     sodium_bin2hex(broker->run_id, sizeof broker->run_id, run_id, sizeof run_id);
     broker->blocking = blocking_new(broker);
+    broker->watched = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
+    memory_gauge_calibrate(&broker->memory);
+    configure_keyspace(broker);
     timers_init(&broker->timers);
     set_clock(broker);
+    broker->keyspace.started_ticks = usage_ticks(&broker->keyspace);
     broker->started_us = broker->steady_us;
     timer_start(&broker->timers, &broker->tick, broker->steady_us + TICK_US);
     return true;
@@ -121,6 +156,7 @@ bool broker_close(struct broker *broker, struct error *error)
     bool closed = log_close(&broker->log, error);
     timer_stop(&broker->timers, &broker->tick);
     blocking_free(broker->blocking);
+    free(broker->watched);
     command_table_close(&broker->commands);
     arena_close(&broker->scratch);
     keyspace_close(&broker->keyspace);
@@ -138,10 +174,8 @@ static void stop_timing(struct broker *broker)
 /* Runs the tasks that are queued now; any that they queue wait for the next call. */
 static void run_tasks(struct broker *broker, struct chain *queue)
 {
-    struct chain due;
-    chain_init(&due);
-    chain_splice(&due, queue);
-    for (struct link *link; (link = chain_shift(&due));) {
+    chain_splice(&broker->running, queue);
+    for (struct link *link; (link = chain_shift(&broker->running));) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         task->run(task);
         stop_timing(broker);
@@ -170,6 +204,9 @@ bool broker_turn(struct broker *broker, struct error *error)
     run_tasks(broker, &broker->early);
     free_closed(broker);
     timers_fire(&broker->timers, broker->steady_us);
+    if (broker->keyspace.soonest_expiry_ms < broker->keyspace.now_ms)
+        keyspace_expire_due(&broker->keyspace, EXPIRED_PER_TURN);
+    blocking_serve(broker->blocking);
 
     run_tasks(broker, &broker->ready);
     /* Clients that were just woken carry on, so that their next commands share this commit. */
@@ -182,13 +219,46 @@ bool broker_turn(struct broker *broker, struct error *error)
     return true;
 }
 
+void broker_serve_while_busy(struct broker *broker)
+{
+    struct client *scripted = broker->current;
+    struct command_entry *timed = broker->timed;
+    broker->timed_calls++;
+    broker_read_clock(broker);
+    broker->busy = true;
+    if (broker->hooks.poll)
+        broker->hooks.poll(broker->hooks.poller);
+    note_commits(broker);
+
+    /* The script's own client is in the middle of both its input and its reply. */
+    link_remove(&scripted->input.link);
+    link_remove(&broker->evict.link);
+    run_tasks(broker, &broker->early);
+    link_remove(&scripted->input.link);
+    run_tasks(broker, &broker->ready);
+    if (broker->stopping) {
+        logger_write(broker->logger, LEVEL_WARNING,
+                     "Stopped during a script, whose writes are dropped");
+        _exit(EXIT_SUCCESS);
+    }
+    output_flush(broker);
+    run_tasks(broker, &broker->after_flush);
+    client_queue_input(scripted);
+    broker->busy = false;
+    broker->timed = timed;
+}
+
 int64_t broker_idle_us(struct broker *broker)
 {
     bool busy = !chain_is_empty(&broker->early) || !chain_is_empty(&broker->ready) ||
                 !chain_is_empty(&broker->unflushed) || !chain_is_empty(&broker->after_flush) ||
-                !chain_is_empty(&broker->closed) || buffer_size(&broker->log.record) > 0 ||
+                !chain_is_empty(&broker->closed) || !chain_is_empty(&broker->changed_keys) ||
+                buffer_size(&broker->log.record) > 0 ||
                 log_committed(&broker->log) != broker->committed;
     int64_t idle_us = timers_next_us(&broker->timers) - broker->steady_us;
+    int64_t expiry_ms = broker->keyspace.soonest_expiry_ms - broker->keyspace.now_ms;
+    if (expiry_ms < idle_us / 1000)
+        idle_us = (expiry_ms + 1) * 1000;
     return busy || idle_us < 0 ? 0 : idle_us;
 }
 
@@ -204,6 +274,8 @@ void broker_stop(struct broker *broker)
 void broker_config_changed(struct broker *broker)
 {
     broker->logger->level = broker->config->loglevel;
+    configure_keyspace(broker);
+    chain_append(&broker->ready, &broker->evict.link);
     log_set_sync(&broker->log, config_log_sync(broker->config));
     for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id))
         if (outbox_unsent(&at->outbox) > 0)

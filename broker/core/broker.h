@@ -4,20 +4,24 @@
 
 #include "broker/core/command.h"
 #include "broker/core/config.h"
+#include "broker/core/error_counts.h"
 #include "broker/core/task.h"
 #include "broker/core/timers.h"
 #include "store/base/arena.h"
 #include "store/base/clock.h"
+#include "store/base/memory.h"
 #include "store/keyspace/keyspace.h"
 
 struct client;
 
 struct broker_stats {
     uint64_t connections_received, connections_rejected;
-    uint64_t commands, error_replies;
+    uint64_t commands;
     uint64_t input_bytes, output_bytes;
     uint64_t output_limit_cutoffs, query_limit_cutoffs, clients_evicted;
     uint64_t jobs_returned;
+    uint64_t key_hits, key_misses, keys_evicted;
+    struct error_counts errors;
 };
 
 /* How the layers above core take part in a client's life. */
@@ -26,6 +30,9 @@ struct broker_hooks {
     void (*client_reset)(struct client *client);
     /* Called after each command that left something in the client's `deferred`. */
     void (*command_done)(struct client *client);
+    /* Queues the tasks that I/O calls for, without waiting. Optional. */
+    void (*poll)(void *poller);
+    void *poller;
 };
 
 struct broker {
@@ -41,12 +48,12 @@ struct broker {
 
     struct command_table commands;
     struct blocking *blocking;
+    struct table *watched; /* one for each database */
     struct pubsub *pubsub;
     struct timers timers;
     struct arena scratch; /* reset after each command */
 
-    /* The clocks, as last read: never during a command, and only every few fast ones. */
-    int64_t now_ms;
+    /* The clocks, as last read: only every few fast commands. Unix time is keyspace.now_ms. */
     int64_t steady_us;
     int64_t unix_offset_us;
     struct command_entry *timed; /* the command whose calls since then are not yet accounted */
@@ -55,7 +62,14 @@ struct broker {
     struct btree clients; /* of struct client *, by id */
     uint64_t last_client_id;
     struct client *current;      /* whose command is running */
+    unsigned nesting;            /* how deep that is in transactions and scripts */
+    bool busy;                   /* inside broker_serve_while_busy */
     atomic_size_t client_memory; /* held for input and output, shared messages counted once */
+
+    struct memory_gauge memory;
+    int64_t calibrated_us;
+    struct task evict;
+    bool out_of_memory; /* as of the last command that might have added data */
 
     /* A turn works through these in order. */
     struct chain early;       /* tasks that notice departures, before anything is handed out */
@@ -64,6 +78,7 @@ struct broker {
     struct chain after_flush; /* tasks that pass batches to other threads */
     struct chain closed;      /* clients to free */
 
+    struct chain running;      /* the rest of the tasks being run */
     struct chain changed_keys; /* whose waiters have yet to be served */
     struct chain held;         /* clients whose output waits for a commit */
     struct chain throttled;    /* clients that wait for the log to catch up before they write */
@@ -94,6 +109,11 @@ bool broker_close(struct broker *broker, struct error *error);
 /* Does all the work that is ready. Poll for I/O between turns. Returns false if the log has failed:
  * nothing more may be sent, and the process must exit. */
 bool broker_turn(struct broker *broker, struct error *error);
+
+/* For a script that has run too long to call now and then. Other clients get BUSY errors, or run
+ * the few commands that are allowed meanwhile. Nothing is submitted to the log, so if the broker is
+ * asked to stop, the process exits here and the script leaves no trace. */
+void broker_serve_while_busy(struct broker *broker);
 
 /* How long the caller may wait for I/O before the next turn is due. */
 int64_t broker_idle_us(struct broker *broker);

@@ -10,7 +10,7 @@
 void reply_error(struct call *call, const char *message)
 {
     call->failed = true;
-    call->broker->stats.error_replies++;
+    error_counts_add(&call->broker->stats.errors, slice_of(message));
     call->encoder->as->text(call->encoder, TEXT_ERROR, slice_of(message));
 }
 
@@ -25,9 +25,16 @@ void reply_errorf(struct call *call, const char *format, ...)
     buffer_close(&message);
 }
 
+void reply_double(struct call *call, double value)
+{
+    char text[NUMBER_DOUBLE_MAX_BYTES];
+    struct slice digits = {text, (size_t)(number_write_double(text, value) - text)};
+    call->encoder->as->text(call->encoder, TEXT_DOUBLE, digits);
+}
+
 void reply_wrong_arity(struct call *call)
 {
-    reply_errorf(call, "ERR wrong number of arguments for '%s' command", call->entry->full_name);
+    reply_errorf(call, ERR_WRONG_ARITY, call->entry->full_name);
 }
 
 const char *call_upper_case(struct call *call, struct slice word)
@@ -41,9 +48,9 @@ const char *call_upper_case(struct call *call, struct slice word)
 
 void reply_subcommand_syntax(struct call *call)
 {
-    reply_errorf(call,
-                 "ERR unknown subcommand or wrong number of arguments for '%.*s'. Try %s HELP.",
-                 SLICE_FORMAT(call->argv[1], 128), call_upper_case(call, call->argv[0]));
+    reply_errorf(
+        call, "ERR unknown subcommand or wrong number of arguments for '%.*s'. Try %s HELP.",
+        SLICE_FORMAT(call->argv[1], QUOTED_MAX_BYTES), call_upper_case(call, call->argv[0]));
 }
 
 void command_help(struct call *call)
@@ -93,6 +100,12 @@ bool call_integer_in(struct call *call, size_t index, int64_t min, int64_t max, 
     return false;
 }
 
+bool call_double(struct call *call, size_t index, double *value, const char *message)
+{
+    return number_parse_double(call->argv[index], value) ||
+           refuse(call, message ? message : ERR_NOT_FLOAT);
+}
+
 static bool check_timeout(struct call *call, int64_t timeout_ms)
 {
     if (timeout_ms < 0)
@@ -129,8 +142,20 @@ struct glob *call_glob(struct call *call, size_t index)
     return call_pattern_fits(call, index) ? glob_new(call->argv[index]) : NULL;
 }
 
+struct key *call_lookup(struct call *call, struct slice name)
+{
+    struct key *key = database_find(call->database, name);
+    if (call->entry->command.flags & COMMAND_READONLY) {
+        call->broker->stats.key_hits += key != NULL;
+        call->broker->stats.key_misses += key == NULL;
+        if (!key)
+            database_announce(call->database, name, EVENT_MISS, "keymiss");
+    }
+    return key;
+}
+
 bool call_find(struct call *call, size_t index, enum value_type type, struct key **key)
 {
-    *key = database_find(call->database, call->argv[index]);
+    *key = call_lookup(call, call->argv[index]);
     return !*key || (*key)->type == type || refuse(call, ERR_WRONG_TYPE);
 }

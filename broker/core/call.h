@@ -24,8 +24,15 @@ struct call {
 #define ERR_SYNTAX "ERR syntax error"
 #define ERR_NOT_INTEGER "ERR value is not an integer or out of range"
 #define ERR_NOT_POSITIVE "ERR value is out of range, must be positive"
+#define ERR_NOT_FLOAT "ERR value is not a valid float"
+#define ERR_WRONG_ARITY "ERR wrong number of arguments for '%s' command"
+#define ERR_BUSY \
+    "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE."
 #define ERR_NO_SUCH_KEY "ERR no such key"
 #define ERR_WRONG_TYPE "WRONGTYPE Operation against a key holding the wrong kind of value"
+
+/* How much of an argument an error quotes. */
+enum { QUOTED_MAX_BYTES = 128 };
 
 /* Replies. */
 
@@ -59,6 +66,8 @@ static inline void reply_integer(struct call *call, int64_t value)
 {
     call->encoder->as->integer(call->encoder, value);
 }
+
+void reply_double(struct call *call, double value);
 
 static inline void reply_null(struct call *call)
 {
@@ -120,6 +129,8 @@ bool call_integer(struct call *call, size_t index, int64_t *value, const char *m
 bool call_integer_in(struct call *call, size_t index, int64_t min, int64_t max, int64_t *value,
                      const char *message);
 
+bool call_double(struct call *call, size_t index, double *value, const char *message);
+
 /* A blocking timeout, in fractional seconds or whole milliseconds. 0 means none. */
 bool call_timeout_seconds(struct call *call, size_t index, int64_t *timeout_ms);
 bool call_timeout_ms(struct call *call, size_t index, int64_t *timeout_ms);
@@ -128,6 +139,9 @@ bool call_pattern_fits(struct call *call, size_t index);
 
 /* A glob, for the caller to free; NULL if it is past the limit. */
 struct glob *call_glob(struct call *call, size_t index);
+
+/* A key of any type, or NULL. For a command that only reads, counts the hit or the miss. */
+struct key *call_lookup(struct call *call, struct slice name);
 
 /* Looks up the key that an argument names, and sets `*key` to NULL if there is none.
  * Refuses a key of another type. */

@@ -5,6 +5,7 @@
 
 #include "broker/core/blocking.h"
 #include "broker/core/refund.h"
+#include "broker/core/transaction.h"
 
 static int id_order(const void *item, const void *key)
 {
@@ -84,6 +85,7 @@ static void end_activity(struct client *client)
 {
     if (client->waiter)
         blocking_cancel(client, UNBLOCK_SILENTLY);
+    transaction_free(client->broker, transaction_take(client));
     client->broker->hooks.client_reset(client);
 }
 
@@ -93,7 +95,7 @@ void client_reset(struct client *client)
     client->database = &client->broker->keyspace.databases[0];
     client->authenticated = !*client->broker->config->requirepass;
     client->reply_mode = REPLY_ON;
-    client->no_evict = false;
+    client->no_evict = client->no_touch = false;
     free(client->name);
     client->name = NULL;
 }

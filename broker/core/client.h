@@ -57,7 +57,7 @@ struct client {
     enum close_reason close_reason;
     enum reply_mode reply_mode;
     bool authenticated;
-    bool no_evict;
+    bool no_evict, no_touch;
     bool output_paused; /* until it reads its replies */
 
     uint64_t id;
@@ -67,6 +67,9 @@ struct client {
     struct waiter *waiter; /* while it is blocked */
     struct buffer refunds; /* see refund.h */
     bool owed_wakeup;      /* a reply that ended a wait is among them */
+
+    struct transaction *transaction; /* after MULTI */
+    struct buffer watches;
 
     struct subscriber *subscriber; /* while it has subscriptions */
     size_t subscriptions[TOPIC_KINDS];

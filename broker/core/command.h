@@ -18,6 +18,11 @@ enum command_flag {
     COMMAND_FAST = 1 << 7,             /* its time does not grow with the stored data */
     COMMAND_NO_AUTH = 1 << 8,          /* runs before authentication */
     COMMAND_WHILE_SUBSCRIBED = 1 << 9, /* runs for a RESP2 subscriber */
+    COMMAND_WHILE_BUSY = 1 << 10, /* runs while a long script does; must not change the keyspace */
+    COMMAND_UNQUEUED = 1 << 11,   /* runs at once after MULTI */
+    COMMAND_NO_TRANSACTION = 1 << 12,
+    COMMAND_EXECUTES_QUEUE = 1 << 13,
+    COMMAND_MAY_WRITE = 1 << 14, /* through the commands that it runs */
 };
 
 /* ACL categories, besides those that follow from the flags. */
@@ -27,6 +32,14 @@ enum command_category {
     CATEGORY_STREAM = 1 << 2,
     CATEGORY_CONNECTION = 1 << 3,
     CATEGORY_DANGEROUS = 1 << 4,
+    CATEGORY_STRING = 1 << 5,
+    CATEGORY_BITMAP = 1 << 6,
+    CATEGORY_HYPERLOGLOG = 1 << 7,
+    CATEGORY_HASH = 1 << 8,
+    CATEGORY_SET = 1 << 9,
+    CATEGORY_SORTED_SET = 1 << 10,
+    CATEGORY_TRANSACTION = 1 << 11,
+    CATEGORY_SCRIPTING = 1 << 12,
 };
 
 /* Arguments `first` to `last` in steps of `step`; a negative `last` counts from the end.
@@ -34,6 +47,8 @@ enum command_category {
 struct positions {
     int first, last, step;
 };
+
+#define KEYS_BETWEEN(first, last) .keys = {first, last, 1}
 
 struct command_stats {
     uint64_t calls, microseconds, rejected, failed;

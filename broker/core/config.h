@@ -15,6 +15,18 @@ struct output_limit {
     int64_t hard_bytes, soft_bytes, soft_seconds;
 };
 
+/* The policies that spare keys without a deadline come first. */
+enum eviction_policy {
+    EVICT_VOLATILE_LRU,
+    EVICT_VOLATILE_LFU,
+    EVICT_VOLATILE_RANDOM,
+    EVICT_VOLATILE_TTL,
+    EVICT_ALLKEYS_LRU,
+    EVICT_ALLKEYS_LFU,
+    EVICT_ALLKEYS_RANDOM,
+    EVICT_NOTHING,
+};
+
 struct words {
     char **items;
     size_t count;
@@ -40,6 +52,13 @@ struct config {
     char *save;
     int64_t databases;
     int64_t stream_node_max_entries;
+
+    int64_t maxmemory_bytes; /* 0 for no limit */
+    int maxmemory_policy;    /* enum eviction_policy */
+    int64_t maxmemory_samples;
+
+    unsigned notify_classes; /* of enum event_class */
+    bool notify_by_key, notify_by_event;
 
     struct output_limit output_limits[CLASS_COUNT];
     int64_t maxmemory_clients_bytes;   /* 0 for no limit */

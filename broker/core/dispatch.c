@@ -1,76 +1,16 @@
 #include "broker/core/dispatch.h"
 
+#include "broker/core/admission.h"
 #include "broker/core/blocking.h"
 #include "broker/core/output.h"
 #include "broker/core/refund.h"
+#include "broker/core/transaction.h"
 
 #define UNCOMMITTED_MAX_BYTES (64 * MIB)
 #define RECORD_TARGET_BYTES MIB
+#define QUICK_REPLY_BYTES (4 * KIB)
 
-enum { FAST_CALLS_PER_CLOCK_READ = 32, QUOTED_MAX_BYTES = 128 };
-
-static void refuse_unknown(struct call *call)
-{
-    struct buffer quoted = {0};
-    for (size_t i = 1; i < call->argc && quoted.end < QUOTED_MAX_BYTES; i++)
-        buffer_printf(&quoted, "'%.*s' ",
-                      SLICE_FORMAT(call->argv[i], QUOTED_MAX_BYTES - quoted.end));
-    reply_errorf(call, "ERR unknown command '%.*s'%s%s",
-                 SLICE_FORMAT(call->argv[0], QUOTED_MAX_BYTES),
-                 quoted.end ? ", with args beginning with: " : "", quoted.end ? quoted.data : "");
-    buffer_close(&quoted);
-}
-
-/* Sets `call->entry`. Replies and returns false if there is no such command, or not of that arity.
- */
-static bool resolve(struct call *call)
-{
-    call->entry = command_find(&call->broker->commands, call->argv[0]);
-    if (UNLIKELY(!call->entry)) {
-        refuse_unknown(call);
-        return false;
-    }
-    if (UNLIKELY(call->entry->subcommands && call->argc > 1)) {
-        call->entry = command_find_sub(call->entry, call->argv[1]);
-        if (!call->entry) {
-            reply_errorf(call, "ERR unknown subcommand '%.*s'. Try %s HELP.",
-                         SLICE_FORMAT(call->argv[1], QUOTED_MAX_BYTES),
-                         call_upper_case(call, call->argv[0]));
-            return false;
-        }
-    }
-    if (UNLIKELY(!command_takes(&call->entry->command, call->argc) || !call->entry->command.run)) {
-        reply_wrong_arity(call);
-        return false;
-    }
-    return true;
-}
-
-/* Replies and returns false if this client may not run the command now. */
-static bool admit(struct call *call)
-{
-    const struct client *client = call->client;
-    unsigned flags = call->entry->command.flags;
-    if (UNLIKELY(!client->authenticated) && !(flags & COMMAND_NO_AUTH) &&
-        *call->broker->config->requirepass) {
-        reply_error(call, "NOAUTH Authentication required.");
-        return false;
-    }
-    if (UNLIKELY(client_is_subscribed(client)) && client->format == FORMAT_RESP2 &&
-        !(flags & COMMAND_WHILE_SUBSCRIBED)) {
-        reply_errorf(call,
-                     "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT "
-                     "/ RESET are allowed in this context",
-                     call->entry->full_name);
-        return false;
-    }
-    return true;
-}
-
-static bool log_is_behind(const struct broker *broker)
-{
-    return broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES;
-}
+enum { FAST_CALLS_PER_CLOCK_READ = 32 };
 
 static inline void count(const struct call *call)
 {
@@ -79,27 +19,58 @@ static inline void count(const struct call *call)
     call->broker->stats.commands += !call->blocked;
 }
 
+static inline void ran(const struct call *call)
+{
+    count(call);
+    if (call->entry->command.flags & (COMMAND_WRITE | COMMAND_READONLY))
+        call->client->depends_on = log_position(&call->broker->log);
+}
+
 /* Reading the clock costs as much as a fast command, so a run of one fast command is timed whole.
  */
-static inline void execute(struct call *call)
+static inline void run(struct call *call)
 {
     struct broker *broker = call->broker;
+    struct client *client = call->client;
     struct command_entry *entry = call->entry;
     if (entry != broker->timed || broker->timed_calls >= FAST_CALLS_PER_CLOCK_READ) {
         broker_read_clock(broker);
         broker->timed = entry;
     }
-    call->now_ms = broker->now_ms;
-    call->client->last_command = entry;
-    broker->current = call->client;
+    call->now_ms = broker->keyspace.now_ms;
+    uint64_t output_before = outbox_total(&client->outbox);
+    client->last_command = entry;
+    struct client *outer = broker->current;
+    broker->current = client;
+    if (!outer)
+        broker->keyspace.usage_frozen = client->no_touch;
     entry->command.run(call);
-    broker->current = NULL;
+    broker->current = outer;
     broker->timed_calls++;
-    if (!(entry->command.flags & COMMAND_FAST))
+    if (!(entry->command.flags & (COMMAND_FAST | COMMAND_BLOCKING)) ||
+        outbox_total(&client->outbox) - output_before > QUICK_REPLY_BYTES)
         broker_read_clock(broker);
-    count(call);
-    if (entry->command.flags & (COMMAND_WRITE | COMMAND_READONLY))
-        call->client->depends_on = log_position(&broker->log);
+    ran(call);
+}
+
+/* Its time counts toward the outer command. Only a slow one is worth timing by itself as well. */
+void dispatch_nested(struct call *call)
+{
+    struct broker *broker = call->broker;
+    struct command_entry *entry = call->entry;
+    struct arena scratch = {0};
+    call->scratch = &scratch;
+    bool timed = !(entry->command.flags & COMMAND_FAST);
+    int64_t began_us = timed ? broker->clock->steady_us(broker->clock) : 0;
+    broker->nesting++;
+    entry->command.run(call);
+    broker->nesting--;
+    if (timed)
+        entry->stats.microseconds += broker->clock->steady_us(broker->clock) - began_us;
+    ran(call);
+    if (scratch.pages)
+        arena_close(&scratch);
+    call->scratch = NULL;
 }
 
 /* CLIENT REPLY. Subscription notices are pushes, which it does not silence. */
@@ -160,10 +131,19 @@ static inline void end(struct call *call, struct marks marks)
         broker->hooks.command_done(client);
     if (UNLIKELY(outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES))
         client->output_paused = true;
+    if (UNLIKELY(broker->current)) /* this ran during a pause in a long script */
+        return;
     if (broker->scratch.used > 0)
         arena_reset(&broker->scratch);
     if (UNLIKELY(buffer_size(&broker->log.record) > RECORD_TARGET_BYTES))
         log_submit(&broker->log);
+}
+
+static bool must_wait_for_log(const struct call *call)
+{
+    const struct broker *broker = call->broker;
+    return UNLIKELY(broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES) &&
+           (call_flags(call) & (COMMAND_WRITE | COMMAND_MAY_WRITE));
 }
 
 bool dispatch(struct client *client, struct slice *argv, size_t argc)
@@ -171,17 +151,18 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
     struct broker *broker = client->broker;
     struct call call;
     struct marks marks = begin(&call, client, argv, argc);
-    if (LIKELY(resolve(&call) && admit(&call))) {
-        if ((call.entry->command.flags & COMMAND_WRITE) && UNLIKELY(log_is_behind(broker))) {
-            chain_append(&broker->throttled, &client->throttled_link);
-            return false;
-        }
-        execute(&call);
-    } else if (call.entry) {
-        call.entry->stats.rejected++;
+    if (UNLIKELY(!admit(&call))) {
+        /* It has been given its error. */
+    } else if (client->transaction && !(call.entry->command.flags & COMMAND_UNQUEUED)) {
+        transaction_queue(&call);
+    } else if (must_wait_for_log(&call)) {
+        chain_append(&broker->throttled, &client->throttled_link);
+        return false;
+    } else {
+        run(&call);
     }
     end(&call, marks);
-    if (!chain_is_empty(&broker->changed_keys))
+    if (!chain_is_empty(&broker->changed_keys) && !broker->current)
         blocking_serve(broker->blocking);
     return true;
 }
@@ -192,7 +173,7 @@ bool dispatch_resume(struct client *client, struct command_entry *entry, struct 
     struct call call;
     struct marks marks = begin(&call, client, argv, argc);
     call.entry = entry;
-    execute(&call);
+    run(&call);
     client->owed_wakeup |= buffer_size(&client->refunds) > marks.refunds;
     end(&call, marks);
     return !call.blocked;

@@ -8,6 +8,24 @@
  * for the log to catch up: dispatch it again when the client's input task next runs. */
 bool dispatch(struct client *client, struct slice *argv, size_t argc);
 
+/* A call that EXEC or a script makes on behalf of `outer`. It cannot block. */
+static inline struct call call_nested(const struct call *outer, struct encoder *encoder,
+                                      struct slice *argv, size_t argc)
+{
+    return (struct call){
+        .argv = argv,
+        .argc = argc,
+        .encoder = encoder,
+        .broker = outer->broker,
+        .client = outer->client,
+        .database = outer->client->database,
+        .now_ms = outer->now_ms,
+    };
+}
+
+/* Runs such a call, whose `entry` the caller has resolved and found permissible. */
+void dispatch_nested(struct call *call);
+
 /* Runs a blocked command again. Returns false if it is still blocked. */
 bool dispatch_resume(struct client *client, struct command_entry *entry, struct slice *argv,
                      size_t argc);

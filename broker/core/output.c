@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "broker/core/refund.h"
+#include "broker/core/transaction.h"
 
 enum { LAST_FRAME_US = 1000000 };
 
@@ -62,6 +63,8 @@ static void enforce_limit(struct client *client)
 
 static void flush(struct client *client)
 {
+    if (UNLIKELY(client == client->broker->current)) /* its reply is not yet whole, nor gated */
+        return;
     uint64_t sent = client->outbox.sent;
     if (outbox_sendable(&client->outbox) > 0)
         client->transport->send(client);
@@ -107,8 +110,9 @@ static void evict(struct broker *broker)
     struct btree_cursor cursor;
     for (struct client **at = btree_first(&broker->clients, &cursor); at;
          at = btree_next(&cursor)) {
-        size_t bytes = outbox_pinned(&(*at)->outbox) + (*at)->input_bytes;
-        if (bytes > share && !(*at)->no_evict)
+        size_t bytes = outbox_pinned(&(*at)->outbox) + (*at)->input_bytes +
+                       ((*at)->transaction ? (*at)->transaction->bytes : 0);
+        if (bytes > share && !(*at)->no_evict && *at != broker->current)
             *BUFFER_PUSH(&found, struct candidate) = (struct candidate){*at, bytes};
     }
 

@@ -46,6 +46,8 @@ extern const struct setting_type setting_save_points; /* char * */
 /* These know their fields. */
 extern const struct setting_type setting_output_limits;
 extern const struct setting_type setting_client_memory;
+extern const struct setting_type setting_data_memory;
+extern const struct setting_type setting_event_classes;
 extern const struct setting_type setting_ignored;
 extern const struct setting_type setting_unsupported; /* has none: takes only its default */
 

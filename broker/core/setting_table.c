@@ -12,6 +12,16 @@ static const char *const log_levels[] = {
     [LEVEL_DEBUG] = "debug",     [LEVEL_VERBOSE] = "verbose", [LEVEL_NOTICE] = "notice",
     [LEVEL_WARNING] = "warning", [LEVEL_NOTHING] = "nothing", NULL};
 
+static const char *const eviction_policies[] = {[EVICT_VOLATILE_LRU] = "volatile-lru",
+                                                [EVICT_VOLATILE_LFU] = "volatile-lfu",
+                                                [EVICT_VOLATILE_RANDOM] = "volatile-random",
+                                                [EVICT_VOLATILE_TTL] = "volatile-ttl",
+                                                [EVICT_ALLKEYS_LRU] = "allkeys-lru",
+                                                [EVICT_ALLKEYS_LFU] = "allkeys-lfu",
+                                                [EVICT_ALLKEYS_RANDOM] = "allkeys-random",
+                                                [EVICT_NOTHING] = "noeviction",
+                                                NULL};
+
 static const struct setting rows[] = {
     {"bind", &setting_words, "127.0.0.1 -::1",
      "Addresses to listen on. One that starts with - may be unavailable.", FIELD(bind)},
@@ -57,6 +67,17 @@ static const struct setting rows[] = {
     {"stream-node-max-entries", &setting_integer, "100",
      "Entries in one block of a stream, the step in which ~ trims; 0 for no limit.",
      FIELD(stream_node_max_entries), CHANGEABLE, .max = INT64_MAX},
+
+    {"maxmemory", &setting_data_memory, "60%",
+     "Memory for data, as a size or a share of the memory available; 0 for no limit.", CHANGEABLE},
+    {"maxmemory-policy", &setting_choice, "noeviction",
+     "Which keys go at maxmemory. With noeviction none do, and new data is refused.",
+     FIELD(maxmemory_policy), CHANGEABLE, .choices = eviction_policies},
+    {"maxmemory-samples", &setting_integer, "5",
+     "How hard LRU and LFU eviction look for the best key.", FIELD(maxmemory_samples), CHANGEABLE,
+     .min = 1, .max = 64},
+    {"notify-keyspace-events", &setting_event_classes, "",
+     "Which changes to keys are published, in Redis's letters.", CHANGEABLE},
 
     {"client-output-buffer-limit", &setting_output_limits,
      "normal 0 0 0 replica 256mb 64mb 60 pubsub 256mb 64mb 60",

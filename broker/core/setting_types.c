@@ -124,8 +124,8 @@ static void format_octal(const struct setting *setting, const struct config *con
 
 const struct setting_type setting_octal = {.parse = parse_octal, .format = format_octal};
 
-static bool parse_client_memory(UNUSED const struct setting *setting, struct config *config,
-                                struct slice text, struct error *error)
+static bool read_share(struct slice text, int64_t *limit_bytes, int64_t *limit_percent,
+                       struct error *error)
 {
     int64_t bytes = 0;
     uint64_t percent = 0;
@@ -135,10 +135,16 @@ static bool parse_client_memory(UNUSED const struct setting *setting, struct con
         return error_set(error, "argument must be a memory or percent value");
     if (percent > 100)
         return error_set(error, "percentage argument must be less or equal to 100");
-    config->maxmemory_clients_percent = (int64_t)percent;
-    config->maxmemory_clients_bytes =
-        is_share ? (int64_t)(memory_available() * percent / 100) : bytes;
+    *limit_percent = (int64_t)percent;
+    *limit_bytes = is_share ? (int64_t)(memory_available() * percent / 100) : bytes;
     return true;
+}
+
+static bool parse_client_memory(UNUSED const struct setting *setting, struct config *config,
+                                struct slice text, struct error *error)
+{
+    return read_share(text, &config->maxmemory_clients_bytes, &config->maxmemory_clients_percent,
+                      error);
 }
 
 static void format_client_memory(UNUSED const struct setting *setting, const struct config *config,
@@ -378,3 +384,19 @@ static void format_unsupported(const struct setting *setting, UNUSED const struc
 
 const struct setting_type setting_unsupported = {parse_unsupported, format_unsupported,
                                                  .many_words = true};
+
+static bool parse_data_memory(UNUSED const struct setting *setting, struct config *config,
+                              struct slice text, struct error *error)
+{
+    return read_share(text, &config->maxmemory_bytes, &(int64_t){0}, error);
+}
+
+/* Always in bytes: monitoring tools take it for a number. */
+static void format_data_memory(UNUSED const struct setting *setting, const struct config *config,
+                               struct buffer *out)
+{
+    buffer_printf(out, "%" PRId64, config->maxmemory_bytes);
+}
+
+const struct setting_type setting_data_memory = {.parse = parse_data_memory,
+                                                 .format = format_data_memory};

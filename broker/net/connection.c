@@ -21,11 +21,17 @@
 
 enum { SEND_RANGES = 1024, RUN_US = 2000 };
 
+/* Where commands are parsed and run in place. */
+struct workspace {
+    struct request request;
+    char input[READ_BYTES];
+};
+
 struct resp_server {
     struct service service;
     struct loop *loop;
-    struct request request;
-    char input[READ_BYTES]; /* commands are parsed and run in place */
+    struct workspace
+        workspaces[2]; /* the second serves others while a long script holds the first */
 };
 
 struct connection {
@@ -44,6 +50,11 @@ struct connection {
 static struct connection *connection_of(const struct client *client)
 {
     return CONTAINER_OF(client, struct connection, client);
+}
+
+static struct workspace *workspace_for(const struct connection *connection)
+{
+    return &connection->server->workspaces[connection->client.broker->busy];
 }
 
 static void on_readable(evutil_socket_t descriptor UNUSED, short events UNUSED, void *context)
@@ -116,7 +127,7 @@ static struct slice read_input(struct connection *connection)
     struct buffer *unread = &connection->unread;
     size_t left = buffer_size(unread);
     if (left <= READ_BYTES / 16) {
-        char *input = connection->server->input;
+        char *input = workspace_for(connection)->input;
         char *room = slice_write(input, buffer_slice(unread));
         buffer_close(unread);
         return (struct slice){input, left + receive(connection, room, READ_BYTES - left)};
@@ -157,7 +168,7 @@ static struct slice run_commands(struct connection *connection, struct slice inp
 {
     struct client *client = &connection->client;
     struct broker *broker = client->broker;
-    struct request *request = &connection->server->request;
+    struct request *request = &workspace_for(connection)->request;
     int64_t until_us = 0;
     connection->backlogged = false;
     while (input.size > 0 && client_can_run(client)) {
@@ -303,6 +314,7 @@ struct resp_server *resp_server_start(struct loop *loop, struct error *error)
 
 void resp_server_free(struct resp_server *server)
 {
-    request_close(&server->request);
+    for (size_t i = 0; i < COUNT_OF(server->workspaces); i++)
+        request_close(&server->workspaces[i].request);
     free(server);
 }

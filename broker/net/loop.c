@@ -71,9 +71,16 @@ static void poll_events(struct loop *loop)
     event_base_loop(loop->base, EVLOOP_ONCE | (idle_us > 0 ? 0 : EVLOOP_NONBLOCK));
 }
 
+static void poll_now(void *loop)
+{
+    event_base_loop(((struct loop *)loop)->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+}
+
 bool loop_run(struct loop *loop, struct error *error)
 {
     struct broker *broker = loop->broker;
+    broker->hooks.poll = poll_now;
+    broker->hooks.poller = loop;
     while (!broker->stopping || broker_client_count(broker) > 0 || loop->lingering > 0) {
         poll_events(loop);
         if (!broker_turn(broker, error))

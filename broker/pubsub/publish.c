@@ -141,7 +141,7 @@ size_t pubsub_publish(struct pubsub *pubsub, enum topic_kind kind, struct slice 
                       struct slice payload, uint64_t depends_on)
 {
     struct client *publisher = pubsub->broker->current;
-    bool deferring = publisher && client_is_subscribed(publisher);
+    bool deferring = publisher && (client_is_subscribed(publisher) || pubsub->broker->nesting > 0);
     struct message message = {.kind = kind, .channel = channel, .payload = payload};
     size_t reached = reach(pubsub, &message, depends_on, deferring);
     if (deferring && reached > 0)

@@ -43,8 +43,9 @@ void pubsub_set_protocol(struct client *client, int protocol);
 size_t pubsub_publish(struct pubsub *pubsub, enum topic_kind kind, struct slice channel,
                       struct slice payload, uint64_t depends_on);
 
-/* A message cannot go into the middle of a reply. So what a subscriber's command publishes is only
- * counted at first, and delivered by this when the command has ended. */
+/* A message cannot go into the middle of a reply, nor leave before the writes that follow it in its
+ * transaction or script. So those, and what a subscriber's command publishes, are only counted at
+ * first, and delivered by this when the command has ended. */
 void pubsub_deliver_deferred(struct client *client);
 
 /* The topics that have subscribers, keyed by name. */

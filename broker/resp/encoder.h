@@ -10,6 +10,7 @@ enum text_kind {
     TEXT_STATUS,
     TEXT_ERROR, /* begins with its code, such as ERR or WRONGTYPE */
     TEXT_VERBATIM,
+    TEXT_DOUBLE, /* as number_write_double gives it */
 };
 
 enum aggregate_kind {

@@ -24,11 +24,13 @@ static void encode_verbatim(struct encoder *encoder, struct slice text)
 
 static void encode_text(struct encoder *encoder, enum text_kind kind, struct slice text)
 {
+    if (kind == TEXT_DOUBLE && encoder->protocol == 2)
+        return encode_bulk(encoder, text);
     if (kind == TEXT_VERBATIM)
         return encode_verbatim(encoder, text);
     struct outbox *outbox = outbox_of(encoder);
     char *out = outbox_reserve(outbox, text.size + 3);
-    *out++ = kind == TEXT_ERROR ? '-' : '+';
+    *out++ = kind == TEXT_ERROR ? '-' : kind == TEXT_DOUBLE ? ',' : '+';
     /* An error may quote a client's bytes, which must not end the line. */
     for (size_t i = 0; i < text.size; i++)
         *out++ = text.data[i] == '\r' || text.data[i] == '\n' ? ' ' : text.data[i];

@@ -15,6 +15,12 @@ size_t memory_used(void)
 {
     return __sanitizer_get_current_allocated_bytes();
 }
+
+/* A sanitizer has no counters for a thread, so its gauge reads the total each time. */
+void memory_gauge_calibrate(struct memory_gauge *gauge)
+{
+    *gauge = (struct memory_gauge){0};
+}
 #else
 #include <jemalloc/jemalloc.h>
 
@@ -29,6 +35,14 @@ size_t memory_used(void)
     mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
     mallctl("stats.allocated", &allocated, &size, NULL, 0);
     return allocated;
+}
+
+void memory_gauge_calibrate(struct memory_gauge *gauge)
+{
+    size_t size = sizeof gauge->allocated;
+    mallctl("thread.allocatedp", &gauge->allocated, &size, NULL, 0);
+    mallctl("thread.deallocatedp", &gauge->freed, &size, NULL, 0);
+    gauge->offset = memory_used() - *gauge->allocated + *gauge->freed;
 }
 #endif
 

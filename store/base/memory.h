@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "store/base/slice.h"
 
@@ -19,3 +20,17 @@ size_t memory_resident(void);
 
 /* The machine's memory, or the limit of this process's cgroup if that is lower. */
 size_t memory_available(void);
+
+/* memory_used, cheaply: its last reading, and what one thread has allocated and freed since. */
+struct memory_gauge {
+    const uint64_t *allocated, *freed;
+    uint64_t offset;
+};
+
+/* Call on that thread, now and then. */
+void memory_gauge_calibrate(struct memory_gauge *gauge);
+
+static inline size_t memory_gauge_read(const struct memory_gauge *gauge)
+{
+    return gauge->allocated ? gauge->offset + *gauge->allocated - *gauge->freed : memory_used();
+}

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "store/base/util.h"
@@ -82,4 +84,80 @@ char *number_write(char *out, int64_t value)
         return number_write_unsigned(out, (uint64_t)value);
     *out = '-';
     return number_write_unsigned(out + 1, 0 - (uint64_t)value);
+}
+
+/* digits x 10^exponent */
+struct decimal {
+    uint64_t digits;
+    int exponent;
+};
+
+/* `value` is finite and positive. */
+static struct decimal shortest_decimal(double value)
+{
+    /* Prices and timestamps have few decimals. Below 2^53 both sides of the division are exact, so
+     * it rounds as strtod would. */
+    double scale = 1;
+    for (int exponent = 0; exponent >= -9 && value * scale < 0x1p53; exponent--, scale *= 10) {
+        double digits = rint(value * scale);
+        if (digits / scale == value)
+            return (struct decimal){(uint64_t)digits, exponent};
+    }
+    char text[NUMBER_DOUBLE_MAX_BYTES];
+    int decimals = isnormal(value) ? DBL_DIG - 1 : 0;
+    for (;; decimals++) {
+        snprintf(text, sizeof text, "%.*e", decimals, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    struct decimal decimal = {0};
+    const char *at = text;
+    for (; *at != 'e'; at++)
+        if (*at != '.')
+            decimal.digits = decimal.digits * 10 + (uint64_t)(*at - '0');
+    decimal.exponent = (int)strtol(at + 1, NULL, 10) - decimals;
+    return decimal;
+}
+
+static char *write_zeroes(char *out, int count)
+{
+    memset(out, '0', (size_t)count);
+    return out + count;
+}
+
+/* The digits, with a point after the first `whole` of them. */
+static char *write_with_point(char *out, struct slice digits, int whole)
+{
+    if (whole <= 0)
+        return slice_write(write_zeroes(slice_write(out, SLICE("0.")), -whole), digits);
+    out = slice_write(out, (struct slice){digits.data, (size_t)whole});
+    if ((size_t)whole < digits.size)
+        *out++ = '.';
+    return slice_write(out, slice_skip(digits, (size_t)whole));
+}
+
+char *number_write_double(char *out, double value)
+{
+    if (isnan(value))
+        return slice_write(out, SLICE("nan"));
+    if (signbit(value))
+        *out++ = '-';
+    value = fabs(value);
+    if (isinf(value))
+        return slice_write(out, SLICE("inf"));
+    if (value <= 0x1p62 && value == (double)(uint64_t)value)
+        return number_write_unsigned(out, (uint64_t)value);
+
+    struct decimal decimal = shortest_decimal(value);
+    for (; decimal.digits % 10 == 0; decimal.digits /= 10)
+        decimal.exponent++;
+    char text[NUMBER_MAX_DIGITS];
+    struct slice digits = {text, (size_t)(number_write_unsigned(text, decimal.digits) - text)};
+    int magnitude = decimal.exponent + (int)digits.size - 1;
+    if (decimal.exponent >= 0 && magnitude < (int)digits.size + 7)
+        return write_zeroes(slice_write(out, digits), decimal.exponent);
+    if (decimal.exponent < 0 && (decimal.exponent > -7 || abs(magnitude) < 4))
+        return write_with_point(out, digits, magnitude + 1);
+    out = slice_write(write_with_point(out, digits, 1), magnitude < 0 ? SLICE("e-") : SLICE("e+"));
+    return number_write(out, abs(magnitude));
 }

@@ -20,4 +20,9 @@ bool number_parse_double(struct slice text, double *value);
 char *number_write(char *out, int64_t value);
 char *number_write_unsigned(char *out, uint64_t value);
 
+enum { NUMBER_DOUBLE_MAX_BYTES = 32 };
+
+/* The fewest digits that read back as `value`, laid out as Redis does. */
+char *number_write_double(char *out, double value);
+
 size_t number_digits(uint64_t value);

@@ -34,8 +34,8 @@ void effect_record(struct database *database, struct key *key, const struct effe
                    const uint64_t *numbers, const struct slice *strings)
 {
     struct keyspace *keyspace = database->keyspace;
-    if ((effect->flags & EFFECT_WAKES) && keyspace->observer)
-        keyspace->observer->may_wake(keyspace->observer, database, key);
+    if (keyspace->observer)
+        keyspace->observer->changing(keyspace->observer, database, key, effect->flags);
     if (!keyspace->log)
         return;
     if (keyspace->selected != key || buffer_size(&keyspace->log->record) == 0) {

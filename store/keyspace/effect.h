@@ -21,7 +21,8 @@ enum effect_flag {
 };
 
 struct effect {
-    /* Stored in the log: never renumber. 1-15 are for keys, 16-31 lists, 32-63 streams. */
+    /* Stored in the log: never renumber. 1-15 are for keys, 16-31 lists, 32-63 streams, 64-79
+     * strings, 80-95 hashes, 96-111 sets, 112-127 sorted sets. */
     uint8_t code;
     uint8_t number_count, string_count;
     uint8_t flags;

@@ -7,7 +7,8 @@
 /* The first number of every effect here is the group's; the second is the consumer's, if it has
  * one. */
 static const struct effect create_effect, destroy_effect, set_id_effect, create_consumer_effect,
-    delete_consumer_effect, deliver_effect, redeliver_effect, claim_effect, acknowledge_effect;
+    delete_consumer_effect, deliver_effect, redeliver_effect, claim_effect, acknowledge_effect,
+    consumer_times_effect;
 
 static void record(const struct group_place *place, const struct effect *effect,
                    const uint64_t *numbers)
@@ -143,6 +144,28 @@ static bool replay_delete_consumer(struct database *database, struct key *key,
     if (!consumer)
         return false;
     group_delete_consumer(&place, consumer);
+    return true;
+}
+
+void group_set_consumer_times(const struct group_place *place, struct consumer *consumer,
+                              int64_t seen_ms, int64_t active_ms)
+{
+    record(place, &consumer_times_effect,
+           (uint64_t[]){place->group->member.number, consumer->member.number, (uint64_t)seen_ms,
+                        (uint64_t)active_ms});
+    consumer->seen_ms = seen_ms;
+    consumer->active_ms = active_ms;
+}
+
+static bool replay_consumer_times(struct database *database, struct key *key,
+                                  const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    struct consumer *consumer = consumer_of(&place, operands);
+    int64_t active_ms = (int64_t)operands->numbers[3];
+    if (!consumer || !is_time(operands->numbers[2]) || active_ms < CONSUMER_NEVER_ACTIVE)
+        return false;
+    group_set_consumer_times(&place, consumer, (int64_t)operands->numbers[2], active_ms);
     return true;
 }
 
@@ -299,9 +322,19 @@ static const struct effect claim_effect = {
     55, 7, 0, EFFECT_METADATA, TYPE_STREAM, "group-claim", replay_claim};
 static const struct effect acknowledge_effect = {
     56, 4, 0, EFFECT_METADATA, TYPE_STREAM, "group-acknowledge", replay_acknowledge};
+static const struct effect consumer_times_effect = {
+    57, 4, 0, EFFECT_METADATA, TYPE_STREAM, "group-consumer-times", replay_consumer_times};
 
-const struct effect *const group_effects[] = {&create_effect,          &destroy_effect,
-                                              &set_id_effect,          &create_consumer_effect,
-                                              &delete_consumer_effect, &deliver_effect,
-                                              &redeliver_effect,       &claim_effect,
-                                              &acknowledge_effect,     NULL};
+const struct effect *const group_effects[] = {
+    &create_effect,
+    &destroy_effect,
+    &set_id_effect,
+    &create_consumer_effect,
+    &delete_consumer_effect,
+    &deliver_effect,
+    &redeliver_effect,
+    &claim_effect,
+    &acknowledge_effect,
+    &consumer_times_effect,
+    NULL,
+};

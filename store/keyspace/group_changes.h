@@ -25,6 +25,9 @@ struct consumer *group_create_consumer(const struct group_place *place, struct s
 /* Its pending entries go with it. */
 void group_delete_consumer(const struct group_place *place, struct consumer *consumer);
 
+void group_set_consumer_times(const struct group_place *place, struct consumer *consumer,
+                              int64_t seen_ms, int64_t active_ms);
+
 /* The one change that records nothing: a poll that finds no work is not worth a sync. */
 static inline void group_see_consumer(struct consumer *consumer, int64_t now_ms)
 {

@@ -3,11 +3,8 @@
 
 #include "store/keyspace/effect.h"
 
-extern const struct effect select_effect; /* database; name */
-extern const struct effect create_effect; /* database, type; name */
-extern const struct effect flush_effect;  /* database */
-
-extern const struct effect delete_effect;
+extern const struct effect select_effect, create_effect, flush_effect, delete_effect, expiry_effect,
+    move_effect, swap_effect;
 
 /* Adds an effect to the open record, and does nothing else. */
 void effect_append(struct keyspace *keyspace, const struct effect *effect, const uint64_t *numbers,

@@ -6,15 +6,26 @@
 #pragma once
 
 #include "store/base/random.h"
+#include "store/ds/btree.h"
 #include "store/ds/table.h"
 #include "store/log/log.h"
 
 /* Stored in the log: never renumber. */
-enum value_type { TYPE_LIST = 1, TYPE_STREAM = 2, TYPE_LIMIT };
+enum value_type {
+    TYPE_LIST = 1,
+    TYPE_STREAM = 2,
+    TYPE_STRING = 3,
+    TYPE_HASH = 4,
+    TYPE_SET = 5,
+    TYPE_ZSET = 6,
+    TYPE_LIMIT,
+};
 
 struct key {
-    void *value; /* struct sequence or struct stream */
-    enum value_type type;
+    void *value;        /* whatever its type's *_changes.h says */
+    int64_t expires_ms; /* the last Unix millisecond of its life; 0 for no end */
+    uint32_t usage;     /* see usage.h */
+    uint8_t type;       /* enum value_type */
     struct table_node node;
 };
 
@@ -22,51 +33,102 @@ struct database {
     struct keyspace *keyspace;
     unsigned index;
     struct table keys;
+    struct btree expiring; /* see expiry.h */
 };
 
 /* The classes of keyspace notification. */
 enum event_class {
     EVENT_GENERIC = 1 << 0,
-    EVENT_LIST = 1 << 1,
-    EVENT_STREAM = 1 << 2,
+    EVENT_STRING = 1 << 1,
+    EVENT_LIST = 1 << 2,
+    EVENT_SET = 1 << 3,
+    EVENT_HASH = 1 << 4,
+    EVENT_ZSET = 1 << 5,
+    EVENT_EXPIRED = 1 << 6,
+    EVENT_EVICTED = 1 << 7,
+    EVENT_STREAM = 1 << 8,
+    EVENT_MISS = 1 << 9,
+    EVENT_NEW = 1 << 10,
 };
 
 struct keyspace_observer {
-    /* A client that waits on `key` may now get an answer. Called before the change is made. */
-    void (*may_wake)(struct keyspace_observer *observer, struct database *database,
-                     const struct key *key);
-    /* The same, for every key of a database. */
-    void (*may_wake_all)(struct keyspace_observer *observer, struct database *database);
+    /* `key` is being added, changed or removed. `flags` are those of the effect. */
+    void (*changing)(struct keyspace_observer *observer, struct database *database,
+                     const struct key *key, unsigned flags);
+    /* All of a database's keys are about to give way to those of `successor`, or to none. */
+    void (*replacing)(struct keyspace_observer *observer, struct database *database,
+                      struct database *successor);
+    /* Called for the classes in `announced_classes` only. */
+    void (*announce)(struct keyspace_observer *observer, const struct database *database,
+                     struct slice name, const char *event);
 };
+
+enum usage_kind { USAGE_RECENCY, USAGE_FREQUENCY };
 
 struct keyspace {
     struct database *databases;
     unsigned database_count;
     struct log *log;                    /* NULL while the log is being replayed */
     struct keyspace_observer *observer; /* optional */
-    struct key *selected;               /* the key that the open record last named */
+    unsigned announced_classes;
+    struct key *selected; /* the key that the open record last named */
     struct random random;
+
+    int64_t now_ms;            /* 0 while the log is being replayed, so that nothing expires */
+    int64_t soonest_expiry_ms; /* no key expires before this */
+    uint64_t expired_count;
+
+    enum usage_kind usage_kind;
+    uint32_t started_ticks; /* when recovery ended */
+    bool usage_frozen;      /* look-ups do not count as uses */
 };
 
 void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t seed);
 void keyspace_close(struct keyspace *keyspace);
 
+/* Both delete a key whose time is up, and return NULL for it. Only the first counts as a use. */
 struct key *database_find(struct database *database, struct slice name);
+struct key *database_peek(struct database *database, struct slice name);
+
+static inline struct key *key_of(const struct table_node *node)
+{
+    return CONTAINER_OF(node, struct key, node);
+}
 
 static inline struct slice key_name(const struct key *key)
 {
     return table_key(&key->node);
 }
 
-/* As TYPE names it. */
-const char *value_type_name(enum value_type type);
-
 /* Adds an empty value under `name`, which must be unused. */
 struct key *key_create(struct database *database, struct slice name, enum value_type type);
-void key_delete(struct database *database, struct key *key);
-void database_flush(struct database *database);
 
-/* Ends a command's changes to `key`: announces `event`, Redis's name for what was done, and then
- * deletes the key if it is a collection that has become empty. An empty stream stays. */
+/* The same, in place of `old` if that is not NULL. `name` must not point into `old`. */
+struct key *key_overwrite(struct database *database, struct key *old, struct slice name,
+                          enum value_type type);
+
+/* Gives `key` another name or database, in place of `old` if that is not NULL. Returns the key as
+ * it now is. */
+struct key *key_move(struct database *database, struct key *key, struct database *to,
+                     struct key *old, struct slice name);
+
+/* Deletes `key`, and then announces `event` unless that is NULL. */
+void key_delete(struct database *database, struct key *key, enum event_class event_class,
+                const char *event);
+
+void database_flush(struct database *database);
+void database_swap(struct database *database, struct database *other);
+
+/* Sends a keyspace notification. `event` is Redis's name for what was done. */
+static inline void database_announce(const struct database *database, struct slice name,
+                                     enum event_class event_class, const char *event)
+{
+    struct keyspace *keyspace = database->keyspace;
+    if (UNLIKELY(keyspace->announced_classes & event_class))
+        keyspace->observer->announce(keyspace->observer, database, name, event);
+}
+
+/* Ends a command's changes to `key`: announces `event`, and then deletes the key if it is a
+ * collection that has become empty. An empty stream stays. */
 void key_changed(struct database *database, struct key *key, enum event_class event_class,
                  const char *event);

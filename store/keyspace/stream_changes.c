@@ -14,10 +14,15 @@ static void incarnate(struct database *database, struct key *key, uint64_t incar
     stream->incarnation = incarnation;
 }
 
+void stream_incarnate(struct database *database, struct key *key)
+{
+    incarnate(database, key, random_next(&database->keyspace->random));
+}
+
 struct key *stream_create(struct database *database, struct slice name)
 {
     struct key *key = key_create(database, name, TYPE_STREAM);
-    incarnate(database, key, random_next(&database->keyspace->random));
+    stream_incarnate(database, key);
     return key;
 }
 

@@ -7,6 +7,9 @@
 /* Adds an empty stream under `name`, which must be unused. */
 struct key *stream_create(struct database *database, struct slice name);
 
+/* Gives the stream a new incarnation id. */
+void stream_incarnate(struct database *database, struct key *key);
+
 /* `id` must lie above the stream's last id. `fields` comes from fields_pack. */
 void stream_append(struct database *database, struct key *key, struct stream_id id,
                    struct slice fields);

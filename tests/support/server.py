@@ -124,7 +124,7 @@ class Server:
         return client
 
     def is_sanitized(self):
-        return "libasan" in self._proc("maps")
+        return re.search(r"lib[at]san", self._proc("maps")) is not None
 
     def memory_bytes(self, field="VmRSS"):
         """A line of /proc/PID/status: VmRSS is resident now, VmHWM was at the peak."""

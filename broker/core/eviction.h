@@ -1,0 +1,25 @@
+/* maxmemory. Clients' buffers have their own limit, and do not count here: a slow subscriber must
+ * not cost anyone's keys. */
+#pragma once
+
+#include "broker/core/broker.h"
+
+/* Evicts keys, if the policy allows, for a moment at most. Returns false if memory is past the
+ * limit and nothing is left to evict. Call between commands. */
+bool eviction_make_room(struct broker *broker);
+
+static inline bool broker_is_past_maxmemory(const struct broker *broker)
+{
+    size_t limit = (size_t)broker->config->maxmemory_bytes;
+    size_t used = memory_gauge_read(&broker->memory);
+    if (!limit || used <= limit)
+        return false;
+    size_t exempt = atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
+                    broker->log.record.capacity + (broker->log.sealed - broker->committed);
+    return used - limit > exempt;
+}
+
+static inline bool broker_has_room(struct broker *broker)
+{
+    return LIKELY(!broker_is_past_maxmemory(broker)) || eviction_make_room(broker);
+}

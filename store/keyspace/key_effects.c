@@ -1,0 +1,72 @@
+#include "store/keyspace/key_effects.h"
+
+static struct database *numbered(const struct database *any, uint64_t index)
+{
+    return index < any->keyspace->database_count ? &any->keyspace->databases[index] : NULL;
+}
+
+/* | database | name | */
+static bool replay_select(struct database *database, struct key *key UNUSED,
+                          const struct operands *operands)
+{
+    database->keyspace->selected = database_peek(database, operands->strings[0]);
+    return database->keyspace->selected != NULL;
+}
+
+/* | database | type | name | */
+static bool replay_create(struct database *database, struct key *key UNUSED,
+                          const struct operands *operands)
+{
+    uint64_t type = operands->numbers[1];
+    if (type == 0 || type >= TYPE_LIMIT || database_peek(database, operands->strings[0]))
+        return false;
+    key_create(database, operands->strings[0], (enum value_type)type);
+    return true;
+}
+
+/* | database | */
+static bool replay_flush(struct database *database, struct key *key UNUSED,
+                         const struct operands *operands UNUSED)
+{
+    database_flush(database);
+    return true;
+}
+
+static bool replay_delete(struct database *database, struct key *key,
+                          const struct operands *operands UNUSED)
+{
+    key_delete(database, key, 0, NULL);
+    return true;
+}
+
+/* | new database | new name | */
+static bool replay_move(struct database *database, struct key *key, const struct operands *operands)
+{
+    struct database *to = numbered(database, operands->numbers[0]);
+    if (!to || database_peek(to, operands->strings[0]))
+        return false;
+    key_move(database, key, to, NULL, operands->strings[0]);
+    return true;
+}
+
+/* | database | other database | */
+static bool replay_swap(struct database *database, struct key *key UNUSED,
+                        const struct operands *operands)
+{
+    struct database *other = numbered(database, operands->numbers[1]);
+    if (other)
+        database_swap(database, other);
+    return other != NULL;
+}
+
+const struct effect select_effect = {1, 1, 1, EFFECT_ON_DATABASE, 0, "select", replay_select};
+const struct effect create_effect = {2, 2, 1, EFFECT_ON_DATABASE, 0, "create", replay_create};
+const struct effect flush_effect = {3, 1, 0, EFFECT_ON_DATABASE, 0, "flush", replay_flush};
+const struct effect delete_effect = {4, 0, 0, 0, 0, "delete", replay_delete};
+const struct effect move_effect = {6, 1, 1, 0, 0, "move", replay_move};
+const struct effect swap_effect = {7, 2, 0, EFFECT_ON_DATABASE, 0, "swap", replay_swap};
+
+const struct effect *const key_effects[] = {
+    &select_effect, &create_effect, &flush_effect, &delete_effect,
+    &expiry_effect, &move_effect,   &swap_effect,  NULL,
+};

@@ -1,0 +1,38 @@
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+#include "store/keyspace/list_changes.h"
+#include "store/keyspace/value.h"
+
+static void *create(void)
+{
+    struct sequence *list = memory_alloc(sizeof *list);
+    sequence_init(list);
+    return list;
+}
+
+static void destroy(void *list)
+{
+    sequence_close(list);
+    free(list);
+}
+
+static bool is_spent(const void *list)
+{
+    return ((const struct sequence *)list)->length == 0;
+}
+
+static void copy(struct database *database, struct key *key, void *source)
+{
+    struct sequence_cursor cursor;
+    for (bool more = sequence_seek(source, 0, &cursor); more; more = sequence_next(&cursor))
+        list_push(database, key, SEQUENCE_TAIL, cursor.element);
+}
+
+static const char *encoding(const void *value)
+{
+    const struct sequence *list = value;
+    return list->length <= BLOCK_MAX_COUNT && list->bytes <= 8 * KIB ? "listpack" : "quicklist";
+}
+
+const struct value_kind list_kind = {"list", create, destroy, is_spent, copy, encoding};

@@ -1,0 +1,55 @@
+#include "store/keyspace/group_changes.h"
+#include "store/keyspace/stream_changes.h"
+#include "store/keyspace/value.h"
+
+static void *create(void)
+{
+    return stream_new();
+}
+
+static void destroy(void *stream)
+{
+    stream_free(stream);
+}
+
+static void copy_group(struct database *database, struct key *key, struct group *source)
+{
+    struct group_place place = {database, key, NULL};
+    place.group =
+        group_create(database, key, source->member.name, source->last_id, source->entries_read);
+    struct btree_cursor cursor;
+    for (struct consumer *original = roster_first(&source->pending.consumers, &cursor); original;
+         original = roster_next(&cursor)) {
+        struct consumer *consumer =
+            group_create_consumer(&place, original->member.name, original->seen_ms);
+        struct pending_walk walk;
+        for (struct pending *entry =
+                 pending_walk_start(&walk, &source->pending, original, STREAM_ID_ZERO);
+             entry; entry = pending_walk_next(&walk))
+            group_claim(&place, consumer, entry->id, entry->delivered_ms, entry->deliveries,
+                        original->seen_ms);
+        group_set_consumer_times(&place, consumer, original->seen_ms, original->active_ms);
+    }
+}
+
+static void copy(struct database *database, struct key *key, void *value)
+{
+    struct stream *source = value;
+    stream_incarnate(database, key);
+    struct sequence_cursor entry;
+    for (bool more = sequence_seek(&source->entries, 0, &entry); more; more = sequence_next(&entry))
+        stream_append(database, key, entry_id(entry.element), entry_fields(entry.element));
+    stream_set_ids(database, key, source->last_id, source->max_deleted_id, source->entries_added);
+
+    struct btree_cursor cursor;
+    for (struct group *group = roster_first(&source->groups, &cursor); group;
+         group = roster_next(&cursor))
+        copy_group(database, key, group);
+}
+
+static const char *encoding(const void *stream UNUSED)
+{
+    return "stream";
+}
+
+const struct value_kind stream_kind = {"stream", create, destroy, NULL, copy, encoding};
