@@ -114,6 +114,7 @@ BROKEN_FRAMES = {
     "length-empty": (b"*1\r\n$\r\n", "invalid bulk length"),
     "length-negative": (b"*1\r\n$-1\r\n", "invalid bulk length"),
     "length-too-large": (b"*1\r\n$536870913\r\n", "invalid bulk length"),
+    "bulk-too-long": (b"*1\r\n$2\r\nPING\r\n", "a bulk string is longer than its stated length"),
     "open-quote": (b'ECHO "a\r\n', "unbalanced quotes in request"),
     "text-after-quote": (b'ECHO "a"b\r\n', "unbalanced quotes in request"),
     "endless-inline": (b"a" * 200_000, "too big inline request"),
