@@ -1,0 +1,56 @@
+/* Hashes and sets, which have the same body. */
+#include "store/keyspace/hash_changes.h"
+#include "store/keyspace/set_changes.h"
+#include "store/keyspace/value.h"
+
+static void *create_hash(void)
+{
+    return dictionary_new(DICTIONARY_PACKED);
+}
+
+static void *create_set(void)
+{
+    return dictionary_new(DICTIONARY_INTEGERS);
+}
+
+static void destroy(void *dictionary)
+{
+    dictionary_free(dictionary);
+}
+
+static bool is_spent(const void *dictionary)
+{
+    return dictionary_count(dictionary) == 0;
+}
+
+struct destination {
+    struct database *database;
+    struct key *key;
+};
+
+static void copy_entry(const struct dictionary_entry *entry, void *context)
+{
+    const struct destination *to = context;
+    if (to->key->type == TYPE_HASH)
+        hash_put(to->database, to->key, entry->name, entry->value);
+    else
+        set_add(to->database, to->key, entry->name);
+}
+
+static void copy(struct database *database, struct key *key, void *source)
+{
+    dictionary_each(source, copy_entry, &(struct destination){database, key});
+}
+
+static const char *encoding(const void *dictionary)
+{
+    static const char *const names[] = {
+        [DICTIONARY_PACKED] = "listpack",
+        [DICTIONARY_INTEGERS] = "intset",
+        [DICTIONARY_TABLE] = "hashtable",
+    };
+    return names[dictionary_layout(dictionary)];
+}
+
+const struct value_kind hash_kind = {"hash", create_hash, destroy, is_spent, copy, encoding};
+const struct value_kind set_kind = {"set", create_set, destroy, is_spent, copy, encoding};

@@ -1,0 +1,351 @@
+/* Packed:   | header | slot... | name value | name value | ...
+ * A slot:   | where its entry ends: 17 bits | name size: 7 | a hash of the name: 8 |
+ * So a search reads four bytes for each entry that it passes, and any index is one step away.
+ *
+ * Large:    | header | struct table |   with nodes   | node | name | varint size | value | */
+#include "store/types/dictionary.h"
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+#include "store/base/number.h"
+#include "store/base/varint.h"
+
+enum {
+    HASH_BITS = 8,
+    MARK_BITS = 15, /* the name's size and hash */
+    MARK_MASK = (1 << MARK_BITS) - 1,
+    PACKED_MAX_NAME_BYTES = MARK_MASK >> HASH_BITS,
+    PACKED_MAX_COUNT = 512,
+    /* Whatever Redis packs is packed here, and so is a job with a payload of some kilobytes. */
+    PACKED_BYTES_PER_ENTRY = 128,
+    PACKED_BYTES_AT_ANY_COUNT = 16 * 1024,
+    SMALLEST_CAPACITY = 32,
+};
+
+struct dictionary {
+    uint32_t capacity; /* of the whole allocation, while packed */
+    uint16_t count;    /* while packed */
+    uint8_t layout;
+    alignas(struct table) uint32_t slots[];
+};
+
+static bool is_packed(const struct dictionary *dictionary)
+{
+    return dictionary->layout != DICTIONARY_TABLE;
+}
+
+/* The large layout. */
+
+static struct table *table_of(const struct dictionary *dictionary)
+{
+    return (struct table *)(dictionary + 1);
+}
+
+static struct table_node *node_new(struct slice name, struct slice value)
+{
+    assert(name.size <= UINT32_MAX);
+    struct table_node *node =
+        memory_alloc(sizeof *node + name.size + varint_size(value.size) + value.size);
+    node->key_size = name.size;
+    slice_write(varint_write(slice_write((char *)(node + 1), name), value.size), value);
+    return node;
+}
+
+static void node_free(struct table_node *node, void *context UNUSED)
+{
+    free(node);
+}
+
+static struct dictionary_entry node_entry(struct table_node *node)
+{
+    struct slice name = table_key(node);
+    uint64_t size;
+    const char *value = varint_read(name.data + name.size, &size);
+    return (struct dictionary_entry){name, {value, size}, .node = node};
+}
+
+/* The packed layout. */
+
+/* Need not resist chosen names: a search compares PACKED_MAX_COUNT of them at worst. */
+static uint32_t mark_of(struct slice name)
+{
+    const uint64_t mixer = 0x9e3779b97f4a7c15;
+    uint64_t hash = 0, word = 0;
+    if (name.size < sizeof word) {
+        for (size_t i = 0; i < name.size; i++)
+            word = word << 8 | (uint8_t)name.data[i];
+    } else {
+        for (size_t at = 0; at + sizeof word < name.size; at += sizeof word) {
+            memcpy(&word, name.data + at, sizeof word);
+            hash = (hash ^ word) * mixer;
+        }
+        memcpy(&word, name.data + name.size - sizeof word, sizeof word);
+    }
+    return name.size << HASH_BITS | ((hash ^ word) * mixer) >> (64 - HASH_BITS);
+}
+
+static char *bytes_of(const struct dictionary *dictionary)
+{
+    return (char *)&dictionary->slots[dictionary->count];
+}
+
+/* `index` may be the count. */
+static size_t start_of(const struct dictionary *dictionary, size_t index)
+{
+    return index ? dictionary->slots[index - 1] >> MARK_BITS : 0;
+}
+
+static size_t byte_count(const struct dictionary *dictionary)
+{
+    return start_of(dictionary, dictionary->count);
+}
+
+static struct dictionary_entry packed_entry(const struct dictionary *dictionary, size_t index)
+{
+    size_t start = start_of(dictionary, index);
+    struct slice whole = {bytes_of(dictionary) + start, start_of(dictionary, index + 1) - start};
+    size_t name_size = (dictionary->slots[index] & MARK_MASK) >> HASH_BITS;
+    return (struct dictionary_entry){
+        {whole.data, name_size}, slice_skip(whole, name_size), .index = index};
+}
+
+static bool packs(size_t count, size_t bytes)
+{
+    return count <= PACKED_MAX_COUNT &&
+           (bytes <= PACKED_BYTES_AT_ANY_COUNT || bytes <= count * PACKED_BYTES_PER_ENTRY);
+}
+
+/* Sizes the allocation for that many entries and bytes, in the allocator's own steps of four to
+ * each doubling. It shrinks only once half is unused. */
+static struct dictionary *fit(struct dictionary *dictionary, size_t count, size_t bytes)
+{
+    size_t size = sizeof *dictionary + count * sizeof(uint32_t) + bytes;
+    size = MAX_OF(size, (size_t)SMALLEST_CAPACITY);
+    if (size <= dictionary->capacity && size >= dictionary->capacity / 2)
+        return dictionary;
+    size_t step = (size_t)1 << (61 - __builtin_clzll(size | 64));
+    size_t capacity = (size + step - 1) & ~(step - 1);
+    dictionary = memory_resize(dictionary, capacity);
+    dictionary->capacity = capacity;
+    return dictionary;
+}
+
+/* Moves the bytes of the entries after `index` so that its own ends at `end`. */
+static void move_end(struct dictionary *dictionary, size_t index, size_t end)
+{
+    size_t old_end = start_of(dictionary, index + 1);
+    char *bytes = bytes_of(dictionary);
+    memmove(bytes + end, bytes + old_end, byte_count(dictionary) - old_end);
+    for (size_t i = index, count = dictionary->count; i < count; i++)
+        dictionary->slots[i] += (uint32_t)(end - old_end) << MARK_BITS;
+}
+
+/* Both are integers in canonical form. */
+static bool is_less(struct slice a, struct slice b)
+{
+    bool is_negative = a.data[0] == '-';
+    if (is_negative != (b.data[0] == '-'))
+        return is_negative;
+    int order = a.size == b.size ? memcmp(a.data, b.data, a.size) : a.size < b.size ? -1 : 1;
+    return is_negative ? order > 0 : order < 0;
+}
+
+static size_t numeric_place(const struct dictionary *dictionary, struct slice name)
+{
+    size_t low = 0, high = dictionary->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (is_less(packed_entry(dictionary, middle).name, name))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct dictionary *packed_add(struct dictionary *dictionary, struct slice name,
+                                     struct slice value)
+{
+    int64_t number;
+    if (dictionary->layout == DICTIONARY_INTEGERS && !number_parse(name, &number))
+        dictionary->layout = DICTIONARY_PACKED;
+    size_t count = dictionary->count, bytes = byte_count(dictionary);
+    size_t index =
+        dictionary->layout == DICTIONARY_INTEGERS ? numeric_place(dictionary, name) : count;
+    size_t start = start_of(dictionary, index);
+
+    dictionary = fit(dictionary, count + 1, bytes + name.size + value.size);
+    uint32_t *slot = &dictionary->slots[index];
+    memmove(slot + 1, slot, (count - index) * sizeof *slot + bytes);
+    *slot = start << MARK_BITS | mark_of(name);
+    dictionary->count++;
+    move_end(dictionary, index, start + name.size + value.size);
+    slice_write(slice_write(bytes_of(dictionary) + start, name), value);
+    return dictionary;
+}
+
+static struct dictionary *packed_remove(struct dictionary *dictionary, size_t index)
+{
+    move_end(dictionary, index, start_of(dictionary, index));
+    size_t bytes = byte_count(dictionary), count = --dictionary->count;
+    uint32_t *slot = &dictionary->slots[index];
+    memmove(slot, slot + 1, (count - index) * sizeof *slot + bytes);
+    return fit(dictionary, count, bytes);
+}
+
+/* Frees `packed`, and gives a table of its entries, with `value` for the one at `index`, if any. */
+static struct dictionary *unpack(struct dictionary *packed, size_t index, struct slice value)
+{
+    struct dictionary *large = memory_zeroed(sizeof *large + sizeof(struct table));
+    large->layout = DICTIONARY_TABLE;
+    for (size_t i = 0; i < packed->count; i++) {
+        struct dictionary_entry entry = packed_entry(packed, i);
+        table_add(table_of(large), node_new(entry.name, i == index ? value : entry.value));
+    }
+    free(packed);
+    return large;
+}
+
+static struct dictionary *packed_replace(struct dictionary *dictionary,
+                                         const struct dictionary_entry *entry, struct slice value)
+{
+    size_t old_bytes = byte_count(dictionary), bytes = old_bytes - entry->value.size + value.size;
+    if (!packs(dictionary->count, bytes))
+        return unpack(dictionary, entry->index, value);
+    size_t value_start = start_of(dictionary, entry->index) + entry->name.size;
+    dictionary = fit(dictionary, dictionary->count, MAX_OF(old_bytes, bytes));
+    move_end(dictionary, entry->index, value_start + value.size);
+    slice_write(bytes_of(dictionary) + value_start, value);
+    return fit(dictionary, dictionary->count, bytes);
+}
+
+/* Either layout. */
+
+struct dictionary *dictionary_new(enum dictionary_layout layout)
+{
+    struct dictionary *dictionary = memory_alloc(SMALLEST_CAPACITY);
+    *dictionary = (struct dictionary){.capacity = SMALLEST_CAPACITY, .layout = layout};
+    return dictionary;
+}
+
+void dictionary_free(struct dictionary *dictionary)
+{
+    if (!is_packed(dictionary))
+        table_clear(table_of(dictionary), node_free, NULL);
+    free(dictionary);
+}
+
+size_t dictionary_count(const struct dictionary *dictionary)
+{
+    return is_packed(dictionary) ? dictionary->count : table_of(dictionary)->count;
+}
+
+enum dictionary_layout dictionary_layout(const struct dictionary *dictionary)
+{
+    return dictionary->layout;
+}
+
+bool dictionary_find(struct dictionary *dictionary, struct slice name,
+                     struct dictionary_entry *entry)
+{
+    if (!is_packed(dictionary)) {
+        struct table_node *node = table_find(table_of(dictionary), name);
+        if (node)
+            *entry = node_entry(node);
+        return node != NULL;
+    }
+    if (name.size > PACKED_MAX_NAME_BYTES)
+        return false;
+    uint32_t mark = mark_of(name);
+    for (size_t i = 0, count = dictionary->count; i < count; i++) {
+        if (LIKELY((dictionary->slots[i] & MARK_MASK) != mark))
+            continue;
+        struct dictionary_entry candidate = packed_entry(dictionary, i);
+        if (slice_equal(candidate.name, name)) {
+            *entry = candidate;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct dictionary_entry dictionary_random(const struct dictionary *dictionary,
+                                          struct random *random)
+{
+    assert(dictionary_count(dictionary) > 0);
+    return is_packed(dictionary) ? packed_entry(dictionary, random_below(random, dictionary->count))
+                                 : node_entry(table_random(table_of(dictionary), random));
+}
+
+struct dictionary *dictionary_add(struct dictionary *dictionary, struct slice name,
+                                  struct slice value)
+{
+    if (is_packed(dictionary)) {
+        if (name.size <= PACKED_MAX_NAME_BYTES &&
+            packs(dictionary->count + 1, byte_count(dictionary) + name.size + value.size))
+            return packed_add(dictionary, name, value);
+        dictionary = unpack(dictionary, SIZE_MAX, value);
+    }
+    table_add(table_of(dictionary), node_new(name, value));
+    return dictionary;
+}
+
+struct dictionary *dictionary_replace(struct dictionary *dictionary,
+                                      const struct dictionary_entry *entry, struct slice value)
+{
+    if (value.size == entry->value.size) {
+        slice_write((char *)entry->value.data, value);
+        return dictionary;
+    }
+    if (is_packed(dictionary))
+        return packed_replace(dictionary, entry, value);
+    struct table_node *node = node_new(entry->name, value);
+    node->hash = entry->node->hash;
+    dictionary = dictionary_remove(dictionary, entry);
+    table_add_hashed(table_of(dictionary), node);
+    return dictionary;
+}
+
+struct dictionary *dictionary_remove(struct dictionary *dictionary,
+                                     const struct dictionary_entry *entry)
+{
+    if (is_packed(dictionary))
+        return packed_remove(dictionary, entry->index);
+    table_remove(table_of(dictionary), entry->node);
+    free(entry->node);
+    return dictionary;
+}
+
+struct tour {
+    dictionary_visitor *visit;
+    void *context;
+};
+
+static void visit_node(struct table_node *node, void *context)
+{
+    const struct tour *tour = context;
+    struct dictionary_entry entry = node_entry(node);
+    tour->visit(&entry, tour->context);
+}
+
+void dictionary_each(const struct dictionary *dictionary, dictionary_visitor *visit, void *context)
+{
+    if (!is_packed(dictionary))
+        return table_each(table_of(dictionary), visit_node, &(struct tour){visit, context});
+    for (size_t i = 0; i < dictionary->count; i++) {
+        struct dictionary_entry entry = packed_entry(dictionary, i);
+        visit(&entry, context);
+    }
+}
+
+uint64_t dictionary_scan(const struct dictionary *dictionary, uint64_t cursor,
+                         dictionary_visitor *visit, void *context)
+{
+    if (!is_packed(dictionary))
+        return table_scan(table_of(dictionary), cursor, visit_node, &(struct tour){visit, context});
+    dictionary_each(dictionary, visit, context);
+    return 0;
+}

@@ -1,0 +1,54 @@
+/* Names with values: the body of a hash, and with empty values that of a set.
+ *
+ * A small one is packed into one allocation, and keeps the order in which its names were added.
+ * A large one is a hash table, and stays one. Any change may move the dictionary, and ends the life
+ * of the entries read from it. */
+#pragma once
+
+#include "store/ds/table.h"
+
+enum dictionary_layout {
+    DICTIONARY_PACKED,
+    DICTIONARY_INTEGERS, /* packed, and in numeric order until a name is not an integer */
+    DICTIONARY_TABLE,
+};
+
+struct dictionary_entry {
+    struct slice name, value;
+    union { /* where it lies */
+        size_t index;
+        struct table_node *node;
+    };
+};
+
+/* `layout` is one of the two packed ones. */
+struct dictionary *dictionary_new(enum dictionary_layout layout);
+void dictionary_free(struct dictionary *dictionary);
+
+size_t dictionary_count(const struct dictionary *dictionary);
+enum dictionary_layout dictionary_layout(const struct dictionary *dictionary);
+
+bool dictionary_find(struct dictionary *dictionary, struct slice name,
+                     struct dictionary_entry *entry);
+
+/* A near-uniformly chosen entry. There must be one. */
+struct dictionary_entry dictionary_random(const struct dictionary *dictionary,
+                                          struct random *random);
+
+/* These return the dictionary as it now is. No name or value passed in may point into it, and the
+ * name to add must be absent. */
+struct dictionary *dictionary_add(struct dictionary *dictionary, struct slice name,
+                                  struct slice value);
+struct dictionary *dictionary_replace(struct dictionary *dictionary,
+                                      const struct dictionary_entry *entry, struct slice value);
+struct dictionary *dictionary_remove(struct dictionary *dictionary,
+                                     const struct dictionary_entry *entry);
+
+/* Must not change the dictionary, but may search it. */
+typedef void dictionary_visitor(const struct dictionary_entry *entry, void *context);
+
+void dictionary_each(const struct dictionary *dictionary, dictionary_visitor *visit, void *context);
+
+/* As table_scan. A packed dictionary is visited whole, whatever the cursor. */
+uint64_t dictionary_scan(const struct dictionary *dictionary, uint64_t cursor,
+                         dictionary_visitor *visit, void *context);
