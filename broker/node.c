@@ -12,6 +12,7 @@ static const struct {
     {"list", list_pop_commands},         {"stream", stream_commands},
     {"stream", stream_read_commands},    {"stream", stream_group_commands},
     {"stream", stream_pending_commands}, {"stream", stream_info_commands},
+    {"string", string_commands},         {"string", string_edit_commands},
     {"generic", key_commands},           {"transactions", transaction_commands},
     {"connection", connection_commands}, {"connection", client_commands},
     {"server", server_commands},         {"server", config_commands},

@@ -12,6 +12,8 @@ extern const struct command introspection_commands[];
 extern const struct command key_commands[];
 extern const struct command transaction_commands[];
 extern const struct command pubsub_commands[];
+extern const struct command string_commands[];
+extern const struct command string_edit_commands[];
 extern const struct command list_commands[];
 extern const struct command list_pop_commands[];
 extern const struct command stream_commands[];

@@ -37,6 +37,23 @@ bool number_parse(struct slice text, int64_t *value)
     return true;
 }
 
+/* Copies `text` for strtod and its like, and clears errno. */
+static bool prepare_float(struct slice text, char copy[NUMBER_LONG_DOUBLE_MAX_BYTES])
+{
+    if (text.size == 0 || text.size >= NUMBER_LONG_DOUBLE_MAX_BYTES ||
+        isspace((uint8_t)text.data[0]))
+        return false;
+    *slice_write(copy, text) = '\0';
+    errno = 0;
+    return true;
+}
+
+static bool was_read_well(long double value)
+{
+    bool out_of_range = errno == ERANGE && (isinf(value) || value == 0);
+    return !out_of_range && !isnan(value);
+}
+
 bool number_parse_double(struct slice text, double *value)
 {
     int64_t whole;
@@ -44,15 +61,25 @@ bool number_parse_double(struct slice text, double *value)
         *value = (double)whole;
         return true;
     }
-    char copy[5 * KIB];
-    if (text.size == 0 || text.size >= sizeof copy || isspace((uint8_t)text.data[0]))
+    char copy[NUMBER_LONG_DOUBLE_MAX_BYTES], *end;
+    if (!prepare_float(text, copy))
         return false;
-    *slice_write(copy, text) = '\0';
-    char *end;
-    errno = 0;
     *value = strtod(copy, &end);
-    bool out_of_range = errno == ERANGE && (isinf(*value) || *value == 0);
-    return end == copy + text.size && !out_of_range && !isnan(*value);
+    return end == copy + text.size && was_read_well(*value);
+}
+
+bool number_parse_long_double(struct slice text, long double *value)
+{
+    int64_t whole;
+    if (number_parse(text, &whole)) {
+        *value = (long double)whole;
+        return true;
+    }
+    char copy[NUMBER_LONG_DOUBLE_MAX_BYTES], *end;
+    if (!prepare_float(text, copy))
+        return false;
+    *value = strtold(copy, &end);
+    return end == copy + text.size && was_read_well(*value);
 }
 
 size_t number_digits(uint64_t value)
@@ -160,4 +187,17 @@ char *number_write_double(char *out, double value)
         return write_with_point(out, digits, magnitude + 1);
     out = slice_write(write_with_point(out, digits, 1), magnitude < 0 ? SLICE("e-") : SLICE("e+"));
     return number_write(out, abs(magnitude));
+}
+
+char *number_write_long_double(char *out, long double value)
+{
+    if (fabsl(value) < 0x1p63L && value == (long double)(int64_t)value)
+        return number_write(out, (int64_t)value);
+    char *end = out + snprintf(out, NUMBER_LONG_DOUBLE_MAX_BYTES, "%.17Lf", value);
+    while (end[-1] == '0')
+        end--;
+    if (end[-1] == '.')
+        end--;
+    bool rounds_to_zero = slice_equal((struct slice){out, (size_t)(end - out)}, SLICE("-0"));
+    return rounds_to_zero ? number_write(out, 0) : end;
 }

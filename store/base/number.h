@@ -15,6 +15,7 @@ bool number_parse_unsigned(struct slice text, uint64_t *value);
 
 /* Accepts what strtod does, but not NaN, a leading space, or a value out of range. */
 bool number_parse_double(struct slice text, double *value);
+bool number_parse_long_double(struct slice text, long double *value);
 
 /* These return the end of what they wrote, and write no NUL. */
 char *number_write(char *out, int64_t value);
@@ -24,5 +25,10 @@ enum { NUMBER_DOUBLE_MAX_BYTES = 32 };
 
 /* The fewest digits that read back as `value`, laid out as Redis does. */
 char *number_write_double(char *out, double value);
+
+enum { NUMBER_LONG_DOUBLE_MAX_BYTES = 5 * 1024 };
+
+/* A finite `value` to 17 decimals, without an exponent or trailing zeroes, as INCRBYFLOAT gives. */
+char *number_write_long_double(char *out, long double value);
 
 size_t number_digits(uint64_t value);

@@ -43,5 +43,6 @@ extern const struct effect *const key_effects[];
 extern const struct effect *const list_effects[];
 extern const struct effect *const stream_effects[];
 extern const struct effect *const group_effects[];
+extern const struct effect *const string_effects[];
 extern const struct effect *const hash_effects[];
 extern const struct effect *const set_effects[];

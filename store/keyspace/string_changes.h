@@ -1,0 +1,22 @@
+/* The changes to a string. Each records its effect, and then makes the change. No bytes passed in
+ * may point into the string itself. Follow a command's changes with key_changed. */
+#pragma once
+
+#include "store/keyspace/keyspace.h"
+#include "store/types/string.h"
+
+/* Valid until the string next changes. No key reads as an empty string. */
+static inline struct slice string_of(const struct key *key)
+{
+    return string_bytes(key ? key->value : NULL);
+}
+
+void string_set(struct database *database, struct key *key, struct slice bytes);
+
+/* Overwrites from `offset` on. The string grows if need be, and zeroes fill any gap. */
+void string_write(struct database *database, struct key *key, size_t offset, struct slice bytes);
+
+/* Makes `name` a string with this deadline, or none for 0. `old` is the key of any type that has
+ * the name now, or NULL. */
+struct key *string_put(struct database *database, struct key *old, struct slice name,
+                       struct slice bytes, int64_t expires_ms);

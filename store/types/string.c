@@ -1,0 +1,57 @@
+#include "store/types/string.h"
+
+#include <assert.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+
+/* The allocator rounds sizes up, and the difference is free to use. */
+static struct string *with_capacity_noted(struct string *string)
+{
+    string->capacity = (uint32_t)(malloc_usable_size(string) - sizeof *string);
+    return string;
+}
+
+static bool suits(const struct string *string, size_t size)
+{
+    enum { SLACK_BYTES = 24 };
+    return string && size <= string->capacity && string->capacity <= size + size / 2 + SLACK_BYTES;
+}
+
+struct string *string_assign(struct string *string, struct slice bytes)
+{
+    assert(bytes.size <= STRING_MAX_BYTES);
+    if (!suits(string, bytes.size)) {
+        free(string);
+        string = with_capacity_noted(memory_alloc(sizeof *string + bytes.size));
+    }
+    string->size = (uint32_t)bytes.size;
+    slice_write(string->bytes, bytes);
+    return string;
+}
+
+static struct string *with_room(struct string *string, size_t size)
+{
+    if (size <= string->capacity)
+        return string;
+    size_t capacity = MAX_OF(size, string->size + string->size / 4);
+    return with_capacity_noted(memory_resize(string, sizeof *string + capacity));
+}
+
+struct string *string_patch(struct string *string, size_t offset, struct slice bytes)
+{
+    size_t end = offset + bytes.size;
+    assert(end <= STRING_MAX_BYTES);
+    if (!string) {
+        /* Fresh pages are zero already, so a far offset touches none of them. */
+        string = with_capacity_noted(memory_zeroed(sizeof *string + end));
+    } else {
+        string = with_room(string, end);
+        if (offset > string->size)
+            memset(string->bytes + string->size, 0, offset - string->size);
+    }
+    string->size = (uint32_t)MAX_OF(string->size, end);
+    slice_write(string->bytes + offset, bytes);
+    return string;
+}
