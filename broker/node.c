@@ -14,6 +14,8 @@ static const struct {
     {"stream", stream_pending_commands}, {"stream", stream_info_commands},
     {"string", string_commands},         {"string", string_edit_commands},
     {"generic", key_commands},           {"transactions", transaction_commands},
+    {"generic", key_move_commands},      {"generic", key_search_commands},
+    {"generic", expire_commands},        {"generic", object_commands},
     {"connection", connection_commands}, {"connection", client_commands},
     {"server", server_commands},         {"server", config_commands},
     {"server", info_commands},           {"server", introspection_commands},

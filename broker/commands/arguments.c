@@ -12,6 +12,18 @@ bool call_either(struct call *call, size_t index, const char *const words[2], un
     return *choice || slice_is(call->argv[index], words[0]) || refuse_syntax(call);
 }
 
+struct database *call_database(struct call *call, size_t index)
+{
+    struct keyspace *keyspace = &call->broker->keyspace;
+    int64_t number;
+    if (!call_integer_in(call, index, INT32_MIN, INT32_MAX, &number, NULL))
+        return NULL;
+    if (number >= 0 && number < keyspace->database_count)
+        return &keyspace->databases[number];
+    reply_error(call, "ERR DB index is out of range");
+    return NULL;
+}
+
 bool call_index_range(struct call *call, size_t index, struct index_range *range)
 {
     return call_integer(call, index, &range->start, NULL) &&

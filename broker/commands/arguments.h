@@ -7,6 +7,9 @@
 /* One of two lower-case words, such as "left" and "right". Sets `*choice` to its place. */
 bool call_either(struct call *call, size_t index, const char *const words[2], unsigned *choice);
 
+/* The database that an argument numbers, or NULL. */
+struct database *call_database(struct call *call, size_t index);
+
 /* Both ends are included, and a negative index counts from the end. */
 struct index_range {
     int64_t start, stop;

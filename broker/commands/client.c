@@ -4,6 +4,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
 #include "broker/core/blocking.h"
+#include "broker/core/transaction.h"
 
 static int64_t seconds_since(const struct client *client, int64_t steady_us)
 {
@@ -60,9 +61,10 @@ static const char *or_empty(const char *label)
 static void append_flags(struct buffer *out, const struct client *client, bool unix_socket)
 {
     size_t before = buffer_size(out);
-    buffer_printf(out, "%s%s%s%s%s", client_is_subscribed(client) ? "P" : "",
-                  client->waiter ? "b" : "", client->state == CLIENT_FINISHING ? "c" : "",
-                  unix_socket ? "U" : "", client->no_evict ? "e" : "");
+    buffer_printf(out, "%s%s%s%s%s%s%s", client_is_subscribed(client) ? "P" : "",
+                  client->transaction ? "x" : "", client->waiter ? "b" : "",
+                  client->state == CLIENT_FINISHING ? "c" : "", unix_socket ? "U" : "",
+                  client->no_evict ? "e" : "", client->no_touch ? "T" : "");
     if (buffer_size(out) == before)
         buffer_append(out, SLICE("N"));
 }
@@ -83,12 +85,19 @@ static void append_line(struct buffer *out, const struct client *client)
         client->id, address.remote, address.local, address.descriptor, or_empty(client->name),
         seconds_since(client, client->created_us), seconds_since(client, client->active_us));
     append_flags(out, client, address.unix_socket);
-    buffer_printf(out, " db=%u sub=%zu psub=%zu ssub=%zu multi=-1", client->database->index,
+    buffer_printf(out, " db=%u sub=%zu psub=%zu ssub=%zu", client->database->index,
                   client->subscriptions[TOPIC_CHANNEL], client->subscriptions[TOPIC_PATTERN],
                   client->subscriptions[TOPIC_SHARD]);
-    buffer_printf(out, " qbuf=%zu qbuf-free=0 argv-mem=0 obl=0 oll=%zu omem=%zu tot-mem=%zu",
-                  client->input_bytes, output_ranges, output_bytes,
-                  sizeof *client + client->input_bytes + output_bytes);
+    const struct transaction *transaction = client->transaction;
+    size_t queued_bytes = transaction ? transaction->bytes : 0;
+    buffer_printf(
+        out, " multi=%td watch=%zu",
+        transaction ? (ptrdiff_t)BUFFER_COUNT(&transaction->commands, struct queued_command) : -1,
+        client->watches.count);
+    buffer_printf(
+        out, " qbuf=%zu qbuf-free=0 argv-mem=0 multi-mem=%zu obl=0 oll=%zu omem=%zu tot-mem=%zu",
+        client->input_bytes, queued_bytes, output_ranges, output_bytes,
+        sizeof *client + client->input_bytes + queued_bytes + output_bytes);
     buffer_printf(out, " cmd=%s user=" DEFAULT_USER " redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
                   client->last_command ? client->last_command->full_name : "NULL",
                   client->encoder->protocol, or_empty(client->library_name),

@@ -89,11 +89,27 @@ static void run_set(struct call *call)
     reply_ok(call);
 }
 
+static void run_resetstat(struct call *call)
+{
+    struct broker *broker = call->broker;
+    broker->stats = (struct broker_stats){0};
+    broker->keyspace.expired_count = 0;
+    struct command_entry **entries = buffer_begin(&broker->commands.entries);
+    for (size_t i = 0; i < BUFFER_COUNT(&broker->commands.entries, struct command_entry *); i++) {
+        entries[i]->stats = (struct command_stats){0};
+        for (size_t j = 0; j < entries[i]->subcommand_count; j++)
+            entries[i]->subcommands[j].stats = (struct command_stats){0};
+    }
+    reply_ok(call);
+}
+
 static const struct command subcommands[] = {
     {"get", run_get, -3, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "pattern [pattern ...]",
      .summary = "Gives the settings whose names match."},
     {"set", run_set, -4, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "name value [name value ...]",
      .summary = "Changes settings until the next restart, all of them or none."},
+    {"resetstat", run_resetstat, 2, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "",
+     .summary = "Sets the counters that INFO reports to zero."},
     HELP_SUBCOMMAND,
     {0},
 };

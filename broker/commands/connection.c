@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
 #include "broker/pubsub/pubsub.h"
 #include "store/base/memory.h"
@@ -161,13 +162,10 @@ static void run_reset(struct call *call)
 
 static void run_select(struct call *call)
 {
-    struct keyspace *keyspace = &call->broker->keyspace;
-    int64_t index;
-    if (!call_integer_in(call, 1, INT32_MIN, INT32_MAX, &index, NULL))
+    struct database *database = call_database(call, 1);
+    if (!database)
         return;
-    if (index < 0 || index >= keyspace->database_count)
-        return reply_error(call, "ERR DB index is out of range");
-    call->client->database = &keyspace->databases[index];
+    call->client->database = database;
     reply_ok(call);
 }
 

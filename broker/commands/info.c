@@ -8,10 +8,12 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
 #include "broker/core/blocking.h"
+#include "broker/core/eviction.h"
 #include "broker/pubsub/pubsub.h"
 #include "store/base/memory.h"
+#include "store/keyspace/expiry.h"
 
-enum { SECONDS_PER_DAY = 24 * 60 * 60 };
+enum { SECONDS_PER_DAY = 24 * 60 * 60, TTL_SAMPLES = 64 };
 
 static void add_number(struct buffer *out, const char *name, uint64_t value)
 {
@@ -65,6 +67,11 @@ static void add_clients(struct buffer *out, struct broker *broker)
     add_number(out, "maxclients", broker->config->maxclients);
     add_number(out, "blocked_clients", blocking_client_count(broker->blocking));
     add_number(out, "pubsub_clients", pubsub_client_count(broker->pubsub));
+    add_number(out, "watching_clients", broker->watching_clients);
+    size_t watched_keys = 0;
+    for (unsigned i = 0; i < broker->keyspace.database_count; i++)
+        watched_keys += broker->watched[i].count;
+    add_number(out, "total_watched_keys", watched_keys);
     add_number(out, "total_blocking_keys", blocking_key_count(broker->blocking));
 }
 
@@ -73,10 +80,13 @@ static void add_memory(struct buffer *out, struct broker *broker)
     size_t used = memory_used(), resident = memory_resident();
     add_bytes(out, "used_memory", used);
     add_bytes(out, "used_memory_rss", resident);
+    broker->peak_memory = MAX_OF(broker->peak_memory, used);
+    add_bytes(out, "used_memory_peak", broker->peak_memory);
     add_bytes(out, "total_system_memory", memory_available());
-    add_bytes(out, "maxmemory", 0);
-    add_text(out, "maxmemory_policy", "noeviction");
+    add_bytes(out, "maxmemory", broker->config->maxmemory_bytes);
+    add_text(out, "maxmemory_policy", eviction_policy_names[broker->config->maxmemory_policy]);
     buffer_printf(out, "mem_fragmentation_ratio:%.2f\r\n", (double)resident / (double)used);
+    add_number(out, "mem_not_counted_for_evict", broker_exempt_memory(broker));
     add_number(out, "mem_clients_normal", broker->client_memory);
 }
 
@@ -100,7 +110,11 @@ static void add_stats(struct buffer *out, struct broker *broker)
     add_number(out, "total_net_input_bytes", stats->input_bytes);
     add_number(out, "total_net_output_bytes", stats->output_bytes);
     add_number(out, "rejected_connections", stats->connections_rejected);
+    add_number(out, "expired_keys", broker->keyspace.expired_count);
+    add_number(out, "evicted_keys", stats->keys_evicted);
     add_number(out, "evicted_clients", stats->clients_evicted);
+    add_number(out, "keyspace_hits", stats->key_hits);
+    add_number(out, "keyspace_misses", stats->key_misses);
     add_number(out, "pubsub_channels", pubsub_topics(broker->pubsub, TOPIC_CHANNEL)->count);
     add_number(out, "pubsub_patterns", pubsub_topics(broker->pubsub, TOPIC_PATTERN)->count);
     add_number(out, "pubsubshard_channels", pubsub_topics(broker->pubsub, TOPIC_SHARD)->count);
@@ -154,17 +168,41 @@ static void add_commandstats(struct buffer *out, struct broker *broker)
         add_command(out, entries[i]);
 }
 
+static void add_errorstats(struct buffer *out, struct broker *broker)
+{
+    const struct error_counts *errors = &broker->stats.errors;
+    for (size_t i = 0; i < errors->code_count; i++)
+        buffer_printf(out, "errorstat_%s:count=%" PRIu64 "\r\n", errors->by_code[i].code,
+                      errors->by_code[i].count);
+}
+
 static void add_cluster(struct buffer *out, UNUSED struct broker *broker)
 {
     add_number(out, "cluster_enabled", 0);
 }
 
+/* From keys that are evenly spaced in deadline order. */
+static double average_ttl_ms(struct database *database)
+{
+    uint64_t count = database->expiring.weight, samples = MIN_OF(count, TTL_SAMPLES);
+    double total_ms = 0;
+    for (uint64_t i = 0; i < samples; i++) {
+        struct btree_cursor cursor;
+        const struct expiring *sample =
+            btree_seek_rank(&database->expiring, (2 * i + 1) * count / (2 * samples), &cursor);
+        total_ms += (double)MAX_OF(sample->expires_ms - database->keyspace->now_ms, 0);
+    }
+    return samples ? total_ms / (double)samples : 0;
+}
+
 static void add_keyspace(struct buffer *out, struct broker *broker)
 {
     for (unsigned i = 0; i < broker->keyspace.database_count; i++) {
-        size_t keys = broker->keyspace.databases[i].keys.count;
-        if (keys)
-            buffer_printf(out, "db%u:keys=%zu,expires=0,avg_ttl=0\r\n", i, keys);
+        struct database *database = &broker->keyspace.databases[i];
+        if (database->keys.count)
+            buffer_printf(out, "db%u:keys=%zu,expires=%" PRIu64 ",avg_ttl=%.0f\r\n", i,
+                          database->keys.count, database->expiring.weight,
+                          average_ttl_ms(database));
     }
 }
 
@@ -181,6 +219,7 @@ static const struct section {
     {"replication", "Replication", add_replication, true},
     {"cpu", "CPU", add_cpu, true},
     {"commandstats", "Commandstats", add_commandstats, false},
+    {"errorstats", "Errorstats", add_errorstats, true},
     {"cluster", "Cluster", add_cluster, true},
     {"keyspace", "Keyspace", add_keyspace, true},
 };

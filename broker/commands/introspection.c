@@ -150,14 +150,21 @@ static void reply_step(struct call *call, const char *step, const char *type, si
     reply_map(call, field_count);
 }
 
+/* The table does not tell a command's keys apart, so all get the strongest access of any. */
+static void reply_key_flags(struct call *call, const struct command *command)
+{
+    bool writes = command->flags & (COMMAND_WRITE | COMMAND_MAY_WRITE);
+    reply_set(call, 1);
+    reply_status(call, command->flags & COMMAND_PUBSUB ? "not_key" : writes ? "RW" : "RO");
+}
+
 /* All of a key specification but its find_keys. `index` is where the search begins, 0 if unknown.
  */
 static void begin_key_spec(struct call *call, const struct command *command, int index)
 {
     reply_map(call, 3);
     reply_string(call, "flags");
-    reply_set(call, 1);
-    reply_status(call, command->flags & COMMAND_WRITE ? "RW" : "RO");
+    reply_key_flags(call, command);
     reply_step(call, "begin_search", index ? "index" : "unknown", index ? 1 : 0);
     if (index)
         reply_number_field(call, "index", index);
@@ -363,7 +370,7 @@ static void run_list(struct call *call)
     glob_free(pattern);
 }
 
-static void run_getkeys(struct call *call)
+static void reply_keys(struct call *call, bool with_flags)
 {
     const struct slice *argv = call->argv + 2;
     size_t argc = call->argc - 2;
@@ -373,7 +380,7 @@ static void run_getkeys(struct call *call)
     if (!is_shown(entry))
         return reply_error(call, "ERR Invalid command specified");
     const struct command *command = &entry->command;
-    if (!command->keys.first && !has_movable_keys(command))
+    if (command->flags & COMMAND_PUBSUB || (!command->keys.first && !has_movable_keys(command)))
         return reply_error(call, "ERR The command has no key arguments");
     if (!command_takes(command, argc))
         return reply_error(call, "ERR Invalid number of arguments specified for command");
@@ -382,13 +389,28 @@ static void run_getkeys(struct call *call)
     command_key_indexes(command, argv, argc, &found);
     const size_t *indexes = buffer_begin(&found);
     size_t count = BUFFER_COUNT(&found, size_t);
-    if (count)
+    if (count || command->categories & CATEGORY_SCRIPTING)
         reply_array(call, count);
     else
         reply_error(call, "ERR Invalid arguments specified for command");
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (with_flags)
+            reply_array(call, 2);
         reply_bulk(call, argv[indexes[i]]);
+        if (with_flags)
+            reply_key_flags(call, command);
+    }
     buffer_close(&found);
+}
+
+static void run_getkeys(struct call *call)
+{
+    reply_keys(call, false);
+}
+
+static void run_getkeysandflags(struct call *call)
+{
+    reply_keys(call, true);
 }
 
 static const struct command subcommands[] = {
@@ -403,6 +425,9 @@ static const struct command subcommands[] = {
      .summary = "Gives the summary and arguments of commands."},
     {"getkeys", run_getkeys, -3, 0, CATEGORY_CONNECTION, .syntax = "command [argument ...]",
      .summary = "Picks the keys out of a command line."},
+    {"getkeysandflags", run_getkeysandflags, -3, 0, CATEGORY_CONNECTION,
+     .syntax = "command [argument ...]",
+     .summary = "Picks the keys out of a command line, and says whether it may write."},
     HELP_SUBCOMMAND,
     {0},
 };

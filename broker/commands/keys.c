@@ -7,7 +7,7 @@ static void del(struct call *call)
 {
     int64_t deleted = 0;
     for (size_t i = 1; i < call->argc; i++) {
-        struct key *key = database_find(call->database, call->argv[i]);
+        struct key *key = database_peek(call->database, call->argv[i]);
         if (key) {
             key_delete(call->database, key, EVENT_GENERIC, "del");
             deleted++;
@@ -20,13 +20,31 @@ static void exists(struct call *call)
 {
     int64_t found = 0;
     for (size_t i = 1; i < call->argc; i++)
-        found += database_find(call->database, call->argv[i]) != NULL;
+        found += call_peek(call, call->argv[i]) != NULL;
     reply_integer(call, found);
+}
+
+/* It counts as a use even after CLIENT NO-TOUCH. */
+static void touch(struct call *call)
+{
+    struct keyspace *keyspace = &call->broker->keyspace;
+    bool frozen = keyspace->usage_frozen;
+    keyspace->usage_frozen = false;
+    int64_t found = 0;
+    for (size_t i = 1; i < call->argc; i++)
+        found += call_lookup(call, call->argv[i]) != NULL;
+    keyspace->usage_frozen = frozen;
+    reply_integer(call, found);
+}
+
+static void dbsize(struct call *call)
+{
+    reply_integer(call, (int64_t)call->database->keys.count);
 }
 
 static void type(struct call *call)
 {
-    const struct key *key = database_find(call->database, call->argv[1]);
+    const struct key *key = call_peek(call, call->argv[1]);
     reply_status(call, key ? key_kind(key)->name : "none");
 }
 
@@ -51,31 +69,21 @@ static void flushall(struct call *call)
     flush(call, call->broker->keyspace.databases, call->broker->keyspace.database_count);
 }
 
+#define QUICK_READ COMMAND_READONLY | COMMAND_FAST, CATEGORY_KEYSPACE
+
 const struct command key_commands[] = {
-    {"del",
-     del,
-     -2,
-     COMMAND_WRITE,
-     CATEGORY_KEYSPACE,
-     {1, -1, 1},
-     .syntax = "key [key ...]",
-     .summary = "Deletes keys."},
-    {"exists",
-     exists,
-     -2,
-     COMMAND_READONLY | COMMAND_FAST,
-     CATEGORY_KEYSPACE,
-     {1, -1, 1},
-     .syntax = "key [key ...]",
+    {"del", del, -2, COMMAND_WRITE, CATEGORY_KEYSPACE, KEYS_BETWEEN(1, -1),
+     .syntax = "key [key ...]", .summary = "Deletes keys."},
+    {"unlink", del, -2, COMMAND_WRITE | COMMAND_FAST, CATEGORY_KEYSPACE, KEYS_BETWEEN(1, -1),
+     .syntax = "key [key ...]", .summary = "Deletes keys, as DEL does."},
+    {"exists", exists, -2, QUICK_READ, KEYS_BETWEEN(1, -1), .syntax = "key [key ...]",
      .summary = "Counts how many of the keys exist."},
-    {"type",
-     type,
-     2,
-     COMMAND_READONLY | COMMAND_FAST,
-     CATEGORY_KEYSPACE,
-     {1, 1, 1},
-     .syntax = "key",
+    {"touch", touch, -2, QUICK_READ, KEYS_BETWEEN(1, -1), .syntax = "key [key ...]",
+     .summary = "Marks keys as just used, and counts those that exist."},
+    {"type", type, 2, QUICK_READ, KEYS_BETWEEN(1, 1), .syntax = "key",
      .summary = "Names the type of a key's value."},
+    {"dbsize", dbsize, 1, QUICK_READ, .syntax = "",
+     .summary = "Counts the keys in the selected database."},
     {"flushdb", flushdb, -1, COMMAND_WRITE, CATEGORY_KEYSPACE | CATEGORY_DANGEROUS,
      .syntax = "[ASYNC | SYNC]", .summary = "Deletes every key in the selected database."},
     {"flushall", flushall, -1, COMMAND_WRITE, CATEGORY_KEYSPACE | CATEGORY_DANGEROUS,

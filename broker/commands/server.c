@@ -1,6 +1,21 @@
-/* SHUTDOWN, and the commands that weir leaves out on purpose. */
+/* TIME, SHUTDOWN, and the commands that weir leaves out on purpose. */
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
+#include "store/base/number.h"
+
+static void reply_digits(struct call *call, int64_t value)
+{
+    char digits[NUMBER_MAX_DIGITS];
+    reply_bulk(call, (struct slice){digits, (size_t)(number_write(digits, value) - digits)});
+}
+
+static void run_time(struct call *call)
+{
+    int64_t now_us = call->broker->clock->unix_us(call->broker->clock);
+    reply_array(call, 2);
+    reply_digits(call, now_us / MICROSECONDS_PER_SECOND);
+    reply_digits(call, now_us % MICROSECONDS_PER_SECOND);
+}
 
 /* The options choose what Redis saves and waits for. weir has logged every write already. */
 static void run_shutdown(struct call *call)
@@ -68,6 +83,8 @@ static const struct command function_subcommands[] = {
 };
 
 const struct command server_commands[] = {
+    {"time", run_time, 1, COMMAND_FAST, .syntax = "",
+     .summary = "Gives the Unix time, as seconds and microseconds."},
     {"shutdown", run_shutdown, -1,
      COMMAND_ADMIN | COMMAND_NOSCRIPT | COMMAND_NO_TRANSACTION | COMMAND_WHILE_BUSY,
      .syntax = "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",

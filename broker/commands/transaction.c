@@ -39,7 +39,7 @@ static void exec(struct call *call)
     if (!client->transaction)
         return reply_error(call, "ERR EXEC without MULTI");
     bool watch_broken = watch_is_broken(client);
-    if (buffer_size(&client->watches) > 0)
+    if (client->watches.count > 0)
         client->depends_on = log_position(&call->broker->log);
 
     struct transaction *transaction = transaction_take(client);

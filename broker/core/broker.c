@@ -37,6 +37,7 @@ static void tick(struct timer *timer)
 {
     struct broker *broker = CONTAINER_OF(timer, struct broker, tick);
     memory_gauge_calibrate(&broker->memory);
+    broker->peak_memory = MAX_OF(broker->peak_memory, memory_gauge_read(&broker->memory));
     log_tick(&broker->log, broker->steady_us / 1000);
     timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
 }

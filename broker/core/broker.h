@@ -49,6 +49,7 @@ struct broker {
     struct command_table commands;
     struct blocking *blocking;
     struct table *watched; /* one for each database */
+    size_t watching_clients;
     struct pubsub *pubsub;
     struct timers timers;
     struct arena scratch; /* reset after each command */
@@ -67,6 +68,7 @@ struct broker {
     atomic_size_t client_memory; /* held for input and output, shared messages counted once */
 
     struct memory_gauge memory;
+    size_t peak_memory; /* of the readings taken */
     int64_t calibrated_us;
     struct task evict;
     bool out_of_memory; /* as of the last command that might have added data */

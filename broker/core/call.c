@@ -142,16 +142,29 @@ struct glob *call_glob(struct call *call, size_t index)
     return call_pattern_fits(call, index) ? glob_new(call->argv[index]) : NULL;
 }
 
+static struct key *count_read(struct call *call, struct slice name, struct key *key)
+{
+    call->broker->stats.key_hits += key != NULL;
+    call->broker->stats.key_misses += key == NULL;
+    if (!key)
+        database_announce(call->database, name, EVENT_MISS, "keymiss");
+    return key;
+}
+
 struct key *call_lookup(struct call *call, struct slice name)
 {
     struct key *key = database_find(call->database, name);
-    if (call->entry->command.flags & COMMAND_READONLY) {
-        call->broker->stats.key_hits += key != NULL;
-        call->broker->stats.key_misses += key == NULL;
-        if (!key)
-            database_announce(call->database, name, EVENT_MISS, "keymiss");
-    }
-    return key;
+    return call->entry->command.flags & COMMAND_READONLY ? count_read(call, name, key) : key;
+}
+
+struct key *call_read(struct call *call, struct slice name)
+{
+    return count_read(call, name, database_find(call->database, name));
+}
+
+struct key *call_peek(struct call *call, struct slice name)
+{
+    return count_read(call, name, database_peek(call->database, name));
 }
 
 bool call_find(struct call *call, size_t index, enum value_type type, struct key **key)

@@ -143,6 +143,10 @@ struct glob *call_glob(struct call *call, size_t index);
 /* A key of any type, or NULL. For a command that only reads, counts the hit or the miss. */
 struct key *call_lookup(struct call *call, struct slice name);
 
+/* Both count the hit or the miss, whatever the command. Only the first is a use of the key. */
+struct key *call_read(struct call *call, struct slice name);
+struct key *call_peek(struct call *call, struct slice name);
+
 /* Looks up the key that an argument names, and sets `*key` to NULL if there is none.
  * Refuses a key of another type. */
 bool call_find(struct call *call, size_t index, enum value_type type, struct key **key);

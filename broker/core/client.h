@@ -69,7 +69,7 @@ struct client {
     bool owed_wakeup;      /* a reply that ended a wait is among them */
 
     struct transaction *transaction; /* after MULTI */
-    struct buffer watches;
+    struct table watches;            /* see watch.c */
 
     struct subscriber *subscriber; /* while it has subscriptions */
     size_t subscriptions[TOPIC_KINDS];

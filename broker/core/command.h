@@ -60,8 +60,8 @@ struct command {
     int arity; /* name included; negative means at least that many */
     unsigned flags;
     unsigned categories;
-    struct positions keys;
-    const char *syntax; /* the arguments, as the reference shows them */
+    struct positions keys; /* with COMMAND_PUBSUB, shard channels: clients route them as keys */
+    const char *syntax;    /* the arguments, as the reference shows them */
     const char *summary;
 
     struct positions channels;

@@ -27,6 +27,8 @@ enum eviction_policy {
     EVICT_NOTHING,
 };
 
+extern const char *const eviction_policy_names[];
+
 struct words {
     char **items;
     size_t count;

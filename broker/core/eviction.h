@@ -8,15 +8,18 @@
  * limit and nothing is left to evict. Call between commands. */
 bool eviction_make_room(struct broker *broker);
 
+/* Clients' buffers, and what is on its way to the log. */
+static inline size_t broker_exempt_memory(const struct broker *broker)
+{
+    return atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
+           broker->log.record.capacity + (broker->log.sealed - broker->committed);
+}
+
 static inline bool broker_is_past_maxmemory(const struct broker *broker)
 {
     size_t limit = (size_t)broker->config->maxmemory_bytes;
     size_t used = memory_gauge_read(&broker->memory);
-    if (!limit || used <= limit)
-        return false;
-    size_t exempt = atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
-                    broker->log.record.capacity + (broker->log.sealed - broker->committed);
-    return used - limit > exempt;
+    return limit && used > limit && used - limit > broker_exempt_memory(broker);
 }
 
 static inline bool broker_has_room(struct broker *broker)

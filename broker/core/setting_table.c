@@ -12,15 +12,17 @@ static const char *const log_levels[] = {
     [LEVEL_DEBUG] = "debug",     [LEVEL_VERBOSE] = "verbose", [LEVEL_NOTICE] = "notice",
     [LEVEL_WARNING] = "warning", [LEVEL_NOTHING] = "nothing", NULL};
 
-static const char *const eviction_policies[] = {[EVICT_VOLATILE_LRU] = "volatile-lru",
-                                                [EVICT_VOLATILE_LFU] = "volatile-lfu",
-                                                [EVICT_VOLATILE_RANDOM] = "volatile-random",
-                                                [EVICT_VOLATILE_TTL] = "volatile-ttl",
-                                                [EVICT_ALLKEYS_LRU] = "allkeys-lru",
-                                                [EVICT_ALLKEYS_LFU] = "allkeys-lfu",
-                                                [EVICT_ALLKEYS_RANDOM] = "allkeys-random",
-                                                [EVICT_NOTHING] = "noeviction",
-                                                NULL};
+const char *const eviction_policy_names[] = {
+    [EVICT_VOLATILE_LRU] = "volatile-lru",
+    [EVICT_VOLATILE_LFU] = "volatile-lfu",
+    [EVICT_VOLATILE_RANDOM] = "volatile-random",
+    [EVICT_VOLATILE_TTL] = "volatile-ttl",
+    [EVICT_ALLKEYS_LRU] = "allkeys-lru",
+    [EVICT_ALLKEYS_LFU] = "allkeys-lfu",
+    [EVICT_ALLKEYS_RANDOM] = "allkeys-random",
+    [EVICT_NOTHING] = "noeviction",
+    NULL,
+};
 
 static const struct setting rows[] = {
     {"bind", &setting_words, "127.0.0.1 -::1",
@@ -72,7 +74,7 @@ static const struct setting rows[] = {
      "Memory for data, as a size or a share of the memory available; 0 for no limit.", CHANGEABLE},
     {"maxmemory-policy", &setting_choice, "noeviction",
      "Which keys go at maxmemory. With noeviction none do, and new data is refused.",
-     FIELD(maxmemory_policy), CHANGEABLE, .choices = eviction_policies},
+     FIELD(maxmemory_policy), CHANGEABLE, .choices = eviction_policy_names},
     {"maxmemory-samples", &setting_integer, "5",
      "How hard LRU and LFU eviction look for the best key.", FIELD(maxmemory_samples), CHANGEABLE,
      .min = 1, .max = 64},

@@ -10,9 +10,11 @@ struct watched_key {
     struct table_node node;
 };
 
+/* In its client's `watches`, under the address of `key`. */
 struct watch {
     struct watched_key *key;
     uint64_t changes_before;
+    struct table_node node;
 };
 
 static struct watched_key *watched_key_of(struct table_node *node)
@@ -33,37 +35,51 @@ void watch_add(struct client *client, struct database *database, struct slice na
         key->database = database;
         table_add(watched, &key->node);
     }
-    const struct watch *watches = buffer_begin(&client->watches);
-    size_t count = BUFFER_COUNT(&client->watches, struct watch);
-    if (count > 0 && watches[count - 1].key == key)
+    uintptr_t address = (uintptr_t)key;
+    struct slice identity = {(const char *)&address, sizeof address};
+    if (table_find_hashed(&client->watches, identity, key->node.hash))
         return;
+    struct watch *watch = TABLE_ENTRY_NEW(struct watch, node, identity);
+    watch->key = key;
+    watch->changes_before = key->changes;
+    watch->node.hash = key->node.hash;
+    client->broker->watching_clients += client->watches.count == 0;
+    table_add_hashed(&client->watches, &watch->node);
     key->watcher_count++;
-    *BUFFER_PUSH(&client->watches, struct watch) = (struct watch){key, key->changes};
+}
+
+static void watch_free(struct table_node *node, void *context)
+{
+    struct broker *broker = context;
+    struct watch *watch = CONTAINER_OF(node, struct watch, node);
+    struct watched_key *key = watch->key;
+    if (--key->watcher_count == 0) {
+        table_remove(&broker->watched[key->database->index], &key->node);
+        free(key);
+    }
+    free(watch);
 }
 
 void watch_clear(struct client *client)
 {
-    const struct watch *watches = buffer_begin(&client->watches);
-    for (size_t i = 0; i < BUFFER_COUNT(&client->watches, struct watch); i++) {
-        struct watched_key *key = watches[i].key;
-        if (--key->watcher_count == 0) {
-            table_remove(&client->broker->watched[key->database->index], &key->node);
-            free(key);
-        }
-    }
-    buffer_close(&client->watches);
+    if (client->watches.count == 0)
+        return;
+    client->broker->watching_clients--;
+    table_clear(&client->watches, watch_free, client->broker);
+}
+
+static void check_watch(struct table_node *node, void *broken)
+{
+    const struct watch *watch = CONTAINER_OF(node, struct watch, node);
+    database_peek(watch->key->database, table_key(&watch->key->node));
+    *(bool *)broken |= watch->key->changes != watch->changes_before;
 }
 
 bool watch_is_broken(struct client *client)
 {
-    const struct watch *watches = buffer_begin(&client->watches);
-    for (size_t i = 0; i < BUFFER_COUNT(&client->watches, struct watch); i++) {
-        struct watched_key *key = watches[i].key;
-        database_peek(key->database, table_key(&key->node));
-        if (key->changes != watches[i].changes_before)
-            return true;
-    }
-    return false;
+    bool broken = false;
+    table_each(&client->watches, check_watch, &broken);
+    return broken;
 }
 
 void watch_key_changed(struct broker *broker, const struct database *database,

@@ -67,7 +67,9 @@ def test_set_takes_effect_at_once(server, client):
     (["MaxClients", 6], "argument 'MaxClients') - duplicate parameter"),
     (["databases", 1], "argument 'databases') - can't set immutable config"),
     (["appendonly", "x"], "argument 'appendonly') - argument must be 'yes' or 'no'"),
-    (["notify-keyspace-events", "KEA"], "weir does not support keyspace notifications"),
+    (["timeout", 5], "weir does not support"),
+    (["notify-keyspace-events", "KEQ"], "Invalid event class character"),
+    (["maxmemory", "1mb", "maxmemory-policy", "oldest"], "allkeys-lru"),
 ])
 def test_a_refused_set_changes_nothing(client, rest, error):
     before = client.call("CONFIG", "GET", "*")

@@ -262,8 +262,8 @@ static void a_listener_off_loopback_needs_a_password(void **state)
 static void ignored_settings_are_remembered_and_logged_in_one_line(void **state)
 {
     struct rig *rig = *state;
-    assert_true(load_file(rig, SLICE("hz 5\nlist-max-ziplist-size 3\nhz 6\nmaxmemory 0mb\n"
-                                     "notify-keyspace-events \"\"\ndaemonize NO\n")));
+    assert_true(load_file(rig, SLICE("hz 5\nlist-max-ziplist-size 3\nhz 6\ntimeout 0\n"
+                                     "pidfile \"\"\ndaemonize NO\n")));
     expect_setting(rig, "hz", "6");
     expect_setting(rig, "list-max-listpack-size", "3");
     assert_string_equal(strstr(rig->logged, "Redis:"), "Redis: hz list-max-listpack-size\n");

@@ -1,0 +1,68 @@
+/* Finding keys without knowing their names. One whose time is up is never shown. */
+#include "broker/commands/commands.h"
+#include "broker/commands/scan.h"
+#include "store/ds/glob.h"
+#include "store/keyspace/expiry.h"
+#include "store/keyspace/value.h"
+
+static void offer_key(struct table_node *node, void *context)
+{
+    struct scan *scan = context;
+    const struct key *key = key_of(node);
+    if (scan_offer(scan, key_name(key)) && !key_is_expired(scan->call->database->keyspace, key) &&
+        (!scan->type || slice_is(*scan->type, key_kind(key)->name)))
+        scan_add(scan, key_name(key));
+}
+
+static uint64_t step(struct scan *scan, UNUSED struct key *key, uint64_t cursor)
+{
+    return table_scan(&scan->call->database->keys, cursor, offer_key, scan);
+}
+
+static void run_scan(struct call *call)
+{
+    scan_keyspace(call, step);
+}
+
+static void run_keys(struct call *call)
+{
+    struct scan scan = {.call = call};
+    /* A lone star lets the empty name through too, which as a glob it would not. */
+    if (!slice_equal(call->argv[1], SLICE("*"))) {
+        scan.glob = call_glob(call, 1);
+        if (!scan.glob)
+            return;
+    }
+    table_each(&call->database->keys, offer_key, &scan);
+    const struct slice *names = buffer_begin(&scan.found);
+    size_t count = BUFFER_COUNT(&scan.found, struct slice);
+    reply_array(call, count);
+    for (size_t i = 0; i < count; i++)
+        reply_bulk(call, names[i]);
+    buffer_close(&scan.found);
+    if (scan.glob)
+        glob_free(scan.glob);
+}
+
+static void run_randomkey(struct call *call)
+{
+    struct database *database = call->database;
+    for (struct table_node *node;
+         (node = table_random(&database->keys, &database->keyspace->random));) {
+        if (!key_is_expired(database->keyspace, key_of(node)))
+            return reply_bulk(call, table_key(node));
+        key_expire(database, key_of(node));
+    }
+    reply_null(call);
+}
+
+const struct command key_search_commands[] = {
+    {"scan", run_scan, -2, COMMAND_READONLY, CATEGORY_KEYSPACE,
+     .syntax = "cursor [MATCH pattern] [COUNT count] [TYPE type]",
+     .summary = "Lists the keys, a few at a time."},
+    {"keys", run_keys, 2, COMMAND_READONLY, CATEGORY_KEYSPACE | CATEGORY_DANGEROUS,
+     .syntax = "pattern", .summary = "Lists all the keys that match a glob."},
+    {"randomkey", run_randomkey, 1, COMMAND_READONLY, CATEGORY_KEYSPACE, .syntax = "",
+     .summary = "Names a key chosen at random."},
+    {0},
+};
