@@ -18,9 +18,17 @@ static bool refuse(struct call *call, const char *message)
     return false;
 }
 
+/* Redis is lenient here: spaces and a sign may come before the digits. */
 static bool parse_cursor(struct call *call, size_t index, uint64_t *cursor)
 {
-    return number_parse_unsigned(call->argv[index], cursor) || refuse(call, "ERR invalid cursor");
+    struct slice text = call->argv[index];
+    while (text.size > 0 && text.data[0] == ' ')
+        text = slice_skip(text, 1);
+    bool has_minus = text.size > 0 && text.data[0] == '-';
+    if (has_minus || (text.size > 0 && text.data[0] == '+'))
+        text = slice_skip(text, 1);
+    return (number_parse_unsigned(text, cursor) && !(has_minus && *cursor)) ||
+           refuse(call, "ERR invalid cursor");
 }
 
 static bool parse_options(struct scan *scan, const struct key *key)
