@@ -46,3 +46,4 @@ extern const struct effect *const group_effects[];
 extern const struct effect *const string_effects[];
 extern const struct effect *const hash_effects[];
 extern const struct effect *const set_effects[];
+extern const struct effect *const zset_effects[];

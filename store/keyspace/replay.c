@@ -9,7 +9,7 @@ void replay_init(struct replay *replay, struct keyspace *keyspace)
 {
     static const struct effect *const *const families[] = {
         key_effects,    list_effects, stream_effects, group_effects,
-        string_effects, hash_effects, set_effects,
+        string_effects, hash_effects, set_effects,    zset_effects,
     };
     *replay = (struct replay){.keyspace = keyspace};
     for (size_t i = 0; i < COUNT_OF(families); i++) {

@@ -1,0 +1,101 @@
+#include "store/keyspace/zset_changes.h"
+
+#include <math.h>
+
+#include "store/keyspace/effect.h"
+
+/* A score is logged as its bits with the bytes reversed, which makes a round one a short varint. */
+static uint64_t score_to_operand(double score)
+{
+    uint64_t bits;
+    memcpy(&bits, &score, sizeof bits);
+    return __builtin_bswap64(bits);
+}
+
+static double operand_to_score(uint64_t operand)
+{
+    uint64_t bits = __builtin_bswap64(operand);
+    double score;
+    memcpy(&score, &bits, sizeof score);
+    return score;
+}
+
+/* | score | member | */
+static bool replay_put(struct database *database, struct key *key, const struct operands *operands)
+{
+    double score = operand_to_score(operands->numbers[0]);
+    if (isnan(score) || operands->strings[0].size > UINT32_MAX)
+        return false;
+    struct zset_place place;
+    zset_find(zset_of(key), operands->strings[0], &place);
+    zset_put(database, key, &place, score);
+    return true;
+}
+
+/* | member | */
+static bool replay_remove(struct database *database, struct key *key,
+                          const struct operands *operands)
+{
+    zset_remove(database, key, operands->strings[0]);
+    return true;
+}
+
+/* Neither wakes anyone: clients wait only for a sorted set that does not exist yet. */
+static const struct effect put_effect = {112, 1, 1, 0, TYPE_ZSET, "zset-put", replay_put};
+static const struct effect remove_effect = {113, 0, 1, 0, TYPE_ZSET, "zset-remove", replay_remove};
+
+const struct effect *const zset_effects[] = {&put_effect, &remove_effect, NULL};
+
+static void record_put(struct database *database, struct key *key, struct zset_entry entry)
+{
+    effect_record(database, key, &put_effect, (uint64_t[]){score_to_operand(entry.score)},
+                  &entry.member);
+}
+
+void zset_put(struct database *database, struct key *key, const struct zset_place *place,
+              double score)
+{
+    record_put(database, key, (struct zset_entry){place->member, score});
+    struct zset *zset = zset_of(key);
+    zset_set(&zset, place, score);
+    key->value = zset;
+}
+
+bool zset_remove(struct database *database, struct key *key, struct slice member)
+{
+    struct zset *zset = zset_of(key);
+    struct zset_place place;
+    if (!zset_find(zset, member, &place))
+        return false;
+    effect_record(database, key, &remove_effect, NULL, &member);
+    zset_delete(&zset, &place);
+    key->value = zset;
+    return true;
+}
+
+struct removal {
+    struct database *database;
+    struct key *key;
+};
+
+static void record_removal(struct zset_entry entry, void *context)
+{
+    struct removal *removal = context;
+    effect_record(removal->database, removal->key, &remove_effect, NULL, &entry.member);
+}
+
+void zset_remove_ranks(struct database *database, struct key *key, uint64_t first, uint64_t count)
+{
+    struct zset *zset = zset_of(key);
+    zset_delete_ranks(&zset, first, count, record_removal, &(struct removal){database, key});
+    key->value = zset;
+}
+
+void zset_adopt(struct database *database, struct key *key, struct zset *zset)
+{
+    struct zset_cursor cursor;
+    for (bool more = zset_seek(zset, 0, &cursor); more; more = zset_next(&cursor))
+        record_put(database, key, cursor.entry);
+    zset_free(zset_of(key));
+    key->value = zset;
+}

@@ -1,0 +1,33 @@
+#include "store/keyspace/value.h"
+#include "store/keyspace/zset_changes.h"
+
+static void *create(void)
+{
+    return zset_new();
+}
+
+static void destroy(void *zset)
+{
+    zset_free(zset);
+}
+
+static bool is_spent(const void *zset)
+{
+    return zset_size(zset) == 0;
+}
+
+static void copy(struct database *database, struct key *key, void *source)
+{
+    struct zset *zset = zset_new();
+    struct zset_cursor cursor;
+    for (bool more = zset_seek(source, 0, &cursor); more; more = zset_next(&cursor))
+        zset_add(&zset, cursor.entry);
+    zset_adopt(database, key, zset);
+}
+
+static const char *encoding(const void *zset)
+{
+    return zset_is_packed(zset) ? "listpack" : "skiplist";
+}
+
+const struct value_kind zset_kind = {"zset", create, destroy, is_spent, copy, encoding};

@@ -1,0 +1,333 @@
+#include "store/types/zset.h"
+
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+#include "store/base/util.h"
+#include "store/types/zset_packed.h"
+
+struct large {
+    struct zset head;
+    struct table members;
+    struct btree order;
+};
+
+struct member {
+    double score;
+    struct table_node node;
+};
+
+/* The score is repeated here so that a search follows the pointer only to break a tie. */
+struct item {
+    double score;
+    struct table_node *node;
+};
+
+static const struct btree_type item_type = {.item_size = sizeof(struct item)};
+
+static struct large *large_of(const struct zset *zset)
+{
+    return (struct large *)zset;
+}
+
+static struct member *member_of(const struct table_node *node)
+{
+    return CONTAINER_OF(node, struct member, node);
+}
+
+static struct zset_entry entry_of(const struct item *item)
+{
+    return (struct zset_entry){table_key(item->node), item->score};
+}
+
+static int order_items(const void *item, const void *key)
+{
+    const struct item *a = item, *b = key;
+    if (a->score != b->score)
+        return a->score < b->score ? -1 : 1;
+    return slice_compare(table_key(a->node), table_key(b->node));
+}
+
+static void seek_member(struct large *large, struct table_node *node, struct btree_cursor *cursor)
+{
+    btree_seek(&large->order, order_items, &(struct item){member_of(node)->score, node}, cursor);
+}
+
+static void enter_order(struct large *large, struct table_node *node)
+{
+    struct item item = {member_of(node)->score, node};
+    struct btree_cursor cursor;
+    /* Scores are often times, so a new one is likely the highest. */
+    const struct item *last = btree_last(&large->order, &cursor);
+    if (last && order_items(last, &item) < 0)
+        btree_next(&cursor);
+    else
+        seek_member(large, node, &cursor);
+    btree_insert(&cursor, &item);
+}
+
+static void leave_order(struct large *large, struct table_node *node)
+{
+    struct btree_cursor cursor;
+    seek_member(large, node, &cursor);
+    btree_remove(&cursor, 1);
+}
+
+static void add_member(struct large *large, struct zset_entry entry, uint32_t hash)
+{
+    struct member *member = TABLE_ENTRY_NEW(struct member, node, entry.member);
+    member->score = entry.score;
+    member->node.hash = hash;
+    table_add_hashed(&large->members, &member->node);
+    enter_order(large, &member->node);
+}
+
+static void drop_member(struct large *large, struct table_node *node)
+{
+    table_remove(&large->members, node);
+    free(member_of(node));
+}
+
+static struct zset *unpack(struct zset *packed)
+{
+    struct large *large = memory_alloc(sizeof *large);
+    *large = (struct large){.order.type = &item_type};
+    for (size_t rank = 0; rank < packed->count; rank++) {
+        struct zset_entry entry = zset_packed_entry(packed, rank);
+        add_member(large, entry, table_hash(entry.member));
+    }
+    free(packed);
+    return &large->head;
+}
+
+struct zset *zset_new(void)
+{
+    return zset_packed_new();
+}
+
+static void free_item(void *item)
+{
+    free(member_of(((struct item *)item)->node));
+}
+
+void zset_free(struct zset *zset)
+{
+    if (!zset_is_packed(zset)) {
+        table_clear(&large_of(zset)->members, NULL, NULL);
+        btree_clear(&large_of(zset)->order, free_item);
+    }
+    free(zset);
+}
+
+bool zset_is_packed(const struct zset *zset)
+{
+    return zset->capacity != 0;
+}
+
+uint64_t zset_size(const struct zset *zset)
+{
+    return zset_is_packed(zset) ? zset->count : large_of(zset)->order.weight;
+}
+
+bool zset_find(struct zset *zset, struct slice member, struct zset_place *place)
+{
+    *place = (struct zset_place){.member = member};
+    if (zset_is_packed(zset)) {
+        place->packed_rank = zset_packed_find(zset, member);
+        place->found = place->packed_rank < zset->count;
+        if (place->found)
+            place->score = zset_packed_entry(zset, place->packed_rank).score;
+    } else {
+        place->hash = table_hash(member);
+        place->node = table_find_hashed(&large_of(zset)->members, member, place->hash);
+        place->found = place->node != NULL;
+        if (place->found)
+            place->score = member_of(place->node)->score;
+    }
+    return place->found;
+}
+
+uint64_t zset_rank(struct zset *zset, const struct zset_place *place)
+{
+    if (zset_is_packed(zset))
+        return place->packed_rank;
+    struct btree_cursor cursor;
+    seek_member(large_of(zset), place->node, &cursor);
+    return btree_rank(&cursor);
+}
+
+/* Between members: by name if there is one, and otherwise by score. */
+struct point {
+    const struct slice *name;
+    double score;
+    enum zset_side side;
+};
+
+static bool score_is_below(double score, const struct point *point)
+{
+    return point->side == ZSET_AFTER ? score <= point->score : score < point->score;
+}
+
+static bool name_is_below(struct slice name, const struct point *point)
+{
+    int order = slice_compare(name, *point->name);
+    return point->side == ZSET_AFTER ? order <= 0 : order < 0;
+}
+
+static int order_item_to_point(const void *item, const void *key)
+{
+    const struct item *candidate = item;
+    const struct point *point = key;
+    bool is_below = point->name ? name_is_below(table_key(candidate->node), point)
+                                : score_is_below(candidate->score, point);
+    return is_below ? -1 : 1;
+}
+
+static uint64_t rank_of_point(struct zset *zset, const struct point *point)
+{
+    if (!zset_is_packed(zset)) {
+        struct btree_cursor cursor;
+        btree_seek(&large_of(zset)->order, order_item_to_point, point, &cursor);
+        return btree_rank(&cursor);
+    }
+    size_t low = 0;
+    for (size_t high = zset->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        struct zset_entry entry = zset_packed_entry(zset, middle);
+        if (point->name ? name_is_below(entry.member, point) : score_is_below(entry.score, point))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+uint64_t zset_rank_of_score(struct zset *zset, double score, enum zset_side side)
+{
+    return rank_of_point(zset, &(struct point){.score = score, .side = side});
+}
+
+uint64_t zset_rank_of_name(struct zset *zset, struct slice name, enum zset_side side)
+{
+    return rank_of_point(zset, &(struct point){.name = &name, .side = side});
+}
+
+/* `move` takes a large set's cursor to `rank`, if it is not there yet. */
+static bool arrive(struct zset_cursor *cursor, uint64_t rank, void *(*move)(struct btree_cursor *))
+{
+    if (rank >= zset_size(cursor->zset))
+        return false;
+    cursor->rank = rank;
+    if (zset_is_packed(cursor->zset))
+        cursor->entry = zset_packed_entry(cursor->zset, rank);
+    else
+        cursor->entry = entry_of(move ? move(&cursor->in_tree) : cursor->in_tree.item);
+    return true;
+}
+
+bool zset_seek(struct zset *zset, uint64_t rank, struct zset_cursor *cursor)
+{
+    cursor->zset = zset;
+    if (!zset_is_packed(zset))
+        btree_seek_rank(&large_of(zset)->order, rank, &cursor->in_tree);
+    return arrive(cursor, rank, NULL);
+}
+
+bool zset_next(struct zset_cursor *cursor)
+{
+    return arrive(cursor, cursor->rank + 1, btree_next);
+}
+
+bool zset_previous(struct zset_cursor *cursor)
+{
+    return cursor->rank > 0 && arrive(cursor, cursor->rank - 1, btree_previous);
+}
+
+struct scan {
+    zset_visitor *visit;
+    void *context;
+};
+
+static void scan_node(struct table_node *node, void *context)
+{
+    struct scan *scan = context;
+    scan->visit((struct zset_entry){table_key(node), member_of(node)->score}, scan->context);
+}
+
+uint64_t zset_scan(struct zset *zset, uint64_t cursor, zset_visitor *visit, void *context)
+{
+    if (!zset_is_packed(zset))
+        return table_scan(&large_of(zset)->members, cursor, scan_node,
+                          &(struct scan){visit, context});
+    for (size_t rank = 0; rank < zset->count; rank++)
+        visit(zset_packed_entry(zset, rank), context);
+    return 0;
+}
+
+static void rescore(struct zset *zset, const struct zset_place *place, double score)
+{
+    if (zset_is_packed(zset)) {
+        zset_packed_rescore(zset, place->packed_rank, score);
+        return;
+    }
+    leave_order(large_of(zset), place->node);
+    member_of(place->node)->score = score;
+    enter_order(large_of(zset), place->node);
+}
+
+void zset_set(struct zset **zset, const struct zset_place *place, double score)
+{
+    struct zset_entry entry = {place->member, score == 0 ? 0 : score};
+    if (place->found) {
+        rescore(*zset, place, entry.score);
+    } else if (!zset_is_packed(*zset)) {
+        add_member(large_of(*zset), entry, place->hash);
+    } else if ((*zset)->count < ZSET_PACKED_MAX_COUNT &&
+               entry.member.size <= ZSET_PACKED_MAX_MEMBER_BYTES) {
+        *zset = zset_packed_insert(*zset, entry);
+    } else {
+        *zset = unpack(*zset);
+        add_member(large_of(*zset), entry, table_hash(entry.member));
+    }
+}
+
+void zset_add(struct zset **zset, struct zset_entry entry)
+{
+    struct zset_place place;
+    zset_find(*zset, entry.member, &place);
+    zset_set(zset, &place, entry.score);
+}
+
+void zset_delete(struct zset **zset, const struct zset_place *place)
+{
+    if (zset_is_packed(*zset)) {
+        *zset = zset_packed_remove(*zset, place->packed_rank, 1);
+        return;
+    }
+    leave_order(large_of(*zset), place->node);
+    drop_member(large_of(*zset), place->node);
+}
+
+void zset_delete_ranks(struct zset **zset, uint64_t first, uint64_t count, zset_visitor *farewell,
+                       void *context)
+{
+    if (zset_is_packed(*zset)) {
+        for (size_t rank = first; rank < first + count; rank++)
+            farewell(zset_packed_entry(*zset, rank), context);
+        *zset = zset_packed_remove(*zset, first, count);
+        return;
+    }
+    struct large *large = large_of(*zset);
+    struct btree_cursor cursor;
+    btree_seek_rank(&large->order, first, &cursor);
+    while (count > 0) {
+        const struct item *items = cursor.item;
+        size_t run = MIN_OF(count, btree_adjacent(&cursor));
+        for (size_t i = 0; i < run; i++) {
+            farewell(entry_of(&items[i]), context);
+            drop_member(large, items[i].node);
+        }
+        btree_remove(&cursor, run);
+        count -= run;
+    }
+}

@@ -1,0 +1,81 @@
+/* A sorted set: distinct members, in order of score and then of bytes. No score is NaN.
+ *
+ * A small one is packed in one allocation. Once it has outgrown that, it is a hash table of members
+ * and a counted B+tree. A change may move the set, and ends all its cursors and places. */
+#pragma once
+
+#include "store/ds/btree.h"
+#include "store/ds/table.h"
+
+struct zset;
+
+struct zset_entry {
+    struct slice member;
+    double score;
+};
+
+static inline int zset_entry_compare(struct zset_entry a, struct zset_entry b)
+{
+    if (a.score != b.score)
+        return a.score < b.score ? -1 : 1;
+    return slice_compare(a.member, b.member);
+}
+
+struct zset *zset_new(void);
+void zset_free(struct zset *zset);
+
+uint64_t zset_size(const struct zset *zset);
+bool zset_is_packed(const struct zset *zset);
+
+/* What a search for a member learned, so that a change need not search again. */
+struct zset_place {
+    struct slice member;
+    bool found;
+    double score; /* if found */
+
+    uint32_t hash, packed_rank;
+    struct table_node *node;
+};
+
+bool zset_find(struct zset *zset, struct slice member, struct zset_place *place);
+
+/* Of a member that was found. The lowest has rank 0. */
+uint64_t zset_rank(struct zset *zset, const struct zset_place *place);
+
+/* A point between members: just before those equal to a score or a name, or just after them. */
+enum zset_side { ZSET_BEFORE, ZSET_AFTER };
+
+/* How many members lie below such a point. The second presumes that all scores are equal. */
+uint64_t zset_rank_of_score(struct zset *zset, double score, enum zset_side side);
+uint64_t zset_rank_of_name(struct zset *zset, struct slice name, enum zset_side side);
+
+struct zset_cursor {
+    struct zset_entry entry;
+    uint64_t rank;
+    struct zset *zset;
+    struct btree_cursor in_tree;
+};
+
+/* Each returns false if there is no such member; the cursor is then of no more use. */
+bool zset_seek(struct zset *zset, uint64_t rank, struct zset_cursor *cursor);
+bool zset_next(struct zset_cursor *cursor);
+bool zset_previous(struct zset_cursor *cursor);
+
+typedef void zset_visitor(struct zset_entry entry, void *context);
+
+/* As table_scan. A packed set is visited whole, whatever the cursor. */
+uint64_t zset_scan(struct zset *zset, uint64_t cursor, zset_visitor *visit, void *context);
+
+/* Adds the member or changes its score. Its bytes must not lie in the set. -0 is kept as 0. */
+void zset_set(struct zset **zset, const struct zset_place *place, double score);
+
+/* The same, without a search first. */
+void zset_add(struct zset **zset, struct zset_entry entry);
+
+/* Removes a member that was found. */
+void zset_delete(struct zset **zset, const struct zset_place *place);
+
+/* Removes `count` members from rank `first` on, which must exist. `farewell` is shown each one
+ * before it goes, and must not use the set. */
+void zset_delete_ranks(struct zset **zset, uint64_t first, uint64_t count, zset_visitor *farewell,
+                       void *context);
