@@ -25,7 +25,9 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(STORE_LIBS REQUIRED IMPORTED_TARGET libsodium libisal)
-pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core)
+pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core luajit msgpack libcrypto)
+# Its pkg-config file would bring in a second Lua.
+find_library(LUA_CJSON lua5.1-cjson REQUIRED)
 pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson)
 
 # Each layer is a library that links only the one below it.
@@ -41,7 +43,7 @@ function(add_layer name)
 endfunction()
 
 add_layer(store PkgConfig::STORE_LIBS Threads::Threads m)
-add_layer(broker store PkgConfig::BROKER_LIBS)
+add_layer(broker store ${LUA_CJSON} PkgConfig::BROKER_LIBS)
 add_layer(gateway broker PkgConfig::GATEWAY_LIBS)
 if(NOT WEIR_SANITIZE)
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)

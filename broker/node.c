@@ -3,6 +3,7 @@
 #include "broker/commands/commands.h"
 #include "broker/pubsub/notifications.h"
 #include "broker/pubsub/pubsub.h"
+#include "broker/script/script.h"
 
 static const struct {
     const char *group;
@@ -27,6 +28,7 @@ static const struct {
     {"generic", key_search_commands},
     {"generic", expire_commands},
     {"generic", object_commands},
+    {"scripting", script_commands},
     {"connection", connection_commands},
     {"connection", client_commands},
     {"server", server_commands},
@@ -53,6 +55,7 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
 bool node_close(struct broker *broker, struct error *error)
 {
     broker_close_clients(broker);
+    scripting_close(broker);
     pubsub_free(broker->pubsub);
     return broker_close(broker, error);
 }

@@ -21,6 +21,7 @@ struct broker_stats {
     uint64_t output_limit_cutoffs, query_limit_cutoffs, clients_evicted;
     uint64_t jobs_returned;
     uint64_t key_hits, key_misses, keys_evicted;
+    uint64_t scripts_evicted;
     struct error_counts errors;
 };
 
@@ -51,6 +52,8 @@ struct broker {
     struct table *watched; /* one for each database */
     size_t watching_clients;
     struct pubsub *pubsub;
+    struct scripting *scripting; /* NULL until it is needed */
+    size_t script_count, lua_bytes;
     struct timers timers;
     struct arena scratch; /* reset after each command */
 

@@ -59,6 +59,9 @@ struct config {
     int maxmemory_policy;    /* enum eviction_policy */
     int64_t maxmemory_samples;
 
+    int64_t busy_reply_threshold_ms; /* 0 for never */
+    int64_t script_memory_bytes;     /* 0 for no limit */
+
     unsigned notify_classes; /* of enum event_class */
     bool notify_by_key, notify_by_event;
 

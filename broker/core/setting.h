@@ -37,6 +37,7 @@ struct setting {
 extern const struct setting_type setting_integer;     /* int64_t */
 extern const struct setting_type setting_octal;       /* int64_t */
 extern const struct setting_type setting_bytes;       /* int64_t; takes units such as mb */
+extern const struct setting_type setting_data_memory; /* int64_t; also takes a percentage */
 extern const struct setting_type setting_boolean;     /* bool */
 extern const struct setting_type setting_choice;      /* int */
 extern const struct setting_type setting_text;        /* char * */
@@ -46,7 +47,6 @@ extern const struct setting_type setting_save_points; /* char * */
 /* These know their fields. */
 extern const struct setting_type setting_output_limits;
 extern const struct setting_type setting_client_memory;
-extern const struct setting_type setting_data_memory;
 extern const struct setting_type setting_event_classes;
 extern const struct setting_type setting_ignored;
 extern const struct setting_type setting_unsupported; /* has none: takes only its default */

@@ -87,7 +87,6 @@ static const struct setting ignored[] = {
     {IGNORED("bgsave-cpulist", ""), .alias = "bgsave_cpulist"},
     {IGNORED("bind-source-addr", "")},
     {IGNORED("bio-cpulist", ""), .alias = "bio_cpulist"},
-    {IGNORED("busy-reply-threshold", "5000"), .alias = "lua-time-limit"},
     {IGNORED("cluster-allow-pubsubshard-when-down", "yes")},
     {IGNORED("cluster-allow-reads-when-down", "no")},
     {IGNORED("cluster-allow-replica-migration", "yes")},

@@ -71,7 +71,8 @@ static const struct setting rows[] = {
      FIELD(stream_node_max_entries), CHANGEABLE, .max = INT64_MAX},
 
     {"maxmemory", &setting_data_memory, "60%",
-     "Memory for data, as a size or a share of the memory available; 0 for no limit.", CHANGEABLE},
+     "Memory for data, as a size or a share of the memory available; 0 for no limit.",
+     FIELD(maxmemory_bytes), CHANGEABLE},
     {"maxmemory-policy", &setting_choice, "noeviction",
      "Which keys go at maxmemory. With noeviction none do, and new data is refused.",
      FIELD(maxmemory_policy), CHANGEABLE, .choices = eviction_policy_names},
@@ -80,6 +81,13 @@ static const struct setting rows[] = {
      .min = 1, .max = 64},
     {"notify-keyspace-events", &setting_event_classes, "",
      "Which changes to keys are published, in Redis's letters.", CHANGEABLE},
+
+    {"busy-reply-threshold", &setting_integer, "5000",
+     "Milliseconds of one script after which others get BUSY and may kill it; 0 for never.",
+     FIELD(busy_reply_threshold_ms), CHANGEABLE, .max = INT64_MAX, .alias = "lua-time-limit"},
+    {"script-memory-limit", &setting_data_memory, "10%",
+     "Memory for Lua, as a size or a share of the memory available; 0 for no limit.",
+     FIELD(script_memory_bytes), CHANGEABLE},
 
     {"client-output-buffer-limit", &setting_output_limits,
      "normal 0 0 0 replica 256mb 64mb 60 pubsub 256mb 64mb 60",

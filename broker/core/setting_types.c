@@ -385,17 +385,17 @@ static void format_unsupported(const struct setting *setting, UNUSED const struc
 const struct setting_type setting_unsupported = {parse_unsupported, format_unsupported,
                                                  .many_words = true};
 
-static bool parse_data_memory(UNUSED const struct setting *setting, struct config *config,
+static bool parse_data_memory(const struct setting *setting, struct config *config,
                               struct slice text, struct error *error)
 {
-    return read_share(text, &config->maxmemory_bytes, &(int64_t){0}, error);
+    return read_share(text, FIELD_OF(int64_t), &(int64_t){0}, error);
 }
 
 /* Always in bytes: monitoring tools take it for a number. */
-static void format_data_memory(UNUSED const struct setting *setting, const struct config *config,
+static void format_data_memory(const struct setting *setting, const struct config *config,
                                struct buffer *out)
 {
-    buffer_printf(out, "%" PRId64, config->maxmemory_bytes);
+    buffer_printf(out, "%" PRId64, *FIELD_OF(int64_t));
 }
 
 const struct setting_type setting_data_memory = {.parse = parse_data_memory,

@@ -11,6 +11,10 @@ enum text_kind {
     TEXT_ERROR, /* begins with its code, such as ERR or WRONGTYPE */
     TEXT_VERBATIM,
     TEXT_DOUBLE, /* as number_write_double gives it */
+    /* Only a script gives these. */
+    TEXT_LABELLED, /* verbatim text after its own format, as in "mkd:text" */
+    TEXT_BIG_NUMBER,
+    TEXT_BOOLEAN, /* "t" or "f" */
 };
 
 enum aggregate_kind {

@@ -11,26 +11,40 @@ static void encode_bulk(struct encoder *encoder, struct slice bytes)
     outbox_commit(outbox, resp_write_bulk(outbox_reserve(outbox, resp_bulk_room(bytes)), bytes));
 }
 
-static void encode_verbatim(struct encoder *encoder, struct slice text)
+#define PLAIN_LABEL SLICE("txt:")
+
+static void encode_verbatim(struct encoder *encoder, struct slice label, struct slice text)
 {
     if (encoder->protocol == 2)
         return encode_bulk(encoder, text);
-    struct slice format = SLICE("txt:");
     struct outbox *outbox = outbox_of(encoder);
-    char *out = outbox_reserve(outbox, format.size + resp_bulk_room(text));
-    out = slice_write(resp_write_header(out, '=', format.size + text.size), format);
+    char *out = outbox_reserve(outbox, label.size + resp_bulk_room(text));
+    out = slice_write(resp_write_header(out, '=', label.size + text.size), label);
     outbox_commit(outbox, resp_write_line_end(slice_write(out, text)));
 }
 
 static void encode_text(struct encoder *encoder, enum text_kind kind, struct slice text)
 {
+    static const char resp3_types[] = {[TEXT_STATUS] = '+',
+                                       [TEXT_ERROR] = '-',
+                                       [TEXT_DOUBLE] = ',',
+                                       [TEXT_BIG_NUMBER] = '(',
+                                       [TEXT_BOOLEAN] = '#'};
     if (kind == TEXT_DOUBLE && encoder->protocol == 2)
         return encode_bulk(encoder, text);
     if (kind == TEXT_VERBATIM)
-        return encode_verbatim(encoder, text);
+        return encode_verbatim(encoder, PLAIN_LABEL, text);
+    if (kind == TEXT_LABELLED)
+        return encode_verbatim(encoder, (struct slice){text.data, PLAIN_LABEL.size},
+                               slice_skip(text, PLAIN_LABEL.size));
+    if (kind == TEXT_BOOLEAN && encoder->protocol == 2)
+        return encoder->as->integer(encoder, *text.data == 't');
     struct outbox *outbox = outbox_of(encoder);
-    char *out = outbox_reserve(outbox, text.size + 3);
-    *out++ = kind == TEXT_ERROR ? '-' : kind == TEXT_DOUBLE ? ',' : '+';
+    char *out = outbox_reserve(outbox, resp_bulk_room(text));
+    if (kind == TEXT_BIG_NUMBER && encoder->protocol == 2)
+        out = resp_write_header(out, '$', text.size);
+    else
+        *out++ = resp3_types[kind];
     /* An error may quote a client's bytes, which must not end the line. */
     for (size_t i = 0; i < text.size; i++)
         *out++ = text.data[i] == '\r' || text.data[i] == '\n' ? ' ' : text.data[i];
