@@ -1,4 +1,4 @@
-/* Intersections, unions and differences. None takes longer than reading each of its sets once. */
+/* Intersections, unions and differences. Time grows no faster than the sizes of the sets. */
 #include <stdlib.h>
 
 #include "broker/commands/commands.h"
@@ -59,9 +59,11 @@ static bool find_operands(struct call *call, size_t first, size_t end, struct op
     *list = (struct operand_list){
         .items = arena_alloc(call->scratch, (end - first) * sizeof(struct operand))};
     for (size_t i = first; i < end; i++) {
-        struct key *key;
-        if (!call_find(call, i, TYPE_SET, &key))
+        struct key *key = call_read(call, call->argv[i]);
+        if (key && key->type != TYPE_SET) {
+            reply_error(call, ERR_WRONG_TYPE);
             return false;
+        }
         list->lacks_any |= !key;
         list->lacks_first |= !key && i == first;
         if (key && list->count > 0 && list->items[0].set == set_of(key))
@@ -77,8 +79,7 @@ static bool find_operands(struct call *call, size_t first, size_t end, struct op
 static void add_if_absent(const struct dictionary_entry *entry, void *context)
 {
     struct dictionary **set = context;
-    struct dictionary_entry present;
-    if (!dictionary_find(*set, entry->name, &present))
+    if (!dictionary_shares(*set, entry))
         *set = dictionary_add(*set, entry->name, entry->value);
 }
 
@@ -102,9 +103,8 @@ struct filter {
 static void filter_member(const struct dictionary_entry *entry, void *context)
 {
     struct filter *filter = context;
-    struct dictionary_entry present;
     for (size_t i = 0; i < filter->other_count; i++)
-        if (dictionary_find(filter->others[i].set, entry->name, &present) != filter->in_all)
+        if (dictionary_shares(filter->others[i].set, entry) != filter->in_all)
             return;
     filter->passed++;
     if (filter->members)
@@ -171,6 +171,24 @@ static void store(struct call *call, struct dictionary *result)
     reply_integer(call, count);
 }
 
+static void reply_selected(struct call *call, const struct buffer *selected)
+{
+    const struct slice *members = buffer_begin(selected);
+    size_t count = BUFFER_COUNT(selected, struct slice);
+    reply_set(call, count);
+    for (size_t i = 0; i < count; i++)
+        reply_bulk(call, members[i]);
+}
+
+static void store_selected(struct call *call, const struct buffer *selected)
+{
+    const struct slice *members = buffer_begin(selected);
+    struct dictionary *result = dictionary_new(DICTIONARY_INTEGERS);
+    for (size_t i = 0; i < BUFFER_COUNT(selected, struct slice); i++)
+        result = dictionary_add(result, members[i], SLICE(""));
+    store(call, result);
+}
+
 static void run_selection(struct call *call, selection *select, bool stores)
 {
     struct operand_list list;
@@ -178,18 +196,7 @@ static void run_selection(struct call *call, selection *select, bool stores)
         return;
     struct buffer selected = {0};
     select(&list, &selected);
-    const struct slice *members = buffer_begin(&selected);
-    size_t count = BUFFER_COUNT(&selected, struct slice);
-    if (stores) {
-        struct dictionary *result = dictionary_new(DICTIONARY_INTEGERS);
-        for (size_t i = 0; i < count; i++)
-            result = dictionary_add(result, members[i], SLICE(""));
-        store(call, result);
-    } else {
-        reply_set(call, count);
-        for (size_t i = 0; i < count; i++)
-            reply_bulk(call, members[i]);
-    }
+    (stores ? store_selected : reply_selected)(call, &selected);
     buffer_close(&selected);
 }
 
@@ -213,11 +220,30 @@ static void sdiffstore(struct call *call)
     run_selection(call, subtract, true);
 }
 
+/* With few sets, leaving out what an earlier one has is quicker than building the union. But only
+ * a set that is built puts integers in order. */
+static bool streams_union(const struct operand_list *list)
+{
+    enum { FEW = 4 };
+    for (size_t i = 0; list->count <= FEW && i < list->count; i++)
+        if (dictionary_layout(list->items[i].set) != DICTIONARY_INTEGERS)
+            return true;
+    return false;
+}
+
 static void sunion(struct call *call)
 {
     struct operand_list list;
     if (!find_operands(call, 1, call->argc, &list))
         return;
+    if (streams_union(&list)) {
+        struct buffer members = {0};
+        for (size_t i = 0; i < list.count; i++)
+            dictionary_each(list.items[i].set, filter_member,
+                            &(struct filter){list.items, i, .members = &members});
+        reply_selected(call, &members);
+        return buffer_close(&members);
+    }
     struct dictionary *result = unite(list.items, list.count);
     reply_members(call, result);
     dictionary_free(result);
@@ -252,6 +278,10 @@ static void sintercard(struct call *call)
 
     struct filter filter = intersection_filter(&list, NULL);
     uint64_t most = limit ? limit : INT64_MAX, cursor = 0;
+    if (most >= dictionary_count(list.items[0].set)) {
+        dictionary_each(list.items[0].set, filter_member, &filter);
+        return reply_integer(call, filter.passed);
+    }
     do
         cursor = dictionary_scan(list.items[0].set, cursor, filter_member, &filter);
     while (cursor && filter.passed < most);

@@ -1,6 +1,7 @@
-/* Packed:   | header | slot... | name value | name value | ...
- * A slot:   | where its entry ends: 17 bits | name size: 7 | a hash of the name: 8 |
- * So a search reads four bytes for each entry that it passes, and any index is one step away.
+/* Packed:   | header | slot... | tag... | name value | name value | ...
+ * A slot:   | where its entry ends: 25 bits | the size of its name: 7 |
+ * A tag is one byte of a hash of the name. So a search is mostly one memchr, and any index is one
+ * step away.
  *
  * Large:    | header | struct table |   with nodes   | node | name | varint size | value | */
 #include "store/types/dictionary.h"
@@ -14,15 +15,13 @@
 #include "store/base/varint.h"
 
 enum {
-    HASH_BITS = 8,
-    MARK_BITS = 15, /* the name's size and hash */
-    MARK_MASK = (1 << MARK_BITS) - 1,
-    PACKED_MAX_NAME_BYTES = MARK_MASK >> HASH_BITS,
+    NAME_SIZE_BITS = 7,
+    PACKED_MAX_NAME_BYTES = (1 << NAME_SIZE_BITS) - 1,
     PACKED_MAX_COUNT = 512,
     /* Whatever Redis packs is packed here, and so is a job with a payload of some kilobytes. */
     PACKED_BYTES_PER_ENTRY = 128,
     PACKED_BYTES_AT_ANY_COUNT = 16 * 1024,
-    SMALLEST_CAPACITY = 32,
+    SMALLEST_CAPACITY = 48,
 };
 
 struct dictionary {
@@ -70,7 +69,7 @@ static struct dictionary_entry node_entry(struct table_node *node)
 /* The packed layout. */
 
 /* Need not resist chosen names: a search compares PACKED_MAX_COUNT of them at worst. */
-static uint32_t mark_of(struct slice name)
+static uint8_t tag_of(struct slice name)
 {
     const uint64_t mixer = 0x9e3779b97f4a7c15;
     uint64_t hash = 0, word = 0;
@@ -84,18 +83,29 @@ static uint32_t mark_of(struct slice name)
         }
         memcpy(&word, name.data + name.size - sizeof word, sizeof word);
     }
-    return name.size << HASH_BITS | ((hash ^ word) * mixer) >> (64 - HASH_BITS);
+    return ((hash ^ word) * mixer) >> 56;
+}
+
+/* Slots and tags come several at a time, so that adding an entry seldom moves all the others. */
+static size_t slot_room(size_t count)
+{
+    return count <= 64 ? (count + 3) & ~(size_t)3 : (count + 31) & ~(size_t)31;
+}
+
+static uint8_t *tags_of(const struct dictionary *dictionary)
+{
+    return (uint8_t *)&dictionary->slots[slot_room(dictionary->count)];
 }
 
 static char *bytes_of(const struct dictionary *dictionary)
 {
-    return (char *)&dictionary->slots[dictionary->count];
+    return (char *)tags_of(dictionary) + slot_room(dictionary->count);
 }
 
 /* `index` may be the count. */
 static size_t start_of(const struct dictionary *dictionary, size_t index)
 {
-    return index ? dictionary->slots[index - 1] >> MARK_BITS : 0;
+    return index ? dictionary->slots[index - 1] >> NAME_SIZE_BITS : 0;
 }
 
 static size_t byte_count(const struct dictionary *dictionary)
@@ -103,11 +113,12 @@ static size_t byte_count(const struct dictionary *dictionary)
     return start_of(dictionary, dictionary->count);
 }
 
-static struct dictionary_entry packed_entry(const struct dictionary *dictionary, size_t index)
+static inline struct dictionary_entry packed_entry(const struct dictionary *dictionary,
+                                                   size_t index)
 {
     size_t start = start_of(dictionary, index);
     struct slice whole = {bytes_of(dictionary) + start, start_of(dictionary, index + 1) - start};
-    size_t name_size = (dictionary->slots[index] & MARK_MASK) >> HASH_BITS;
+    size_t name_size = dictionary->slots[index] & PACKED_MAX_NAME_BYTES;
     return (struct dictionary_entry){
         {whole.data, name_size}, slice_skip(whole, name_size), .index = index};
 }
@@ -122,7 +133,7 @@ static bool packs(size_t count, size_t bytes)
  * each doubling. It shrinks only once half is unused. */
 static struct dictionary *fit(struct dictionary *dictionary, size_t count, size_t bytes)
 {
-    size_t size = sizeof *dictionary + count * sizeof(uint32_t) + bytes;
+    size_t size = sizeof *dictionary + slot_room(count) * (sizeof(uint32_t) + 1) + bytes;
     size = MAX_OF(size, (size_t)SMALLEST_CAPACITY);
     if (size <= dictionary->capacity && size >= dictionary->capacity / 2)
         return dictionary;
@@ -140,7 +151,32 @@ static void move_end(struct dictionary *dictionary, size_t index, size_t end)
     char *bytes = bytes_of(dictionary);
     memmove(bytes + end, bytes + old_end, byte_count(dictionary) - old_end);
     for (size_t i = index, count = dictionary->count; i < count; i++)
-        dictionary->slots[i] += (uint32_t)(end - old_end) << MARK_BITS;
+        dictionary->slots[i] += (uint32_t)(end - old_end) << NAME_SIZE_BITS;
+}
+
+/* Moves the tags and the `size` bytes to where they lie with one entry more, or one less. */
+static void set_count(struct dictionary *dictionary, size_t count, size_t size)
+{
+    size_t old_count = dictionary->count;
+    const uint8_t *tags = tags_of(dictionary);
+    const char *bytes = bytes_of(dictionary);
+    dictionary->count = count;
+    if (bytes_of(dictionary) > bytes) {
+        memmove(bytes_of(dictionary), bytes, size);
+        memmove(tags_of(dictionary), tags, old_count);
+    } else if (bytes_of(dictionary) < bytes) {
+        memmove(tags_of(dictionary), tags, count);
+        memmove(bytes_of(dictionary), bytes, size);
+    }
+}
+
+/* Moves the slots and tags from `from` up to `end`. */
+static void move_slots(struct dictionary *dictionary, size_t to, size_t from, size_t end)
+{
+    if (from == end)
+        return;
+    memmove(&dictionary->slots[to], &dictionary->slots[from], (end - from) * sizeof(uint32_t));
+    memmove(tags_of(dictionary) + to, tags_of(dictionary) + from, end - from);
 }
 
 /* Both are integers in canonical form. */
@@ -156,8 +192,8 @@ static bool is_less(struct slice a, struct slice b)
 static size_t numeric_place(const struct dictionary *dictionary, struct slice name)
 {
     size_t low = 0, high = dictionary->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
+    /* The last is tried first, since ids mostly rise. */
+    for (size_t middle = high - 1; low < high; middle = (low + high) / 2) {
         if (is_less(packed_entry(dictionary, middle).name, name))
             low = middle + 1;
         else
@@ -178,10 +214,10 @@ static struct dictionary *packed_add(struct dictionary *dictionary, struct slice
     size_t start = start_of(dictionary, index);
 
     dictionary = fit(dictionary, count + 1, bytes + name.size + value.size);
-    uint32_t *slot = &dictionary->slots[index];
-    memmove(slot + 1, slot, (count - index) * sizeof *slot + bytes);
-    *slot = start << MARK_BITS | mark_of(name);
-    dictionary->count++;
+    set_count(dictionary, count + 1, bytes);
+    move_slots(dictionary, index + 1, index, count);
+    dictionary->slots[index] = start << NAME_SIZE_BITS | name.size;
+    tags_of(dictionary)[index] = tag_of(name);
     move_end(dictionary, index, start + name.size + value.size);
     slice_write(slice_write(bytes_of(dictionary) + start, name), value);
     return dictionary;
@@ -190,10 +226,10 @@ static struct dictionary *packed_add(struct dictionary *dictionary, struct slice
 static struct dictionary *packed_remove(struct dictionary *dictionary, size_t index)
 {
     move_end(dictionary, index, start_of(dictionary, index));
-    size_t bytes = byte_count(dictionary), count = --dictionary->count;
-    uint32_t *slot = &dictionary->slots[index];
-    memmove(slot, slot + 1, (count - index) * sizeof *slot + bytes);
-    return fit(dictionary, count, bytes);
+    size_t bytes = byte_count(dictionary), count = dictionary->count;
+    move_slots(dictionary, index, index + 1, count);
+    set_count(dictionary, count - 1, bytes);
+    return fit(dictionary, count - 1, bytes);
 }
 
 /* Frees `packed`, and gives a table of its entries, with `value` for the one at `index`, if any. */
@@ -259,17 +295,23 @@ bool dictionary_find(struct dictionary *dictionary, struct slice name,
     }
     if (name.size > PACKED_MAX_NAME_BYTES)
         return false;
-    uint32_t mark = mark_of(name);
-    for (size_t i = 0, count = dictionary->count; i < count; i++) {
-        if (LIKELY((dictionary->slots[i] & MARK_MASK) != mark))
-            continue;
-        struct dictionary_entry candidate = packed_entry(dictionary, i);
+    const uint8_t tag = tag_of(name), *tags = tags_of(dictionary), *end = tags + dictionary->count;
+    for (const uint8_t *at = tags; (at = memchr(at, tag, end - at)); at++) {
+        struct dictionary_entry candidate = packed_entry(dictionary, at - tags);
         if (slice_equal(candidate.name, name)) {
             *entry = candidate;
             return true;
         }
     }
     return false;
+}
+
+bool dictionary_shares(struct dictionary *dictionary, const struct dictionary_entry *foreign)
+{
+    if (foreign->node && !is_packed(dictionary))
+        return table_find_hashed(table_of(dictionary), foreign->name, foreign->node->hash);
+    struct dictionary_entry entry;
+    return dictionary_find(dictionary, foreign->name, &entry);
 }
 
 struct dictionary_entry dictionary_random(const struct dictionary *dictionary,

@@ -15,10 +15,8 @@ enum dictionary_layout {
 
 struct dictionary_entry {
     struct slice name, value;
-    union { /* where it lies */
-        size_t index;
-        struct table_node *node;
-    };
+    struct table_node *node; /* NULL if it is packed, and then it lies at `index` */
+    size_t index;
 };
 
 /* `layout` is one of the two packed ones. */
@@ -30,6 +28,9 @@ enum dictionary_layout dictionary_layout(const struct dictionary *dictionary);
 
 bool dictionary_find(struct dictionary *dictionary, struct slice name,
                      struct dictionary_entry *entry);
+
+/* Whether it has the name of another dictionary's entry. Quicker than finding that name. */
+bool dictionary_shares(struct dictionary *dictionary, const struct dictionary_entry *foreign);
 
 /* A near-uniformly chosen entry. There must be one. */
 struct dictionary_entry dictionary_random(const struct dictionary *dictionary,
