@@ -1,7 +1,8 @@
 /* The string commands that read or replace a whole value. The others are in string_edit.c. */
+#include "broker/commands/string.h"
+
 #include "broker/commands/commands.h"
 #include "broker/commands/deadline.h"
-#include "store/keyspace/string_changes.h"
 
 static void reply_value(struct call *call, const struct key *key)
 {
@@ -9,17 +10,6 @@ static void reply_value(struct call *call, const struct key *key)
         reply_bulk(call, string_of(key));
     else
         reply_null(call);
-}
-
-/* For a command that may write, but whose look-up counts as a hit or a miss all the same. */
-static bool find_as_reader(struct call *call, struct key **key)
-{
-    bool is_string = call_find(call, 1, TYPE_STRING, key);
-    call->broker->stats.key_hits += *key != NULL;
-    call->broker->stats.key_misses += *key == NULL;
-    if (!*key)
-        database_announce(call->database, call->argv[1], EVENT_MISS, "keymiss");
-    return is_string;
 }
 
 static void get(struct call *call)
@@ -41,7 +31,7 @@ static void mget(struct call *call)
 static void getdel(struct call *call)
 {
     struct key *key;
-    if (!find_as_reader(call, &key))
+    if (!string_find_source(call, 1, &key))
         return;
     reply_value(call, key);
     if (key)
@@ -91,7 +81,8 @@ static void getex(struct call *call)
     }
     struct key *key;
     int64_t deadline_ms;
-    if (!find_as_reader(call, &key) || (key && !read_deadline(call, &lifetime, &deadline_ms)))
+    if (!string_find_source(call, 1, &key) ||
+        (key && !read_deadline(call, &lifetime, &deadline_ms)))
         return;
     reply_value(call, key);
     if (key && deadline_ms)
@@ -145,7 +136,7 @@ static void set_with(struct call *call, struct slice value, const struct set_opt
     struct key *old;
     if (!options->get)
         old = call_lookup(call, call->argv[1]);
-    else if (!find_as_reader(call, &old))
+    else if (!string_find_source(call, 1, &old))
         return;
 
     bool applies = old ? !options->if_absent : !options->if_present;

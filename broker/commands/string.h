@@ -1,9 +1,22 @@
-/* What the commands that edit a string in place share: those of bitmaps and HyperLogLogs too. */
+/* What the commands on strings share, those of bitmaps and HyperLogLogs included. */
 #pragma once
 
 #include "broker/commands/arguments.h"
 #include "broker/core/broker.h"
 #include "store/keyspace/string_changes.h"
+
+static inline bool refuse(struct call *call, const char *message)
+{
+    reply_error(call, message);
+    return false;
+}
+
+/* Like call_find, but counts the hit or the miss even for a command that may write. */
+static inline bool string_find_source(struct call *call, size_t index, struct key **key)
+{
+    *key = call_read(call, call->argv[index]);
+    return !*key || (*key)->type == TYPE_STRING || refuse(call, ERR_WRONG_TYPE);
+}
 
 /* `key`, or if that is NULL a new, empty string under the name in the first argument. */
 static inline struct key *string_or_new(struct call *call, struct key *key)

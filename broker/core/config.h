@@ -54,6 +54,7 @@ struct config {
     char *save;
     int64_t databases;
     int64_t stream_node_max_entries;
+    int64_t hll_sparse_max_bytes;
 
     int64_t maxmemory_bytes; /* 0 for no limit */
     int maxmemory_policy;    /* enum eviction_policy */

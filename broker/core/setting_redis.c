@@ -134,7 +134,6 @@ static const struct setting ignored[] = {
     {IGNORED("extended-redis-compatibility", "no")},
     {IGNORED("hash-max-listpack-entries", "512"), .alias = "hash-max-ziplist-entries"},
     {IGNORED("hash-max-listpack-value", "64"), .alias = "hash-max-ziplist-value"},
-    {IGNORED("hll-sparse-max-bytes", "3000")},
     {IGNORED("hz", "10")},
     {IGNORED("ignore-warnings", "")},
     {IGNORED("io-threads", "1")},

@@ -69,6 +69,9 @@ static const struct setting rows[] = {
     {"stream-node-max-entries", &setting_integer, "100",
      "Entries in one block of a stream, the step in which ~ trims; 0 for no limit.",
      FIELD(stream_node_max_entries), CHANGEABLE, .max = INT64_MAX},
+    {"hll-sparse-max-bytes", &setting_bytes, "3000",
+     "Size past which a HyperLogLog takes its dense form, of 12 KB.", FIELD(hll_sparse_max_bytes),
+     CHANGEABLE, .max = INT64_MAX},
 
     {"maxmemory", &setting_data_memory, "60%",
      "Memory for data, as a size or a share of the memory available; 0 for no limit.",

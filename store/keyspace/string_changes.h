@@ -16,6 +16,15 @@ void string_set(struct database *database, struct key *key, struct slice bytes);
 /* Overwrites from `offset` on. The string grows if need be, and zeroes fill any gap. */
 void string_write(struct database *database, struct key *key, size_t offset, struct slice bytes);
 
+/* Has the result of string_set, but records only from the first byte that differs to the last. */
+void string_revise(struct database *database, struct key *key, struct slice bytes);
+
+/* Records nothing: no client can see a note. */
+static inline void string_remember(struct key *key, int64_t note)
+{
+    key->value = string_annotate(key->value, note);
+}
+
 /* Makes `name` a string with this deadline, or none for 0. `old` is the key of any type that has
  * the name now, or NULL. */
 struct key *string_put(struct database *database, struct key *old, struct slice name,

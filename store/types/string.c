@@ -13,6 +13,13 @@ static struct string *with_capacity_noted(struct string *string)
     return string;
 }
 
+/* Every change comes through here. */
+static void set_size(struct string *string, size_t size)
+{
+    string->size = (uint32_t)size;
+    string->has_note = false;
+}
+
 static bool suits(const struct string *string, size_t size)
 {
     enum { SLACK_BYTES = 24 };
@@ -26,7 +33,7 @@ struct string *string_assign(struct string *string, struct slice bytes)
         free(string);
         string = with_capacity_noted(memory_alloc(sizeof *string + bytes.size));
     }
-    string->size = (uint32_t)bytes.size;
+    set_size(string, bytes.size);
     slice_write(string->bytes, bytes);
     return string;
 }
@@ -51,7 +58,28 @@ struct string *string_patch(struct string *string, size_t offset, struct slice b
         if (offset > string->size)
             memset(string->bytes + string->size, 0, offset - string->size);
     }
-    string->size = (uint32_t)MAX_OF(string->size, end);
+    set_size(string, MAX_OF(string->size, end));
     slice_write(string->bytes + offset, bytes);
     return string;
+}
+
+void string_cut(struct string *string, size_t size)
+{
+    if (string && size < string->size)
+        set_size(string, size);
+}
+
+struct string *string_annotate(struct string *string, int64_t note)
+{
+    string = with_room(string, string->size + sizeof note);
+    memcpy(string->bytes + string->size, &note, sizeof note);
+    string->has_note = true;
+    return string;
+}
+
+bool string_note(const struct string *string, int64_t *note)
+{
+    if (string->has_note)
+        memcpy(note, string->bytes + string->size, sizeof *note);
+    return string->has_note;
 }

@@ -13,7 +13,8 @@
 
 struct string {
     uint32_t size;
-    uint32_t capacity;
+    uint32_t capacity : 31;
+    uint32_t has_note : 1; /* it lies after the bytes */
     char bytes[];
 };
 
@@ -27,3 +28,11 @@ struct string *string_assign(struct string *string, struct slice bytes);
 
 /* Zeroes fill any gap before `offset`. Growing takes amortised constant time for each byte. */
 struct string *string_patch(struct string *string, size_t offset, struct slice bytes);
+
+/* Drops the bytes from `size` on, if there are any. The memory stays. */
+void string_cut(struct string *string, size_t size);
+
+/* A note is a number worked out from the bytes, and is kept until they next change. `string` is not
+ * NULL here. */
+struct string *string_annotate(struct string *string, int64_t note);
+bool string_note(const struct string *string, int64_t *note);

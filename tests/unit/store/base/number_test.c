@@ -1,5 +1,6 @@
 #include "store/base/number.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -105,9 +106,39 @@ static void malformed_doubles_are_refused(void **state UNUSED)
     assert_false(number_parse_double((struct slice){zeroes, sizeof zeroes}, &value));
 }
 
+static void expect_sum(const char *a, const char *b, const char *expected)
+{
+    long double first, second;
+    assert_true(number_parse_long_double(slice_of(a), &first));
+    assert_true(number_parse_long_double(slice_of(b), &second));
+    char text[NUMBER_LONG_DOUBLE_MAX_BYTES];
+    char *end = number_write_long_double(text, first + second);
+    assert_slice_equal(((struct slice){text, (size_t)(end - text)}), slice_of(expected));
+}
+
+static void long_doubles_add_up_as_people_expect(void **state)
+{
+    (void)state;
+    expect_sum("0.1", "0.2", "0.3");
+    expect_sum("5.0e3", "200", "5200");
+    expect_sum("-1e-18", "0", "0");
+    expect_sum("9223372036854775807", "1", "9223372036854775808");
+
+    long double value;
+    const char *const refused[] = {"", " 1", "1 ", "nan", "1e5000", "1e-5000"};
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
+        assert_false(number_parse_long_double(slice_of(refused[i]), &value));
+
+    char text[NUMBER_LONG_DOUBLE_MAX_BYTES];
+    char *end = number_write_long_double(text, -LDBL_MAX);
+    assert_true(number_parse_long_double((struct slice){text, (size_t)(end - text)}, &value));
+    assert_true(value == -LDBL_MAX);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(long_doubles_add_up_as_people_expect),
         cmocka_unit_test(integers_are_written_as_printf_does_and_read_back),
         cmocka_unit_test(only_canonical_integers_in_range_are_accepted),
         cmocka_unit_test(unsigned_integers_may_have_leading_zeroes_but_not_overflow),
