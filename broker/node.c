@@ -33,6 +33,7 @@ static const struct {
     {"generic", expire_commands},
     {"generic", object_commands},
     {"scripting", script_commands},
+    {"generic", sort_commands},
     {"connection", connection_commands},
     {"connection", client_commands},
     {"server", server_commands},
