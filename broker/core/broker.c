@@ -237,13 +237,21 @@ void broker_serve_while_busy(struct broker *broker)
     run_tasks(broker, &broker->early);
     link_remove(&scripted->input.link);
     run_tasks(broker, &broker->ready);
+    output_flush(broker);
+    /* Returning a job changes the keyspace, so a client that is owed one waits for the script. */
+    chain_each (link, &broker->closed) {
+        struct client *client = CONTAINER_OF(link, struct client, flush_link);
+        if (buffer_size(&client->refunds) == 0) {
+            link_remove(link);
+            client_free(client);
+        }
+    }
+    run_tasks(broker, &broker->after_flush);
     if (broker->stopping) {
         logger_write(broker->logger, LEVEL_WARNING,
                      "Stopped during a script, whose writes are dropped");
         _exit(EXIT_SUCCESS);
     }
-    output_flush(broker);
-    run_tasks(broker, &broker->after_flush);
     client_queue_input(scripted);
     broker->busy = false;
     broker->timed = timed;
