@@ -233,6 +233,19 @@ static int cpu_seconds(lua_State *lua)
     return 1;
 }
 
+/* LuaJIT's gives more than eight digits if asked. A negative count means capitals. */
+static int to_hex(lua_State *lua)
+{
+    enum { DIGITS = 8 };
+    uint32_t bits = (uint32_t)integer_of(rint(luaL_checknumber(lua, 1)));
+    int64_t wanted = luaL_optint(lua, 2, DIGITS);
+    size_t count = (size_t)MIN_OF(llabs(wanted), DIGITS);
+    char digits[DIGITS + 1];
+    snprintf(digits, sizeof digits, wanted < 0 ? "%08X" : "%08x", bits);
+    lua_pushlstring(lua, digits + DIGITS - count, count);
+    return 1;
+}
+
 /* Assembly. Each of these fills the table on top of the stack. */
 
 static void set_function(lua_State *lua, const char *name, lua_CFunction function)
@@ -272,6 +285,11 @@ static void fill_math(lua_State *lua)
     lua_setfield(lua, -2, "mod");
 }
 
+static void fill_bit(lua_State *lua)
+{
+    set_function(lua, "tohex", to_hex);
+}
+
 static void fill_os(lua_State *lua)
 {
     set_function(lua, "clock", cpu_seconds);
@@ -297,7 +315,7 @@ static const struct library libraries[] = {
      "modf pi pow rad sin sinh sqrt tan tanh",
      fill_math},
     {"coroutine", "create resume running status wrap yield", NULL},
-    {"bit", "arshift band bnot bor bswap bxor lshift rol ror rshift tobit tohex", NULL},
+    {"bit", "arshift band bnot bor bswap bxor lshift rol ror rshift tobit", fill_bit},
     {"os", "", fill_os},
     {"cjson", "", library_cjson},
     {"cmsgpack", "", library_cmsgpack},
