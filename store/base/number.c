@@ -119,17 +119,39 @@ struct decimal {
     int exponent;
 };
 
+/* Tries more and more decimals, in exact arithmetic. That serves any fraction from about 1e-5 up,
+ * such as a time or a price; for other values it may return false. */
+static bool shortest_fraction(double value, struct decimal *decimal)
+{
+    enum { MOST_DECIMALS = 22, MOST_SHIFT = 120 }; /* for 128 bits */
+    int exponent;
+    uint64_t mantissa = (uint64_t)(frexp(value, &exponent) * 0x1p53);
+    int shift = DBL_MANT_DIG - exponent;
+    bool is_power_of_two = (mantissa & (mantissa - 1)) == 0;
+    if (shift < 1 || shift > MOST_SHIFT)
+        return false;
+
+    /* value x 10^decimals = scaled / one, and the next double lies gap / one above that. */
+    __uint128_t one = (__uint128_t)1 << shift, scaled = mantissa, gap = 1;
+    for (int decimals = 0; decimals <= MOST_DECIMALS; decimals++, scaled *= 10, gap *= 10) {
+        __uint128_t down = scaled & (one - 1), up = one - down;
+        bool may_go_down = down * (is_power_of_two ? 4 : 2) < gap, may_go_up = up * 2 < gap;
+        if (!may_go_down && !may_go_up)
+            continue;
+        uint64_t digits = (uint64_t)(scaled >> shift);
+        bool is_up_nearer = up < down || (up == down && digits % 2);
+        *decimal = (struct decimal){digits + (!may_go_down || is_up_nearer), -decimals};
+        return true;
+    }
+    return false;
+}
+
 /* `value` is finite and positive. */
 static struct decimal shortest_decimal(double value)
 {
-    /* Prices and timestamps have few decimals. Below 2^53 both sides of the division are exact, so
-     * it rounds as strtod would. */
-    double scale = 1;
-    for (int exponent = 0; exponent >= -9 && value * scale < 0x1p53; exponent--, scale *= 10) {
-        double digits = rint(value * scale);
-        if (digits / scale == value)
-            return (struct decimal){(uint64_t)digits, exponent};
-    }
+    struct decimal decimal = {0};
+    if (shortest_fraction(value, &decimal))
+        return decimal;
     char text[NUMBER_DOUBLE_MAX_BYTES];
     int decimals = isnormal(value) ? DBL_DIG - 1 : 0;
     for (;; decimals++) {
@@ -137,7 +159,6 @@ static struct decimal shortest_decimal(double value)
         if (strtod(text, NULL) == value)
             break;
     }
-    struct decimal decimal = {0};
     const char *at = text;
     for (; *at != 'e'; at++)
         if (*at != '.')

@@ -23,7 +23,8 @@ char *number_write_unsigned(char *out, uint64_t value);
 
 enum { NUMBER_DOUBLE_MAX_BYTES = 32 };
 
-/* The fewest digits that read back as `value`, laid out as Redis does. */
+/* The fewest digits that read back as `value` (for some extreme powers of two, one more), laid out
+ * as Redis does. */
 char *number_write_double(char *out, double value);
 
 enum { NUMBER_LONG_DOUBLE_MAX_BYTES = 5 * 1024 };

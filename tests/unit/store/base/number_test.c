@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "store/base/util.h"
 #include "tests/unit/support/test.h"
@@ -135,6 +136,64 @@ static void long_doubles_add_up_as_people_expect(void **state)
     assert_true(value == -LDBL_MAX);
 }
 
+static void doubles_are_laid_out_as_redis_does(void **state UNUSED)
+{
+    static const char *const texts[] = {
+        "0",
+        "-0",
+        "inf",
+        "-inf",
+        "-1.5",
+        "0.1",
+        "0.30000000000000004",
+        "8589934592000001",
+        "1712345678.123456",
+        "1.7123456781234567e+9",
+        "4611686018427387904",
+        "9223372036854776000",
+        "1e+21",
+        "0.000001",
+        "1e-7",
+        "0.00123456789",
+        "1.23456789e-4",
+        "1.23451234567e+4",
+        "5e-324",
+        "-1.7976931348623157e+308",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        char text[NUMBER_DOUBLE_MAX_BYTES];
+        char *end = number_write_double(text, strtod(texts[i], NULL));
+        assert_slice_equal(((struct slice){text, end - text}), slice_of(texts[i]));
+    }
+}
+
+static void expect_shortest_and_nearest(double value)
+{
+    char written[NUMBER_DOUBLE_MAX_BYTES + 1], expected[NUMBER_DOUBLE_MAX_BYTES];
+    *number_write_double(written, value) = '\0';
+    assert_true(strtod(written, NULL) == value);
+    if (value == floor(value) && fabs(value) <= 0x1p62)
+        return; /* these are written in full */
+    int decimals = 0;
+    do
+        snprintf(expected, sizeof expected, "%.*e", decimals++, value);
+    while (strtod(expected, NULL) != value);
+    /* A long double tells apart two texts that give the same double. */
+    if (strtold(written, NULL) != strtold(expected, NULL))
+        fail_msg("wrote %s for %s", written, expected);
+}
+
+static void doubles_read_back_from_the_fewest_digits(void **state UNUSED)
+{
+    struct random random = test_random();
+    for (int i = 0; i < 5000; i++) {
+        double mantissa = (double)(random_next(&random) >> 11);
+        expect_shortest_and_nearest(ldexp(mantissa, (int)random_below(&random, 2070) - 1100));
+        expect_shortest_and_nearest(-ldexp(mantissa, (int)random_below(&random, 110) - 90));
+        expect_shortest_and_nearest((double)random_below(&random, 1000000) / pow(10, i % 25));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +203,8 @@ int main(void)
         cmocka_unit_test(unsigned_integers_may_have_leading_zeroes_but_not_overflow),
         cmocka_unit_test(doubles_follow_strtod),
         cmocka_unit_test(malformed_doubles_are_refused),
+        cmocka_unit_test(doubles_are_laid_out_as_redis_does),
+        cmocka_unit_test(doubles_read_back_from_the_fewest_digits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
