@@ -40,6 +40,10 @@ static const struct {
     {"server", config_commands},
     {"server", info_commands},
     {"server", introspection_commands},
+    {"sorted-set", zset_commands},
+    {"sorted-set", zset_range_commands},
+    {"sorted-set", zset_pop_commands},
+    {"sorted-set", zset_algebra_commands},
 };
 
 bool node_open(struct broker *broker, const struct broker_options *options, struct error *error)

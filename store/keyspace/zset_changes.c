@@ -4,26 +4,11 @@
 
 #include "store/keyspace/effect.h"
 
-/* A score is logged as its bits with the bytes reversed, which makes a round one a short varint. */
-static uint64_t score_to_operand(double score)
-{
-    uint64_t bits;
-    memcpy(&bits, &score, sizeof bits);
-    return __builtin_bswap64(bits);
-}
-
-static double operand_to_score(uint64_t operand)
-{
-    uint64_t bits = __builtin_bswap64(operand);
-    double score;
-    memcpy(&score, &bits, sizeof score);
-    return score;
-}
-
-/* | score | member | */
+/* | score | member |
+ * The score is its bits with the bytes reversed, which makes a round one a short varint. */
 static bool replay_put(struct database *database, struct key *key, const struct operands *operands)
 {
-    double score = operand_to_score(operands->numbers[0]);
+    double score = zset_score_from_bits(__builtin_bswap64(operands->numbers[0]));
     if (isnan(score) || operands->strings[0].size > UINT32_MAX)
         return false;
     struct zset_place place;
@@ -48,8 +33,8 @@ const struct effect *const zset_effects[] = {&put_effect, &remove_effect, NULL};
 
 static void record_put(struct database *database, struct key *key, struct zset_entry entry)
 {
-    effect_record(database, key, &put_effect, (uint64_t[]){score_to_operand(entry.score)},
-                  &entry.member);
+    uint64_t score = __builtin_bswap64(zset_score_bits(entry.score));
+    effect_record(database, key, &put_effect, &score, &entry.member);
 }
 
 void zset_put(struct database *database, struct key *key, const struct zset_place *place,

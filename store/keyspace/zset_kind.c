@@ -18,11 +18,7 @@ static bool is_spent(const void *zset)
 
 static void copy(struct database *database, struct key *key, void *source)
 {
-    struct zset *zset = zset_new();
-    struct zset_cursor cursor;
-    for (bool more = zset_seek(source, 0, &cursor); more; more = zset_next(&cursor))
-        zset_add(&zset, cursor.entry);
-    zset_adopt(database, key, zset);
+    zset_adopt(database, key, zset_copy(source, 0, zset_size(source)));
 }
 
 static const char *encoding(const void *zset)

@@ -298,6 +298,16 @@ void zset_add(struct zset **zset, struct zset_entry entry)
     zset_set(zset, &place, entry.score);
 }
 
+struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count)
+{
+    struct zset *zset = zset_new();
+    struct zset_cursor cursor;
+    for (bool more = zset_seek(source, first, &cursor); more && count-- > 0;
+         more = zset_next(&cursor))
+        zset_add(&zset, cursor.entry);
+    return zset;
+}
+
 void zset_delete(struct zset **zset, const struct zset_place *place)
 {
     if (zset_is_packed(*zset)) {

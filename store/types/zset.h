@@ -21,7 +21,24 @@ static inline int zset_entry_compare(struct zset_entry a, struct zset_entry b)
     return slice_compare(a.member, b.member);
 }
 
+static inline uint64_t zset_score_bits(double score)
+{
+    uint64_t bits;
+    memcpy(&bits, &score, sizeof bits);
+    return bits;
+}
+
+static inline double zset_score_from_bits(uint64_t bits)
+{
+    double score;
+    memcpy(&score, &bits, sizeof score);
+    return score;
+}
+
 struct zset *zset_new(void);
+
+/* A new set of up to `count` members, from rank `first` on. */
+struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count);
 void zset_free(struct zset *zset);
 
 uint64_t zset_size(const struct zset *zset);
