@@ -119,6 +119,13 @@ static int compile(struct interpreter *interpreter, struct call *call, struct sl
     return LUA_NOREF;
 }
 
+static void free_script(struct table_node *node, UNUSED void *context)
+{
+    struct script *script = CONTAINER_OF(node, struct script, node);
+    free(script->source);
+    free(script);
+}
+
 static void leave_evictable(struct script_cache *cache, struct script *script)
 {
     link_remove(&script->recency_link);
@@ -137,7 +144,7 @@ static void make_room(struct script_cache *cache, size_t bytes)
         leave_evictable(cache, oldest);
         luaL_unref(cache->interpreter->lua, LUA_REGISTRYINDEX, oldest->function);
         table_remove(&cache->scripts, &oldest->node);
-        free(oldest);
+        free_script(&oldest->node, NULL);
         broker->stats.scripts_evicted++;
     }
 }
@@ -153,6 +160,8 @@ static struct script *add(struct script_cache *cache, struct call *call, const s
         return NULL;
     struct script *script =
         TABLE_ENTRY_NEW(struct script, node, ((struct slice){sha->digits, SHA_DIGITS}));
+    script->source = memory_text(source);
+    script->source_size = source.size;
     script->function = function;
     script->flags = flags;
     script->return_line = only_return_line(source);
@@ -196,12 +205,16 @@ struct script *cache_find(struct script_cache *cache, const struct sha *sha)
     return node ? CONTAINER_OF(node, struct script, node) : NULL;
 }
 
-void cache_touch(struct script_cache *cache, struct script *script)
+bool cache_prepare(struct script_cache *cache, struct call *call, struct script *script)
 {
-    if (!link_is_chained(&script->recency_link))
-        return;
-    link_remove(&script->recency_link);
-    chain_append(&cache->evictable, &script->recency_link);
+    if (link_is_chained(&script->recency_link)) {
+        link_remove(&script->recency_link);
+        chain_append(&cache->evictable, &script->recency_link);
+    }
+    if (UNLIKELY(script->function == LUA_NOREF))
+        script->function =
+            compile(cache->interpreter, call, (struct slice){script->source, script->source_size});
+    return script->function != LUA_NOREF;
 }
 
 void cache_init(struct script_cache *cache, struct interpreter *interpreter)
@@ -210,9 +223,14 @@ void cache_init(struct script_cache *cache, struct interpreter *interpreter)
     chain_init(&cache->evictable);
 }
 
-static void free_script(struct table_node *node, UNUSED void *context)
+static void forget_function(struct table_node *node, UNUSED void *context)
 {
-    free(CONTAINER_OF(node, struct script, node));
+    CONTAINER_OF(node, struct script, node)->function = LUA_NOREF;
+}
+
+void cache_forget_functions(struct script_cache *cache)
+{
+    table_each(&cache->scripts, forget_function, NULL);
 }
 
 void cache_close(struct script_cache *cache)

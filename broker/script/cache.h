@@ -13,7 +13,9 @@ enum script_flag {
 };
 
 struct script {
-    int function; /* a reference in the Lua registry */
+    char *source; /* without its shebang */
+    size_t source_size;
+    int function; /* a reference in the Lua registry, or LUA_NOREF */
     unsigned flags;
     int return_line; /* the only line with a return on it, or 0 */
     size_t bytes;
@@ -34,7 +36,12 @@ void cache_init(struct script_cache *cache, struct interpreter *interpreter);
 void cache_close(struct script_cache *cache);
 
 struct script *cache_find(struct script_cache *cache, const struct sha *sha);
-void cache_touch(struct script_cache *cache, struct script *script);
+
+/* Notes a use, and compiles the script if need be. Replies with an error if it returns false. */
+bool cache_prepare(struct script_cache *cache, struct call *call, struct script *script);
+
+/* For when the interpreter has been replaced. */
+void cache_forget_functions(struct script_cache *cache);
 
 /* Finds or compiles the script, whose name is `sha`. Replies with an error if it returns NULL. */
 struct script *cache_load(struct script_cache *cache, struct call *call, const struct sha *sha,

@@ -41,6 +41,7 @@ static void *allocate(void *context, void *memory, size_t old_size, size_t size)
     memory = interpreter->allocate(interpreter->heap, memory, old_size, size);
     if (LIKELY(memory || size == 0))
         interpreter->used_bytes = used_bytes;
+    interpreter->peak_bytes = MAX_OF(interpreter->peak_bytes, interpreter->used_bytes);
     return memory;
 }
 

@@ -38,7 +38,7 @@ struct interpreter {
 
     lua_Alloc allocate; /* LuaJIT's own, which knows the addresses that it can use */
     void *heap;
-    size_t used_bytes;
+    size_t used_bytes, peak_bytes;
     size_t limit_bytes;   /* for what is alive */
     size_t collect_bytes; /* past this, garbage is collected to see what is alive */
     size_t settled_bytes; /* in use after the last full collection */

@@ -8,6 +8,9 @@
 #include "broker/script/runner.h"
 
 #define ERR_NO_SCRIPT "NOSCRIPT No matching script. Please use EVAL."
+#define IDLE_HEAP_BYTES (32 * MIB)
+
+enum { HEAP_PER_SOURCE_BYTE = 8 };
 
 struct scripting {
     struct interpreter interpreter;
@@ -34,6 +37,22 @@ void scripting_close(struct broker *broker)
     free(broker->scripting);
     broker->scripting = NULL;
     broker->script_count = broker->lua_bytes = 0;
+}
+
+/* LuaJIT's heap seldom shrinks, so one that a script has swollen is replaced. */
+static void tidy(struct scripting *scripting)
+{
+    struct interpreter *interpreter = &scripting->interpreter;
+    struct script_cache *cache = &scripting->cache;
+    size_t source_bytes = cache->kept_bytes + cache->evictable_bytes;
+    if (UNLIKELY(interpreter->peak_bytes > IDLE_HEAP_BYTES + HEAP_PER_SOURCE_BYTE * source_bytes)) {
+        struct broker *broker = interpreter->broker;
+        interpreter_close(interpreter);
+        interpreter_init(interpreter, broker);
+        runner_open(interpreter);
+        cache_forget_functions(cache);
+    }
+    interpreter_tidy(interpreter);
 }
 
 static bool read_key_count(struct call *call, size_t *key_count)
@@ -69,8 +88,8 @@ static void run_script(struct call *call, struct script *script, const struct sh
                            "ERR Can not execute a script with write flag using *_ro command.");
     if (says_it_writes && !run.may_grow)
         return reply_error(call, ERR_OUT_OF_MEMORY);
-    cache_touch(&scripting->cache, script);
-    runner_run(&scripting->interpreter, script, &run);
+    if (cache_prepare(&scripting->cache, call, script))
+        runner_run(&scripting->interpreter, script, &run);
 }
 
 static void eval(struct call *call)
@@ -83,7 +102,7 @@ static void eval(struct call *call)
     struct script *script = cache_load(&scripting->cache, call, &sha, call->argv[1], false);
     if (script)
         run_script(call, script, &sha, key_count);
-    interpreter_tidy(&scripting->interpreter);
+    tidy(scripting);
 }
 
 static void evalsha(struct call *call)
@@ -99,7 +118,7 @@ static void evalsha(struct call *call)
     if (!script)
         return reply_error(call, ERR_NO_SCRIPT);
     run_script(call, script, &sha, key_count);
-    interpreter_tidy(&scripting->interpreter);
+    tidy(scripting);
 }
 
 static void script_load(struct call *call)
@@ -108,7 +127,7 @@ static void script_load(struct call *call)
     struct sha sha = sha_of(call->argv[2]);
     if (cache_load(&scripting->cache, call, &sha, call->argv[2], true))
         reply_string(call, sha.digits);
-    interpreter_tidy(&scripting->interpreter);
+    tidy(scripting);
 }
 
 static void script_exists(struct call *call)

@@ -54,6 +54,15 @@ def test_garbage_does_not_count(client):
         return #kept""", 0) == 600
 
 
+def test_memory_goes_back_to_the_system_and_scripts_stay_known(server, client):
+    client.call("CONFIG", "SET", "script-memory-limit", "1gb")
+    script = "local t = {} for i = 1, ARGV[1] do t[i] = {i} end return #t"
+    loaded = client.call("SCRIPT", "LOAD", "#!lua\n" + script)
+    assert client.call("EVAL", script, 0, 2_000_000) == 2_000_000
+    server.assert_memory_below(50 * MIB, "VmRSS")
+    assert client.call("EVALSHA", loaded, 0, 3) == client.call("EVAL", script, 0, 3) == 3
+
+
 def test_a_command_whose_reply_does_not_fit_still_completes(server, client):
     client.pipeline([["RPUSH", "jobs", b"x" * MIB]] * 11)
     script = "redis.pcall('LPOP', 'jobs', 10) redis.call('DEL', 'jobs')"
