@@ -18,7 +18,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize lint format bench clean
+.PHONY: build deps configure run test test-peers test-sanitize lint format bench bench-bullmq clean
 
 build: configure
 	$(call compile,build) weir
@@ -42,7 +42,8 @@ test: deps-test build
 
 test-peers: deps-test deps-peers build
 	$(PYTEST) $(PYTEST_ARGS) tests/peers
-	.peers/python/bin/python -m pytest tests/clients/test_redis_py.py
+	.peers/python/bin/python -m pytest $(PYTEST_ARGS) tests/clients \
+		-k 'redis_py or celery or rq or (examples and .py])'
 	REDIS_CLI=.peers/redis/bin/redis-cli $(PYTEST) tests/clients/test_redis_cli.py
 	REDIS_CLI=.peers/valkey/bin/valkey-cli $(PYTEST) tests/clients/test_redis_cli.py
 
@@ -56,6 +57,7 @@ lint: deps-lint configure
 	@clang-format --dry-run --Werror $(C_FILES)
 	/usr/bin/python3 -m flake8
 	npx eslint .
+	npx tsc
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
 
 format: deps-lint
@@ -66,6 +68,9 @@ format: deps-lint
 bench: deps-bench build
 	$(call compile,build) weir-bench
 	build/weir-bench --weir build/weir --redis $(REDIS) --valkey $(VALKEY) --nats $(NATS) $(BENCH_ARGS)
+
+bench-bullmq: deps-test deps-peers build
+	node tests/bench/bullmq.js --weir build/weir --redis $(REDIS) $(BENCH_ARGS)
 
 clean:
 	rm -rf build build-sanitize .pytest_cache

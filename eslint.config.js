@@ -5,5 +5,5 @@ export default [
   { ignores: ["build/", "build-*/", ".peers/"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
-  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**", "docs/examples/**"], languageOptions: { globals: globals.node } },
 ];
