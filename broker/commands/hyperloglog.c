@@ -1,5 +1,7 @@
 #include "store/types/hyperloglog.h"
 
+#include <inttypes.h>
+
 #include "broker/commands/commands.h"
 #include "broker/commands/string.h"
 
@@ -156,6 +158,71 @@ static void pfmerge(struct call *call)
     reply_ok(call);
 }
 
+static void reply_registers(struct call *call, const struct registers *registers)
+{
+    reply_array(call, REGISTER_COUNT);
+    for (size_t i = 0; i < REGISTER_COUNT; i++)
+        reply_integer(call, registers->ranks[i]);
+}
+
+static void convert_to_dense(struct call *call, struct key *key, const struct registers *registers)
+{
+    struct sketch_draft draft;
+    if (!start_draft(call, key, &draft))
+        return;
+    reply_integer(call, !is_dense(key));
+    draft_fill(&draft, registers, false);
+    string_revise(call->database, key, draft_slice(&draft));
+}
+
+static void pfdebug(struct call *call)
+{
+    struct key *key;
+    if (!call_find(call, 2, TYPE_STRING, &key) || !is_sketch_or_absent(call, key))
+        return;
+    struct slice action = call->argv[1];
+    struct registers registers = {0};
+    if (!key)
+        reply_error(call, "ERR The specified key does not exist");
+    else if (slice_is(action, "encoding"))
+        reply_status(call, is_dense(key) ? "dense" : "sparse");
+    else if (!sketch_merge_into(string_of(key), &registers))
+        reply_error(call, ERR_CORRUPT);
+    else if (slice_is(action, "getreg"))
+        reply_registers(call, &registers);
+    else if (slice_is(action, "todense"))
+        convert_to_dense(call, key, &registers);
+    else
+        reply_errorf(call, "ERR Unknown PFDEBUG subcommand '%.*s'",
+                     SLICE_FORMAT(action, QUOTED_MAX_BYTES));
+}
+
+/* Checks the code that this processor runs, on few enough elements to hold nobody up. */
+static void pfselftest(struct call *call)
+{
+    struct sketch_draft draft;
+    if (!start_draft(call, NULL, &draft))
+        return;
+    struct registers expected = {0};
+    for (int64_t added = 1; added <= 4 * REGISTER_COUNT; added++) {
+        struct observation seen = sketch_observe((struct slice){(char *)&added, sizeof added});
+        expected.ranks[seen.index] = (uint8_t)MAX_OF(expected.ranks[seen.index], seen.rank);
+        draft_raise(&draft, seen);
+        if (added & (added - 1))
+            continue;
+        struct registers stored = {0};
+        int64_t count;
+        if (!sketch_merge_into(draft_slice(&draft), &stored) ||
+            memcmp(&stored, &expected, sizeof stored) != 0 ||
+            !sketch_count(draft_slice(&draft), &count) || imaxabs(count - added) > 1 + added / 25) {
+            reply_errorf(call, "TESTFAILED wrong registers or count after %" PRId64 " elements",
+                         added);
+            return;
+        }
+    }
+    reply_ok(call);
+}
+
 enum { ADDS = COMMAND_WRITE | COMMAND_GROWS };
 
 const struct command hyperloglog_commands[] = {
@@ -167,5 +234,10 @@ const struct command hyperloglog_commands[] = {
      .summary = "Estimates how many distinct elements some HyperLogLogs hold between them."},
     {"pfmerge", pfmerge, -2, ADDS, CATEGORY_HYPERLOGLOG, KEYS_BETWEEN(1, -1),
      .syntax = "destination [source ...]", .summary = "Adds whole HyperLogLogs to another."},
+    {"pfdebug", pfdebug, 3, ADDS | COMMAND_ADMIN, CATEGORY_HYPERLOGLOG, KEYS_BETWEEN(2, 2),
+     .syntax = "ENCODING|GETREG|TODENSE key",
+     .summary = "Shows a HyperLogLog's form or registers, or makes it dense."},
+    {"pfselftest", pfselftest, 1, COMMAND_ADMIN, CATEGORY_HYPERLOGLOG, .syntax = "",
+     .summary = "Checks that HyperLogLogs work on this machine."},
     {0},
 };

@@ -14,16 +14,41 @@ static uint8_t mask_through(uint64_t position)
     return (uint8_t)(0xff << (7 - position % 8));
 }
 
+/* Adds two vectors of one-bit numbers to a third, bit by bit. */
+static inline void add_with_carry(word_vector *sum, const word_vector *pair, word_vector *carry)
+{
+    word_vector odd = pair[0] ^ pair[1];
+    *carry = (pair[0] & pair[1]) | (odd & *sum);
+    *sum ^= odd;
+}
+
+static inline uint64_t count_in_vector(const word_vector *words)
+{
+    return __builtin_popcountll((*words)[0]) + __builtin_popcountll((*words)[1]) +
+           __builtin_popcountll((*words)[2]) + __builtin_popcountll((*words)[3]);
+}
+
+/* Harley and Seal's method: eight vectors are added up first, and only their carry is counted. */
 VECTORISED static uint64_t count_in_bytes(const uint8_t *bytes, size_t size)
 {
+    const word_vector *at = (const word_vector *)bytes, *end = at + size / VECTOR_BYTES;
+    word_vector ones = {0}, twos = {0}, fours = {0};
     uint64_t sum = 0;
-    size_t i = 0;
-    for (; i + VECTOR_BYTES <= size; i += VECTOR_BYTES) {
-        const word_vector *words = (const word_vector *)(bytes + i);
-        sum += __builtin_popcountll((*words)[0]) + __builtin_popcountll((*words)[1]) +
-               __builtin_popcountll((*words)[2]) + __builtin_popcountll((*words)[3]);
+    for (; end - at >= 8; at += 8) {
+        word_vector into_twos[2], into_fours[2], eights;
+        add_with_carry(&ones, at, &into_twos[0]);
+        add_with_carry(&ones, at + 2, &into_twos[1]);
+        add_with_carry(&twos, into_twos, &into_fours[0]);
+        add_with_carry(&ones, at + 4, &into_twos[0]);
+        add_with_carry(&ones, at + 6, &into_twos[1]);
+        add_with_carry(&twos, into_twos, &into_fours[1]);
+        add_with_carry(&fours, into_fours, &eights);
+        sum += 8 * count_in_vector(&eights);
     }
-    for (; i < size; i++)
+    sum += 4 * count_in_vector(&fours) + 2 * count_in_vector(&twos) + count_in_vector(&ones);
+    for (; at < end; at++)
+        sum += count_in_vector(at);
+    for (size_t i = size - size % VECTOR_BYTES; i < size; i++)
         sum += __builtin_popcount(bytes[i]);
     return sum;
 }

@@ -116,18 +116,23 @@ bool sketch_merge_into(struct slice sketch, struct registers *registers)
 
 int64_t sketch_count_registers(const struct registers *registers)
 {
-    struct histogram histogram = {0};
-    for (const uint8_t *at = registers->ranks; at < registers->ranks + REGISTER_COUNT; at += 8) {
-        uint64_t eight;
-        memcpy(&eight, at, sizeof eight);
-        if (!eight) {
-            histogram.counts[0] += 8;
+    /* Neighbours are often equal, and would wait for one another on a single counter. */
+    enum { LANES = 16 };
+    static const uint8_t zeroes[LANES];
+    struct histogram histogram = {0}, lanes[LANES] = {0};
+    for (const uint8_t *at = registers->ranks; at < registers->ranks + REGISTER_COUNT;
+         at += LANES) {
+        if (memcmp(at, zeroes, LANES) == 0) {
+            histogram.counts[0] += LANES;
             continue;
         }
-#pragma GCC unroll 8
-        for (size_t i = 0; i < 8; i++)
-            histogram.counts[at[i]]++;
+#pragma GCC unroll 16
+        for (size_t lane = 0; lane < LANES; lane++)
+            lanes[lane].counts[at[lane]]++;
     }
+    for (size_t lane = 0; lane < LANES; lane++)
+        for (size_t rank = 0; rank < COUNT_OF(histogram.counts); rank++)
+            histogram.counts[rank] += lanes[lane].counts[rank];
     return estimate(&histogram);
 }
 

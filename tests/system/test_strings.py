@@ -65,6 +65,18 @@ def test_the_sparse_limit_is_a_setting(client):
     assert client.call("STRLEN", "sketch") == 12304
 
 
+def test_making_a_sketch_dense_keeps_its_registers(server, client):
+    client.call("PFADD", "sketch", "a", "b", "c")
+    registers = client.call("PFDEBUG", "GETREG", "sketch")
+    assert len(registers) - registers.count(0) == 3
+    assert client.call("PFDEBUG", "ENCODING", "sketch") == "sparse"
+    assert client.pipeline([("PFDEBUG", "TODENSE", "sketch")] * 2) == [1, 0]
+    server.crash_and_restart()
+    assert server.connect().pipeline([
+        ("PFDEBUG", "ENCODING", "sketch"), ("PFDEBUG", "GETREG", "sketch"), ("PFSELFTEST",),
+    ]) == ["dense", registers, "OK"]
+
+
 def test_limits_refuse_before_anything_is_stored(client):
     client.call("MSET", "long", b"a" * (MIB + 1), "medium", b"a" * 12_000)
     assert "limit is 1 MiB" in client.error("LCS", "long", "absent")

@@ -1,4 +1,5 @@
 """HyperLogLogs, down to their stored bytes."""
+from support.resp import Error
 
 KEYS = ["sketch:a", "sketch:b", "sketch:c", "sketch:d"]
 DUMPS = {"string": lambda key: ["GET", key]}
@@ -14,9 +15,14 @@ def element(session):
 
 
 def add(session):
-    name = key(session)
+    def all_or_nothing(words, frames):
+        """Redis keeps what it added before it met the damage, so it is only asked to look."""
+        is_corrupt = frames == [Error("INVALIDOBJ Corrupted HLL object detected")]
+        return [b"PFCOUNT", words[1], words[1]] if is_corrupt else words
+
     count = session.pick(0, 1, 1, 1, 3, 3, 20, 400)
-    session.run("PFADD", name, *(element(session) for _ in range(count)))
+    session.run("PFADD", key(session), *(element(session) for _ in range(count)),
+                for_redis=all_or_nothing)
 
 
 def count(session):

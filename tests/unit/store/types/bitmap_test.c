@@ -4,7 +4,7 @@
 #include "store/base/util.h"
 #include "tests/unit/support/test.h"
 
-enum { MAX_BYTES = 300, ROUNDS = 3000 };
+enum { MAX_BYTES = 1000, ROUNDS = 1500 };
 
 static bool bit_at(struct slice bytes, uint64_t position)
 {
