@@ -58,7 +58,7 @@ static bool find_inputs(struct job *job, size_t count_at)
     job->input_count = (size_t)count;
     job->inputs = arena_alloc(call->scratch, job->input_count * sizeof *job->inputs);
     for (size_t i = 0; i < job->input_count; i++) {
-        const struct key *key = call_lookup(call, call->argv[count_at + 1 + i]);
+        const struct key *key = call_read(call, call->argv[count_at + 1 + i]);
         job->inputs[i] = (struct input){key, .weight = 1, .position = i};
         if (!key)
             continue;
@@ -112,14 +112,14 @@ static bool parse_options(struct job *job, size_t index)
     return true;
 }
 
-static bool input_find(const struct input *input, struct slice member, double *score)
+static bool input_find(const struct input *input, const struct zset_entry *entry, double *score)
 {
     if (!input->key || input->key->type == TYPE_SET) {
         *score = 1;
-        return set_has(input->key, member);
+        return set_has(input->key, entry->member);
     }
     struct zset_place place;
-    zset_find(zset_of(input->key), member, &place);
+    zset_find_entry(zset_of(input->key), entry, &place);
     *score = place.score;
     return place.found;
 }
@@ -140,7 +140,7 @@ static void visit_set_member(const struct dictionary_entry *entry, void *context
 {
     struct set_walk *walk = context;
     if (wants_more(walk->job))
-        walk->visit(walk->job, (struct zset_entry){entry->name, 1});
+        walk->visit(walk->job, (struct zset_entry){entry->name, .score = 1});
 }
 
 static void walk_input(struct job *job, const struct input *input, member_visitor *visit)
@@ -183,10 +183,11 @@ static double combine(enum aggregate aggregate, double so_far, double score)
     return (aggregate == MINIMUM ? score < so_far : score > so_far) ? score : so_far;
 }
 
-/* The tally of `member`, or NULL after beginning one. */
-static struct tally *find_or_begin_tally(struct job *job, struct slice member)
+/* The tally of the entry's member, or NULL after beginning one. */
+static struct tally *find_or_begin_tally(struct job *job, struct zset_entry *entry)
 {
-    uint32_t hash = table_hash(member);
+    struct slice member = entry->member;
+    uint32_t hash = entry->hash = zset_entry_hash(entry);
     struct table_node *node = table_find_hashed(&job->tallies, member, hash);
     if (node)
         return CONTAINER_OF(node, struct tally, node);
@@ -200,7 +201,7 @@ static struct tally *find_or_begin_tally(struct job *job, struct slice member)
 static void add_to_union(struct job *job, struct zset_entry entry)
 {
     entry.score = zero_for_nan(entry.score * job->current->weight);
-    const struct tally *tally = find_or_begin_tally(job, entry.member);
+    const struct tally *tally = find_or_begin_tally(job, &entry);
     if (!tally)
         return keep(job, entry);
     struct zset_entry *kept = (struct zset_entry *)buffer_begin(&job->result) + tally->index;
@@ -212,7 +213,7 @@ static void keep_if_in_all(struct job *job, struct zset_entry entry)
     entry.score = zero_for_nan(entry.score * job->current->weight);
     for (size_t i = 1; i < job->input_count; i++) {
         double score;
-        if (!input_find(&job->inputs[i], entry.member, &score))
+        if (!input_find(&job->inputs[i], &entry, &score))
             return;
         entry.score = combine(job->aggregate, entry.score, score * job->inputs[i].weight);
     }
@@ -221,16 +222,17 @@ static void keep_if_in_all(struct job *job, struct zset_entry entry)
 
 static void exclude(struct job *job, struct zset_entry entry)
 {
-    find_or_begin_tally(job, entry.member);
+    find_or_begin_tally(job, &entry);
 }
 
 static void keep_if_in_no_other(struct job *job, struct zset_entry entry)
 {
-    if (table_find(&job->tallies, entry.member))
+    if (job->tallies.count &&
+        table_find_hashed(&job->tallies, entry.member, zset_entry_hash(&entry)))
         return;
     double score;
     for (size_t i = 1; i < job->input_count; i++)
-        if (input_find(&job->inputs[i], entry.member, &score))
+        if (input_find(&job->inputs[i], &entry, &score))
             return;
     keep(job, entry);
 }
@@ -270,9 +272,23 @@ static void compute(struct job *job)
         walk_input(job, &job->inputs[i], add_to_union);
 }
 
-static int order_entries(const void *left, const void *right)
+/* A merge sort, which has little to do where the inputs' own order has survived. qsort is
+ * slower. `spare` has room for half the entries. */
+static void sort_entries(struct zset_entry *entries, size_t count, struct zset_entry *spare)
 {
-    return zset_entry_compare(*(const struct zset_entry *)left, *(const struct zset_entry *)right);
+    size_t half = count / 2;
+    if (half == 0)
+        return;
+    sort_entries(entries, half, spare);
+    sort_entries(entries + half, count - half, spare);
+    if (zset_entry_compare(entries[half - 1], entries[half]) < 0)
+        return;
+    memcpy(spare, entries, half * sizeof *spare);
+    for (size_t left = 0, right = half; left < half;) {
+        struct zset_entry *out = &entries[left + right - half];
+        bool takes_right = right < count && zset_entry_compare(entries[right], spare[left]) < 0;
+        *out = takes_right ? entries[right++] : spare[left++];
+    }
 }
 
 static void deliver(struct job *job)
@@ -282,14 +298,9 @@ static void deliver(struct job *job)
         return reply_integer(call, (int64_t)job->result_count);
     struct zset_entry *entries = buffer_begin(&job->result);
     size_t count = entries ? job->result_count : 0;
-    if (count > 1)
-        qsort(entries, count, sizeof *entries, order_entries);
-    if (job->outcome == OUTCOME_STORE) {
-        struct zset *result = zset_new();
-        for (size_t i = 0; i < count; i++)
-            zset_add(&result, entries[i]);
-        return zset_store_result(call, result, call->entry->command.name);
-    }
+    sort_entries(entries, count, arena_alloc(call->scratch, count / 2 * sizeof *entries));
+    if (job->outcome == OUTCOME_STORE)
+        return zset_store_result(call, zset_from_sorted(entries, count), call->entry->command.name);
     enum entry_form form = entry_form_for(call, job->with_scores);
     reply_zset_array(call, count, form);
     for (size_t i = 0; i < count; i++)

@@ -215,9 +215,13 @@ static struct span apply_limit(struct span span, const struct query *query)
 static bool run_query(struct call *call, struct query *query, struct key **key, struct span *span)
 {
     size_t key_at = query->stores ? 2 : 1;
-    if (!parse_options(call, key_at + 3, query) || !parse_ends(call, key_at + 1, &query->range) ||
-        !call_find(call, key_at, TYPE_ZSET, key))
+    if (!parse_options(call, key_at + 3, query) || !parse_ends(call, key_at + 1, &query->range))
         return false;
+    *key = call_read(call, call->argv[key_at]);
+    if (*key && (*key)->type != TYPE_ZSET) {
+        reply_error(call, ERR_WRONG_TYPE);
+        return false;
+    }
     *span = range_within(&query->range, *key);
     if (query->range.kind != BY_RANK)
         *span = apply_limit(*span, query);
@@ -275,7 +279,7 @@ static void zrangestore(struct call *call)
     struct span span;
     if (!run_query(call, &(struct query){.takes_kind = true, .stores = true}, &key, &span))
         return;
-    struct zset *result = span.count ? zset_copy(zset_of(key), span.first, span.count) : zset_new();
+    struct zset *result = key ? zset_copy(zset_of(key), span.first, span.count) : zset_new();
     zset_store_result(call, result, "zrangestore");
 }
 

@@ -40,7 +40,7 @@ static void record_put(struct database *database, struct key *key, struct zset_e
 void zset_put(struct database *database, struct key *key, const struct zset_place *place,
               double score)
 {
-    record_put(database, key, (struct zset_entry){place->member, score});
+    record_put(database, key, (struct zset_entry){place->member, .score = score});
     struct zset *zset = zset_of(key);
     zset_set(&zset, place, score);
     key->value = zset;

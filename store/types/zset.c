@@ -37,7 +37,7 @@ static struct member *member_of(const struct table_node *node)
 
 static struct zset_entry entry_of(const struct item *item)
 {
-    return (struct zset_entry){table_key(item->node), item->score};
+    return (struct zset_entry){table_key(item->node), item->score, item->node->hash};
 }
 
 static int order_items(const void *item, const void *key)
@@ -73,13 +73,19 @@ static void leave_order(struct large *large, struct table_node *node)
     btree_remove(&cursor, 1);
 }
 
-static void add_member(struct large *large, struct zset_entry entry, uint32_t hash)
+static double without_negative_zero(double score)
 {
-    struct member *member = TABLE_ENTRY_NEW(struct member, node, entry.member);
-    member->score = entry.score;
-    member->node.hash = hash;
+    return score == 0 ? 0 : score;
+}
+
+/* The caller enters it in the order. */
+static struct item add_member(struct large *large, const struct zset_entry *entry)
+{
+    struct member *member = TABLE_ENTRY_NEW(struct member, node, entry->member);
+    member->score = without_negative_zero(entry->score);
+    member->node.hash = zset_entry_hash(entry);
     table_add_hashed(&large->members, &member->node);
-    enter_order(large, &member->node);
+    return (struct item){member->score, &member->node};
 }
 
 static void drop_member(struct large *large, struct table_node *node)
@@ -88,16 +94,68 @@ static void drop_member(struct large *large, struct table_node *node)
     free(member_of(node));
 }
 
-static struct zset *unpack(struct zset *packed)
+/* Entries come to a new large set this many at a time. */
+enum { BATCH = ZSET_PACKED_MAX_COUNT };
+
+static struct zset *large_new(void)
 {
     struct large *large = memory_alloc(sizeof *large);
     *large = (struct large){.order.type = &item_type};
-    for (size_t rank = 0; rank < packed->count; rank++) {
-        struct zset_entry entry = zset_packed_entry(packed, rank);
-        add_member(large, entry, table_hash(entry.member));
-    }
-    free(packed);
     return &large->head;
+}
+
+/* The entries belong after all that are there. */
+static void append(struct large *large, const struct zset_entry *entries, size_t count)
+{
+    struct item items[BATCH];
+    for (size_t done = 0, run; done < count; done += run) {
+        for (run = 0; run < MIN_OF(count - done, BATCH); run++)
+            items[run] = add_member(large, &entries[done + run]);
+        btree_append(&large->order, items, run);
+    }
+}
+
+static struct zset *unpack(struct zset *packed)
+{
+    struct zset_entry entries[ZSET_PACKED_MAX_COUNT];
+    for (size_t rank = 0; rank < packed->count; rank++)
+        entries[rank] = zset_packed_entry(packed, rank);
+    struct zset *zset = large_new();
+    append(large_of(zset), entries, packed->count);
+    free(packed);
+    return zset;
+}
+
+struct zset *zset_from_sorted(const struct zset_entry *entries, size_t count)
+{
+    bool fits = count <= ZSET_PACKED_MAX_COUNT;
+    for (size_t i = 0; fits && i < count; i++)
+        fits = entries[i].member.size <= ZSET_PACKED_MAX_MEMBER_BYTES;
+    struct zset *zset = fits ? zset_packed_new() : large_new();
+    if (!fits)
+        append(large_of(zset), entries, count);
+    for (size_t i = 0; fits && i < count; i++)
+        zset = zset_packed_insert(zset, entries[i].member, without_negative_zero(entries[i].score));
+    return zset;
+}
+
+struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count)
+{
+    struct zset_entry entries[BATCH];
+    struct zset_cursor cursor;
+    zset_seek(source, first, &cursor);
+    struct zset *zset = count > BATCH ? large_new() : NULL;
+    while (count > 0) {
+        size_t run = 0;
+        do
+            entries[run++] = cursor.entry;
+        while (zset_next(&cursor) && run < MIN_OF(count, BATCH));
+        if (!zset)
+            return zset_from_sorted(entries, run);
+        append(large_of(zset), entries, run);
+        count -= run;
+    }
+    return zset ? zset : zset_new();
 }
 
 struct zset *zset_new(void)
@@ -131,6 +189,12 @@ uint64_t zset_size(const struct zset *zset)
 
 bool zset_find(struct zset *zset, struct slice member, struct zset_place *place)
 {
+    return zset_find_entry(zset, &(struct zset_entry){.member = member}, place);
+}
+
+bool zset_find_entry(struct zset *zset, const struct zset_entry *entry, struct zset_place *place)
+{
+    struct slice member = entry->member;
     *place = (struct zset_place){.member = member};
     if (zset_is_packed(zset)) {
         place->packed_rank = zset_packed_find(zset, member);
@@ -138,7 +202,7 @@ bool zset_find(struct zset *zset, struct slice member, struct zset_place *place)
         if (place->found)
             place->score = zset_packed_entry(zset, place->packed_rank).score;
     } else {
-        place->hash = table_hash(member);
+        place->hash = zset_entry_hash(entry);
         place->node = table_find_hashed(&large_of(zset)->members, member, place->hash);
         place->found = place->node != NULL;
         if (place->found)
@@ -251,7 +315,7 @@ struct scan {
 static void scan_node(struct table_node *node, void *context)
 {
     struct scan *scan = context;
-    scan->visit((struct zset_entry){table_key(node), member_of(node)->score}, scan->context);
+    scan->visit(entry_of(&(struct item){member_of(node)->score, node}), scan->context);
 }
 
 uint64_t zset_scan(struct zset *zset, uint64_t cursor, zset_visitor *visit, void *context)
@@ -277,35 +341,20 @@ static void rescore(struct zset *zset, const struct zset_place *place, double sc
 
 void zset_set(struct zset **zset, const struct zset_place *place, double score)
 {
-    struct zset_entry entry = {place->member, score == 0 ? 0 : score};
-    if (place->found) {
-        rescore(*zset, place, entry.score);
-    } else if (!zset_is_packed(*zset)) {
-        add_member(large_of(*zset), entry, place->hash);
-    } else if ((*zset)->count < ZSET_PACKED_MAX_COUNT &&
-               entry.member.size <= ZSET_PACKED_MAX_MEMBER_BYTES) {
-        *zset = zset_packed_insert(*zset, entry);
-    } else {
+    score = without_negative_zero(score);
+    if (place->found)
+        return rescore(*zset, place, score);
+    if (zset_is_packed(*zset)) {
+        if ((*zset)->count < ZSET_PACKED_MAX_COUNT &&
+            place->member.size <= ZSET_PACKED_MAX_MEMBER_BYTES) {
+            *zset = zset_packed_insert(*zset, place->member, score);
+            return;
+        }
         *zset = unpack(*zset);
-        add_member(large_of(*zset), entry, table_hash(entry.member));
     }
-}
-
-void zset_add(struct zset **zset, struct zset_entry entry)
-{
-    struct zset_place place;
-    zset_find(*zset, entry.member, &place);
-    zset_set(zset, &place, entry.score);
-}
-
-struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count)
-{
-    struct zset *zset = zset_new();
-    struct zset_cursor cursor;
-    for (bool more = zset_seek(source, first, &cursor); more && count-- > 0;
-         more = zset_next(&cursor))
-        zset_add(&zset, cursor.entry);
-    return zset;
+    struct large *large = large_of(*zset);
+    enter_order(large,
+                add_member(large, &(struct zset_entry){place->member, score, place->hash}).node);
 }
 
 void zset_delete(struct zset **zset, const struct zset_place *place)

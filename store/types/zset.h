@@ -12,7 +12,13 @@ struct zset;
 struct zset_entry {
     struct slice member;
     double score;
+    uint32_t hash; /* of the member, or 0 if that is not at hand */
 };
+
+static inline uint32_t zset_entry_hash(const struct zset_entry *entry)
+{
+    return entry->hash ? entry->hash : table_hash(entry->member);
+}
 
 static inline int zset_entry_compare(struct zset_entry a, struct zset_entry b)
 {
@@ -37,7 +43,10 @@ static inline double zset_score_from_bits(uint64_t bits)
 
 struct zset *zset_new(void);
 
-/* A new set of up to `count` members, from rank `first` on. */
+/* `entries` are in order, and their members distinct. */
+struct zset *zset_from_sorted(const struct zset_entry *entries, size_t count);
+
+/* A new set of `count` members from rank `first` on, which must exist. */
 struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count);
 void zset_free(struct zset *zset);
 
@@ -55,6 +64,9 @@ struct zset_place {
 };
 
 bool zset_find(struct zset *zset, struct slice member, struct zset_place *place);
+
+/* The same, for the member of an entry from elsewhere. */
+bool zset_find_entry(struct zset *zset, const struct zset_entry *entry, struct zset_place *place);
 
 /* Of a member that was found. The lowest has rank 0. */
 uint64_t zset_rank(struct zset *zset, const struct zset_place *place);
@@ -85,9 +97,6 @@ uint64_t zset_scan(struct zset *zset, uint64_t cursor, zset_visitor *visit, void
 
 /* Adds the member or changes its score. Its bytes must not lie in the set. -0 is kept as 0. */
 void zset_set(struct zset **zset, const struct zset_place *place, double score);
-
-/* The same, without a search first. */
-void zset_add(struct zset **zset, struct zset_entry entry);
 
 /* Removes a member that was found. */
 void zset_delete(struct zset **zset, const struct zset_place *place);

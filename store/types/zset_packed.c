@@ -69,8 +69,9 @@ static struct zset *repack(struct zset *old, size_t room)
     return zset;
 }
 
-static size_t rank_for(struct zset *zset, struct zset_entry entry)
+static size_t rank_for(struct zset *zset, struct slice member, double score)
 {
+    struct zset_entry entry = {member, .score = score};
     size_t low = 0;
     for (size_t high = zset->count; low < high;) {
         size_t middle = (low + high) / 2;
@@ -93,14 +94,13 @@ static void move_slot(struct zset *zset, struct zset_slot slot, size_t from, siz
     slots[to] = slot;
 }
 
-struct zset *zset_packed_insert(struct zset *zset, struct zset_entry entry)
+struct zset *zset_packed_insert(struct zset *zset, struct slice member, double score)
 {
-    size_t room = sizeof(struct zset_slot) + entry.member.size;
+    size_t room = sizeof(struct zset_slot) + member.size;
     if (slots_end(zset) + room > zset->members_offset)
         zset = repack(zset, room);
-    struct zset_slot slot = {entry.score, keep_member(zset, entry.member), entry.member.size,
-                             tag_of(entry.member)};
-    move_slot(zset, slot, zset->count, rank_for(zset, entry));
+    struct zset_slot slot = {score, keep_member(zset, member), member.size, tag_of(member)};
+    move_slot(zset, slot, zset->count, rank_for(zset, member, score));
     zset->count++;
     return zset;
 }
@@ -109,7 +109,7 @@ void zset_packed_rescore(struct zset *zset, size_t rank, double score)
 {
     struct zset_slot slot = zset_packed_slots(zset)[rank];
     slot.score = score;
-    size_t below = rank_for(zset, (struct zset_entry){zset_packed_entry(zset, rank).member, score});
+    size_t below = rank_for(zset, zset_packed_entry(zset, rank).member, score);
     move_slot(zset, slot, rank, below > rank ? below - 1 : below);
 }
 

@@ -31,7 +31,8 @@ static inline struct zset_slot *zset_packed_slots(struct zset *zset)
 static inline struct zset_entry zset_packed_entry(struct zset *zset, size_t rank)
 {
     const struct zset_slot *slot = &zset_packed_slots(zset)[rank];
-    return (struct zset_entry){{(const char *)zset + slot->offset, slot->size}, slot->score};
+    return (struct zset_entry){{(const char *)zset + slot->offset, slot->size},
+                               .score = slot->score};
 }
 
 struct zset *zset_packed_new(void);
@@ -40,7 +41,7 @@ struct zset *zset_packed_new(void);
 size_t zset_packed_find(struct zset *zset, struct slice member);
 
 /* These two return the set as it now is. The member must be absent, and within the limits. */
-struct zset *zset_packed_insert(struct zset *zset, struct zset_entry entry);
+struct zset *zset_packed_insert(struct zset *zset, struct slice member, double score);
 struct zset *zset_packed_remove(struct zset *zset, size_t first, size_t count);
 
 void zset_packed_rescore(struct zset *zset, size_t rank, double score);

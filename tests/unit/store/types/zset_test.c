@@ -57,7 +57,7 @@ static struct zset_place find_and_forget(struct rig *rig)
 static void put(struct rig *rig)
 {
     struct zset_place place = find_and_forget(rig);
-    struct zset_entry entry = {place.member, some_score(rig)};
+    struct zset_entry entry = {place.member, .score = some_score(rig)};
     zset_set(&rig->zset, &place, entry.score);
     size_t rank = rig->count++;
     for (; rank > 0 && zset_entry_compare(rig->model[rank - 1], entry) > 0; rank--)
@@ -151,6 +151,9 @@ static bool follow_model(size_t name_count, int longest_name, unsigned score_cou
     zset_free(rig.zset);
     check_order(&rig, copy);
     zset_free(copy);
+    copy = zset_from_sorted(rig.model, rig.count);
+    check_order(&rig, copy);
+    zset_free(copy);
     return is_packed;
 }
 
@@ -168,9 +171,12 @@ static void large_set_behaves_as_a_sorted_array(void **state UNUSED)
     assert_false(follow_model(4, 66, 10));
 }
 
-static struct slice numbered(char *room, int number)
+static void add_numbered(struct zset **zset, int number)
 {
-    return (struct slice){room, snprintf(room, NAME_ROOM, "%064d", number)};
+    char name[NAME_ROOM];
+    struct zset_place place;
+    zset_find(*zset, (struct slice){name, snprintf(name, sizeof name, "%064d", number)}, &place);
+    zset_set(zset, &place, number);
 }
 
 static void mark_seen(struct zset_entry entry, void *context)
@@ -183,15 +189,14 @@ static void scan_meets_every_member_while_the_set_grows(void **state UNUSED)
 {
     enum { AT_FIRST = 200 };
     bool seen[MOST_NAMES] = {0};
-    char room[NAME_ROOM];
     struct zset *zset = zset_new();
     int count = 0;
     for (; count < AT_FIRST; count++) {
         assert_int_equal(zset_is_packed(zset), count <= 128);
-        zset_add(&zset, (struct zset_entry){numbered(room, count), count});
+        add_numbered(&zset, count);
     }
     for (uint64_t cursor = 0; (cursor = zset_scan(zset, cursor, mark_seen, seen));) {
-        zset_add(&zset, (struct zset_entry){numbered(room, count), count});
+        add_numbered(&zset, count);
         count = MIN_OF(count + 1, MOST_NAMES - 1);
     }
     for (int i = 0; i < AT_FIRST; i++)
