@@ -279,9 +279,9 @@ uint64_t zset_rank_of_name(struct zset *zset, struct slice name, enum zset_side 
 /* `move` takes a large set's cursor to `rank`, if it is not there yet. */
 static bool arrive(struct zset_cursor *cursor, uint64_t rank, void *(*move)(struct btree_cursor *))
 {
+    cursor->rank = rank;
     if (rank >= zset_size(cursor->zset))
         return false;
-    cursor->rank = rank;
     if (zset_is_packed(cursor->zset))
         cursor->entry = zset_packed_entry(cursor->zset, rank);
     else

@@ -1,5 +1,5 @@
 """Sorted sets, packed and large, with their blocking pops."""
-from support.resp import Double, Error
+from support.resp import Double, Error, Push
 
 SCORED = ["zset:a", "zset:b", "zset:c", "zset:d"]
 # Ranges of names are defined only where all scores are equal, so these keys are kept that way.
@@ -189,15 +189,20 @@ def same_number(item):
     return item
 
 
-def normalise(words, frames):
-    if not words[0].startswith((b"Z", b"BZ")) or isinstance(frames[0], Error):
-        return frames
-    [reply] = frames = same_number(frames)
-    if words[0] == b"ZRANDMEMBER":
-        return [len(reply) if isinstance(reply, list) else type(reply)]
-    if words[0] == b"ZSCAN":
+def without_chance(command, reply):
+    if isinstance(reply, (Error, Push)):
+        return reply
+    if command == b"ZRANDMEMBER":
+        return len(reply) if isinstance(reply, list) else type(reply)
+    if command == b"ZSCAN" and isinstance(reply, list):
         cursor, found = reply
         return [cursor, sorted(zip(found[::2], map(float, found[1::2])))]
+    return same_number(reply)
+
+
+def normalise(words, frames):
+    if words[0].startswith((b"Z", b"BZ")):
+        return [without_chance(words[0], frame) for frame in frames]
     return frames
 
 
