@@ -85,7 +85,7 @@ static void count_input(struct session *session)
     client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
 }
 
-static void refuse(struct client *client, struct slice refusal)
+static void send_refusal(struct client *client, struct slice refusal)
 {
     client->encoder->as->text(client->encoder, TEXT_ERROR, refusal);
     if (outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES)
@@ -99,7 +99,7 @@ static bool run_request(struct session *session)
     size_t size = request_unpack(buffer_slice(&session->requests), &request);
     reply_encoder_expect(&session->reply, request.id);
     if (request.refusal.size)
-        refuse(&session->client, request.refusal);
+        send_refusal(&session->client, request.refusal);
     else if (!dispatch(&session->client, request.argv, request.argc))
         return false;
     buffer_consume(&session->requests, size);

@@ -2,8 +2,7 @@
 
 static bool refuse_syntax(struct call *call)
 {
-    reply_error(call, ERR_SYNTAX);
-    return false;
+    return refuse(call, ERR_SYNTAX);
 }
 
 bool call_either(struct call *call, size_t index, const char *const words[2], unsigned *choice)

@@ -49,10 +49,8 @@ static bool is_password(struct slice guess, const char *password)
 static bool authenticate(struct call *call, struct slice user, struct slice guess)
 {
     const char *password = call->broker->config->requirepass;
-    if (!slice_equal(user, SLICE(DEFAULT_USER)) || (*password && !is_password(guess, password))) {
-        reply_error(call, "WRONGPASS invalid username-password pair or user is disabled.");
-        return false;
-    }
+    if (!slice_equal(user, SLICE(DEFAULT_USER)) || (*password && !is_password(guess, password)))
+        return refuse(call, "WRONGPASS invalid username-password pair or user is disabled.");
     call->client->authenticated = true;
     return true;
 }

@@ -231,8 +231,7 @@ static bool read_lpos_option(struct call *call, size_t index, struct lpos_option
     if (slice_is(name, "maxlen"))
         return call_integer_in(call, index + 1, 0, INT64_MAX, &options->max_length,
                                "ERR MAXLEN can't be negative");
-    reply_error(call, ERR_SYNTAX);
-    return false;
+    return refuse(call, ERR_SYNTAX);
 }
 
 /* The array's length comes first, so the matches are counted and then found again. */

@@ -12,12 +12,6 @@ bool scan_offer(struct scan *scan, struct slice name)
     return !scan->glob || glob_matches(scan->glob, name);
 }
 
-static bool refuse(struct call *call, const char *message)
-{
-    reply_error(call, message);
-    return false;
-}
-
 /* Redis is lenient here: spaces and a sign may come before the digits. */
 static bool parse_cursor(struct call *call, size_t index, uint64_t *cursor)
 {

@@ -60,10 +60,8 @@ static bool find_operands(struct call *call, size_t first, size_t end, struct op
         .items = arena_alloc(call->scratch, (end - first) * sizeof(struct operand))};
     for (size_t i = first; i < end; i++) {
         struct key *key = call_read(call, call->argv[i]);
-        if (key && key->type != TYPE_SET) {
-            reply_error(call, ERR_WRONG_TYPE);
-            return false;
-        }
+        if (key && key->type != TYPE_SET)
+            return refuse(call, ERR_WRONG_TYPE);
         list->lacks_any |= !key;
         list->lacks_first |= !key && i == first;
         if (key && list->count > 0 && list->items[0].set == set_of(key))

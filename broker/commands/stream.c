@@ -28,11 +28,9 @@ struct addition {
 /* Reads `MAXLEN|MINID [=|~] threshold`, and leaves `*at` on the threshold. */
 static bool parse_threshold(struct call *call, size_t *at, struct trim *trim)
 {
-    if (trim->strategy != TRIM_NONE) {
-        reply_error(call, "ERR syntax error, MAXLEN and MINID options at the same time are not "
-                          "compatible");
-        return false;
-    }
+    if (trim->strategy != TRIM_NONE)
+        return refuse(call, "ERR syntax error, MAXLEN and MINID options at the same time are not "
+                            "compatible");
     trim->strategy = slice_is(call->argv[(*at)++], "maxlen") ? TRIM_MAXLEN : TRIM_MINID;
     if (*at + 1 < call->argc) {
         trim->approximate = slice_is(call->argv[*at], "~");
@@ -149,8 +147,7 @@ static bool parse_new_id(struct call *call, struct slice text, struct addition *
     }
     if (stream_id_parse(text, 0, &addition->id))
         return true;
-    reply_error(call, ERR_INVALID_ID);
-    return false;
+    return refuse(call, ERR_INVALID_ID);
 }
 
 static bool parse_addition(struct call *call, struct addition *addition)
@@ -171,10 +168,8 @@ static bool parse_addition(struct call *call, struct addition *addition)
         reply_wrong_arity(call);
         return false;
     }
-    if (addition->choice == ID_EXPLICIT && stream_id_equal(addition->id, STREAM_ID_ZERO)) {
-        reply_error(call, "ERR The ID specified in XADD must be greater than 0-0");
-        return false;
-    }
+    if (addition->choice == ID_EXPLICIT && stream_id_equal(addition->id, STREAM_ID_ZERO))
+        return refuse(call, "ERR The ID specified in XADD must be greater than 0-0");
     return true;
 }
 
@@ -182,11 +177,9 @@ static bool parse_addition(struct call *call, struct addition *addition)
 static bool resolve_id(struct call *call, struct stream_id last_id, struct addition *addition)
 {
     struct stream_id next = last_id, *id = &addition->id;
-    if (!stream_id_increment(&next)) {
-        reply_error(call, "ERR The stream has exhausted the last possible ID, unable to add more "
-                          "items");
-        return false;
-    }
+    if (!stream_id_increment(&next))
+        return refuse(call, "ERR The stream has exhausted the last possible ID, unable to add more "
+                            "items");
     if (addition->choice == ID_AUTOMATIC)
         *id = (uint64_t)call->now_ms > last_id.ms ? (struct stream_id){(uint64_t)call->now_ms, 0}
                                                   : next;
@@ -194,9 +187,9 @@ static bool resolve_id(struct call *call, struct stream_id last_id, struct addit
         *id = next;
     if (stream_id_before(last_id, *id))
         return true;
-    reply_error(call, "ERR The ID specified in XADD is equal or smaller than the target stream top "
-                      "item");
-    return false;
+    return refuse(call,
+                  "ERR The ID specified in XADD is equal or smaller than the target stream top "
+                  "item");
 }
 
 static void xadd(struct call *call)

@@ -1,11 +1,5 @@
 #include "broker/commands/stream_arguments.h"
 
-static bool refuse(struct call *call, const char *message)
-{
-    reply_error(call, message);
-    return false;
-}
-
 bool call_id(struct call *call, size_t index, struct stream_id *id)
 {
     return stream_id_parse(call->argv[index], 0, id) || refuse(call, ERR_INVALID_ID);

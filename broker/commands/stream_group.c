@@ -19,10 +19,8 @@ static bool parse_options(struct call *call, bool creating, struct options *opti
         } else if (i + 1 < call->argc && slice_is(call->argv[i], "entriesread")) {
             if (!call_integer(call, ++i, &options->entries_read, NULL))
                 return false;
-            if (options->entries_read < -1) {
-                reply_error(call, "ERR value for ENTRIESREAD must be positive or -1");
-                return false;
-            }
+            if (options->entries_read < -1)
+                return refuse(call, "ERR value for ENTRIESREAD must be positive or -1");
         } else {
             reply_subcommand_syntax(call);
             return false;
@@ -44,10 +42,9 @@ static bool find_place(struct call *call, bool needs_key, struct group_place *pl
         return false;
     if (place->key || !needs_key)
         return true;
-    reply_error(call, "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE "
-                      "you may want to use the MKSTREAM option to create an empty stream "
-                      "automatically.");
-    return false;
+    return refuse(call, "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE "
+                        "you may want to use the MKSTREAM option to create an empty stream "
+                        "automatically.");
 }
 
 static bool require_group(struct call *call, struct group_place *place)

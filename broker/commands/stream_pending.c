@@ -68,10 +68,8 @@ static bool parse_pending_query(struct call *call, struct pending_query *query)
             return false;
         at += 2;
     }
-    if (!fits || at + 3 > call->argc) {
-        reply_error(call, ERR_SYNTAX);
-        return false;
-    }
+    if (!fits || at + 3 > call->argc)
+        return refuse(call, ERR_SYNTAX);
     query->consumer = at + 3 < call->argc ? &call->argv[at + 3] : NULL;
     return call_integer(call, at + 2, &query->limit, NULL) &&
            call_interval_start(call, at, &query->first) &&
@@ -244,8 +242,7 @@ static bool parse_autoclaim(struct call *call, struct claim *claim, struct strea
         } else if (slice_is(call->argv[at], "justid")) {
             claim->just_ids = true;
         } else {
-            reply_error(call, ERR_SYNTAX);
-            return false;
+            return refuse(call, ERR_SYNTAX);
         }
     }
     return true;

@@ -103,8 +103,7 @@ static bool parse_option(struct call *call, size_t *at, struct request *request)
         request->no_ack = true;
         return check_group_option(call, request, "NOACK");
     }
-    reply_error(call, ERR_SYNTAX);
-    return false;
+    return refuse(call, ERR_SYNTAX);
 }
 
 static bool parse_request(struct call *call, struct request *request)
@@ -114,10 +113,8 @@ static bool parse_request(struct call *call, struct request *request)
         if (!parse_option(call, &at, request))
             return false;
     request->first_key = at + 1;
-    if (request->first_key >= call->argc) {
-        reply_error(call, ERR_SYNTAX);
-        return false;
-    }
+    if (request->first_key >= call->argc)
+        return refuse(call, ERR_SYNTAX);
     if ((call->argc - request->first_key) % 2) {
         reply_errorf(call,
                      "ERR Unbalanced '%s' list of streams: for each stream key an %s must be "
@@ -126,10 +123,8 @@ static bool parse_request(struct call *call, struct request *request)
                      request->with_group ? "ID or '>'" : "ID, '+', or '$'");
         return false;
     }
-    if (request->with_group && !request->group_given) {
-        reply_error(call, "ERR Missing GROUP option for XREADGROUP");
-        return false;
-    }
+    if (request->with_group && !request->group_given)
+        return refuse(call, "ERR Missing GROUP option for XREADGROUP");
     request->key_count = (call->argc - request->first_key) / 2;
     return true;
 }
@@ -152,11 +147,9 @@ static bool parse_plain_source(struct call *call, size_t key_index, size_t id_in
     if (!call_find(call, key_index, TYPE_STREAM, &source->place.key))
         return false;
     struct slice text = call->argv[id_index];
-    if (slice_is(text, ">")) {
-        reply_error(call, "ERR The > ID can be specified only when calling XREADGROUP using the "
-                          "GROUP <group> <consumer> option.");
-        return false;
-    }
+    if (slice_is(text, ">"))
+        return refuse(call, "ERR The > ID can be specified only when calling XREADGROUP using the "
+                            "GROUP <group> <consumer> option.");
     if (slice_is(text, "+")) {
         source->kind = SOURCE_LAST_ENTRY;
     } else if (slice_is(text, "$")) {

@@ -5,12 +5,6 @@
 #include "broker/core/broker.h"
 #include "store/keyspace/string_changes.h"
 
-static inline bool refuse(struct call *call, const char *message)
-{
-    reply_error(call, message);
-    return false;
-}
-
 /* Like call_find, but counts the hit or the miss even for a command that may write. */
 static inline bool string_find_source(struct call *call, size_t index, struct key **key)
 {

@@ -51,10 +51,8 @@ static bool find_inputs(struct job *job, size_t count_at)
                      call->entry->full_name);
         return false;
     }
-    if ((uint64_t)count >= call->argc - count_at) {
-        reply_error(call, ERR_SYNTAX);
-        return false;
-    }
+    if ((uint64_t)count >= call->argc - count_at)
+        return refuse(call, ERR_SYNTAX);
     job->input_count = (size_t)count;
     job->inputs = arena_alloc(call->scratch, job->input_count * sizeof *job->inputs);
     for (size_t i = 0; i < job->input_count; i++) {
@@ -62,10 +60,8 @@ static bool find_inputs(struct job *job, size_t count_at)
         job->inputs[i] = (struct input){key, .weight = 1, .position = i};
         if (!key)
             continue;
-        if (key->type != TYPE_ZSET && key->type != TYPE_SET) {
-            reply_error(call, ERR_WRONG_TYPE);
-            return false;
-        }
+        if (key->type != TYPE_ZSET && key->type != TYPE_SET)
+            return refuse(call, ERR_WRONG_TYPE);
         job->inputs[i].size =
             key->type == TYPE_ZSET ? zset_size(zset_of(key)) : dictionary_count(set_of(key));
     }
@@ -105,8 +101,7 @@ static bool parse_options(struct job *job, size_t index)
                 return false;
             job->limit = limit ? (uint64_t)limit : UINT64_MAX;
         } else {
-            reply_error(call, ERR_SYNTAX);
-            return false;
+            return refuse(call, ERR_SYNTAX);
         }
     }
     return true;

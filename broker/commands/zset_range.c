@@ -218,10 +218,8 @@ static bool run_query(struct call *call, struct query *query, struct key **key, 
     if (!parse_options(call, key_at + 3, query) || !parse_ends(call, key_at + 1, &query->range))
         return false;
     *key = call_read(call, call->argv[key_at]);
-    if (*key && (*key)->type != TYPE_ZSET) {
-        reply_error(call, ERR_WRONG_TYPE);
-        return false;
-    }
+    if (*key && (*key)->type != TYPE_ZSET)
+        return refuse(call, ERR_WRONG_TYPE);
     *span = range_within(&query->range, *key);
     if (query->range.kind != BY_RANK)
         *span = apply_limit(*span, query);

@@ -27,7 +27,7 @@ unsigned call_flags(const struct call *call)
 }
 
 /* A refused EXEC ends its transaction; any other refusal makes the EXEC to come fail. */
-PRINTF_LIKE(2) static bool refuse(struct call *call, const char *format, ...)
+PRINTF_LIKE(2) static bool reject(struct call *call, const char *format, ...)
 {
     struct buffer message = {0};
     va_list arguments;
@@ -52,19 +52,19 @@ PRINTF_LIKE(2) static bool refuse(struct call *call, const char *format, ...)
     return false;
 }
 
-static bool refuse_unresolved(struct call *call, enum resolution resolution)
+static bool reject_unresolved(struct call *call, enum resolution resolution)
 {
     if (resolution == WRONG_ARITY)
-        return refuse(call, ERR_WRONG_ARITY, call->entry->full_name);
+        return reject(call, ERR_WRONG_ARITY, call->entry->full_name);
     if (resolution == UNKNOWN_SUBCOMMAND)
-        return refuse(call, "ERR unknown subcommand '%.*s'. Try %s HELP.",
+        return reject(call, "ERR unknown subcommand '%.*s'. Try %s HELP.",
                       SLICE_FORMAT(call->argv[1], QUOTED_MAX_BYTES),
                       call_upper_case(call, call->argv[0]));
     struct buffer quoted = {0};
     for (size_t i = 1; i < call->argc && quoted.end < QUOTED_MAX_BYTES; i++)
         buffer_printf(&quoted, "'%.*s' ",
                       SLICE_FORMAT(call->argv[i], QUOTED_MAX_BYTES - quoted.end));
-    refuse(call, "ERR unknown command '%.*s'%s%s", SLICE_FORMAT(call->argv[0], QUOTED_MAX_BYTES),
+    reject(call, "ERR unknown command '%.*s'%s%s", SLICE_FORMAT(call->argv[0], QUOTED_MAX_BYTES),
            quoted.end ? ", with args beginning with: " : "", quoted.end ? quoted.data : "");
     buffer_close(&quoted);
     return false;
@@ -74,30 +74,30 @@ bool admit(struct call *call)
 {
     enum resolution resolution = call_resolve(call);
     if (UNLIKELY(resolution != RESOLVED))
-        return refuse_unresolved(call, resolution);
+        return reject_unresolved(call, resolution);
 
     struct broker *broker = call->broker;
     const struct client *client = call->client;
     unsigned flags = call_flags(call);
     if (UNLIKELY(!client->authenticated) && !(flags & COMMAND_NO_AUTH) &&
         *broker->config->requirepass)
-        return refuse(call, "NOAUTH Authentication required.");
+        return reject(call, "NOAUTH Authentication required.");
     if (UNLIKELY(flags & COMMAND_NO_TRANSACTION) && client->transaction)
-        return refuse(call, "ERR Command not allowed inside a transaction");
+        return reject(call, "ERR Command not allowed inside a transaction");
     if (UNLIKELY(client_is_subscribed(client)) && client->format == FORMAT_RESP2 &&
         !(flags & COMMAND_WHILE_SUBSCRIBED))
-        return refuse(
+        return reject(
             call,
             "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT "
             "/ RESET are allowed in this context",
             call->entry->full_name);
     if (UNLIKELY(broker->current))
-        return (flags & COMMAND_WHILE_BUSY) || refuse(call, ERR_BUSY);
+        return (flags & COMMAND_WHILE_BUSY) || reject(call, ERR_BUSY);
     /* A script is judged at its first write, but keys are evicted for it now or not at all. */
     if (flags & (COMMAND_GROWS | COMMAND_MAY_WRITE)) {
         broker->out_of_memory = !broker_has_room(broker);
         if (UNLIKELY(broker->out_of_memory) && (flags & COMMAND_GROWS))
-            return refuse(call, ERR_OUT_OF_MEMORY);
+            return reject(call, ERR_OUT_OF_MEMORY);
     }
     return true;
 }

@@ -74,12 +74,6 @@ void command_help(struct call *call)
     buffer_close(&line);
 }
 
-static bool refuse(struct call *call, const char *message)
-{
-    reply_error(call, message);
-    return false;
-}
-
 bool call_integer(struct call *call, size_t index, int64_t *value, const char *message)
 {
     return number_parse(call->argv[index], value) ||

@@ -109,6 +109,13 @@ void reply_error(struct call *call, const char *message);
 PRINTF_LIKE(2) void reply_errorf(struct call *call, const char *format, ...);
 void reply_wrong_arity(struct call *call);
 
+/* For a check to return: replies with the error, and is false. */
+static inline bool refuse(struct call *call, const char *message)
+{
+    reply_error(call, message);
+    return false;
+}
+
 /* A copy in the call's scratch memory, for a message. */
 const char *call_upper_case(struct call *call, struct slice word);
 

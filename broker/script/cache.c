@@ -9,7 +9,7 @@ enum { EVICTABLE_MAX = 500, OVERHEAD_BYTES = 256 };
 /* Scripts live within the memory limit, so each kind gets a share of it, measured by source. */
 enum { EVICTABLE_SHARE = 8, KEPT_SHARE = 4 };
 
-static bool refuse(struct call *call, const char *what, struct slice word)
+static bool refuse_word(struct call *call, const char *what, struct slice word)
 {
     reply_errorf(call, "ERR %s%.*s", what, SLICE_FORMAT(word, QUOTED_MAX_BYTES));
     return false;
@@ -33,7 +33,7 @@ static bool read_flags(struct call *call, struct slice list, unsigned *flags)
         while (i < COUNT_OF(known) && !slice_equal(name, slice_of(known[i].name)))
             i++;
         if (i == COUNT_OF(known))
-            return refuse(call, "Unexpected flag in script shebang: ", name);
+            return refuse_word(call, "Unexpected flag in script shebang: ", name);
         *flags |= known[i].flag;
         more = comma != NULL;
         list = slice_skip(list, name.size + more);
@@ -51,10 +51,10 @@ static bool read_options(struct call *call, const struct slice *words, size_t co
 {
     const struct slice option = SLICE("flags=");
     if (!slice_equal(words[0], SLICE("#!lua")))
-        return refuse(call, "Unexpected engine in script shebang: ", words[0]);
+        return refuse_word(call, "Unexpected engine in script shebang: ", words[0]);
     for (size_t i = 1; i < count; i++) {
         if (!begins_with(words[i], option))
-            return refuse(call, "Unknown lua shebang option: ", words[i]);
+            return refuse_word(call, "Unknown lua shebang option: ", words[i]);
         if (!read_flags(call, slice_skip(words[i], option.size), flags))
             return false;
     }
@@ -71,7 +71,7 @@ static bool read_shebang(struct call *call, struct slice *source, unsigned *flag
         return true;
     const char *end = memchr(source->data, '\n', source->size);
     if (!end)
-        return refuse(call, "Invalid script shebang", SLICE(""));
+        return refuse_word(call, "Invalid script shebang", SLICE(""));
     size_t size = (size_t)(end - source->data);
     char *line = arena_alloc(call->scratch, size);
     memcpy(line, source->data, size);
@@ -82,7 +82,7 @@ static bool read_shebang(struct call *call, struct slice *source, unsigned *flag
     bool valid =
         words_split(line, size, &words)
             ? read_options(call, buffer_begin(&words), BUFFER_COUNT(&words, struct slice), flags)
-            : refuse(call, "Invalid engine in script shebang", SLICE(""));
+            : refuse_word(call, "Invalid engine in script shebang", SLICE(""));
     buffer_close(&words);
     return valid;
 }
