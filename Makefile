@@ -58,7 +58,7 @@ lint: deps-lint configure
 	/usr/bin/python3 -m flake8
 	npx eslint .
 	npx tsc
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+	@$(MAKE) -f scripts/tidy.mk --silent --keep-going -j $(JOBS) SOURCES='$(filter %.c,$(C_FILES))'
 
 format: deps-lint
 	@clang-format -i $(C_FILES)
