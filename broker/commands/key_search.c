@@ -34,11 +34,7 @@ static void run_keys(struct call *call)
             return;
     }
     table_each(&call->database->keys, offer_key, &scan);
-    const struct slice *names = buffer_begin(&scan.found);
-    size_t count = BUFFER_COUNT(&scan.found, struct slice);
-    reply_array(call, count);
-    for (size_t i = 0; i < count; i++)
-        reply_bulk(call, names[i]);
+    reply_bulks(call, AGGREGATE_ARRAY, &scan.found);
     buffer_close(&scan.found);
     if (scan.glob)
         glob_free(scan.glob);

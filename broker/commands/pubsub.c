@@ -85,11 +85,7 @@ static void list_topics(struct call *call, enum topic_kind kind)
             return;
     }
     table_each(pubsub_topics(call->broker->pubsub, kind), list_topic, &listing);
-    const struct slice *names = buffer_begin(&listing.names);
-    size_t count = BUFFER_COUNT(&listing.names, struct slice);
-    reply_array(call, count);
-    for (size_t i = 0; i < count; i++)
-        reply_bulk(call, names[i]);
+    reply_bulks(call, AGGREGATE_ARRAY, &listing.names);
     buffer_close(&listing.names);
     if (listing.glob)
         glob_free(listing.glob);

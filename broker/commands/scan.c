@@ -58,14 +58,12 @@ static bool parse_options(struct scan *scan, const struct key *key)
     return scan->glob != NULL;
 }
 
-static void reply_page(struct call *call, uint64_t cursor, const struct slice *found, size_t count)
+static void reply_page(struct call *call, uint64_t cursor, const struct buffer *found)
 {
     char digits[NUMBER_MAX_DIGITS];
     reply_array(call, 2);
     reply_bulk(call, (struct slice){digits, number_write_unsigned(digits, cursor) - digits});
-    reply_array(call, count);
-    for (size_t i = 0; i < count; i++)
-        reply_bulk(call, found[i]);
+    reply_bulks(call, AGGREGATE_ARRAY, found);
 }
 
 static void run(struct call *call, struct key *key, uint64_t cursor, scan_step *step)
@@ -77,7 +75,7 @@ static void run(struct call *call, struct key *key, uint64_t cursor, scan_step *
     do
         cursor = step(&scan, key, cursor);
     while (cursor && scan.offered < scan.count && ++steps / STEPS_PER_COUNT < scan.count);
-    reply_page(call, cursor, buffer_begin(&scan.found), BUFFER_COUNT(&scan.found, struct slice));
+    reply_page(call, cursor, &scan.found);
     buffer_close(&scan.found);
     if (scan.glob)
         glob_free(scan.glob);
@@ -99,7 +97,7 @@ void scan_collection(struct call *call, enum value_type type, scan_step *step)
     if (key)
         run(call, key, cursor, step);
     else
-        reply_page(call, 0, NULL, 0);
+        reply_page(call, 0, &(struct buffer){0});
 }
 
 static void offer_entry(const struct dictionary_entry *entry, void *context)

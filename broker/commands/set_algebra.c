@@ -169,15 +169,6 @@ static void store(struct call *call, struct dictionary *result)
     reply_integer(call, count);
 }
 
-static void reply_selected(struct call *call, const struct buffer *selected)
-{
-    const struct slice *members = buffer_begin(selected);
-    size_t count = BUFFER_COUNT(selected, struct slice);
-    reply_set(call, count);
-    for (size_t i = 0; i < count; i++)
-        reply_bulk(call, members[i]);
-}
-
 static void store_selected(struct call *call, const struct buffer *selected)
 {
     const struct slice *members = buffer_begin(selected);
@@ -194,7 +185,10 @@ static void run_selection(struct call *call, selection *select, bool stores)
         return;
     struct buffer selected = {0};
     select(&list, &selected);
-    (stores ? store_selected : reply_selected)(call, &selected);
+    if (stores)
+        store_selected(call, &selected);
+    else
+        reply_bulks(call, AGGREGATE_SET, &selected);
     buffer_close(&selected);
 }
 
@@ -239,7 +233,7 @@ static void sunion(struct call *call)
         for (size_t i = 0; i < list.count; i++)
             dictionary_each(list.items[i].set, filter_member,
                             &(struct filter){list.items, i, .members = &members});
-        reply_selected(call, &members);
+        reply_bulks(call, AGGREGATE_SET, &members);
         return buffer_close(&members);
     }
     struct dictionary *result = unite(list.items, list.count);

@@ -7,6 +7,15 @@
 #include "store/base/number.h"
 #include "store/ds/glob.h"
 
+void reply_bulks(struct call *call, enum aggregate_kind kind, const struct buffer *strings)
+{
+    const struct slice *each = buffer_begin(strings);
+    size_t count = BUFFER_COUNT(strings, struct slice);
+    call->encoder->as->aggregate(call->encoder, kind, count);
+    for (size_t i = 0; i < count; i++)
+        reply_bulk(call, each[i]);
+}
+
 void reply_error(struct call *call, const char *message)
 {
     call->failed = true;

@@ -99,6 +99,9 @@ static inline void reply_push(struct call *call, size_t count)
     call->encoder->as->aggregate(call->encoder, AGGREGATE_PUSH, count);
 }
 
+/* An array or a set of the strings in a buffer of struct slice. */
+void reply_bulks(struct call *call, enum aggregate_kind kind, const struct buffer *strings);
+
 static inline bool call_is_resp3(const struct call *call)
 {
     return call->encoder->protocol == 3;
