@@ -8,7 +8,6 @@ enum { EVICT_US = 500, KEYS_PER_CLOCK_READ = 16, CALIBRATE_US = 1000 };
 struct victim {
     struct database *database;
     struct key *key;
-    int64_t merit; /* the lowest goes */
 };
 
 static bool spares_permanent_keys(enum eviction_policy policy)
@@ -21,31 +20,42 @@ static uint64_t candidate_count(const struct database *database, enum eviction_p
     return spares_permanent_keys(policy) ? database->expiring.weight : database->keys.count;
 }
 
-static struct key *draw_key(struct database *database, enum eviction_policy policy)
+static struct key *expiring_at(struct database *database, uint64_t rank)
 {
-    struct random *random = &database->keyspace->random;
-    if (!spares_permanent_keys(policy))
-        return key_of(table_random(&database->keys, random));
-    uint64_t rank =
-        policy == EVICT_VOLATILE_TTL ? 0 : random_below(random, database->expiring.weight);
     struct btree_cursor cursor;
     return ((struct expiring *)btree_seek_rank(&database->expiring, rank, &cursor))->key;
 }
 
-static int64_t merit(struct keyspace *keyspace, const struct key *key, enum eviction_policy policy)
+static struct victim soonest_to_expire(struct keyspace *keyspace)
 {
-    switch (policy) {
-    case EVICT_VOLATILE_LRU:
-    case EVICT_ALLKEYS_LRU:
-        return -usage_idle_ms(keyspace, key);
-    case EVICT_VOLATILE_LFU:
-    case EVICT_ALLKEYS_LFU:
-        return usage_frequency(keyspace, key);
-    case EVICT_VOLATILE_TTL:
-        return key->expires_ms;
-    default:
-        return (int64_t)(random_next(&keyspace->random) >> 1);
+    struct victim victim = {0};
+    for (unsigned i = 0; i < keyspace->database_count; i++) {
+        struct database *database = &keyspace->databases[i];
+        struct key *key = database->expiring.weight ? expiring_at(database, 0) : NULL;
+        if (key && (!victim.key || key->expires_ms < victim.key->expires_ms))
+            victim = (struct victim){database, key};
     }
+    return victim;
+}
+
+/* Each of the `total` candidates is as likely as any other, or a small database would soon be
+ * emptied for the sake of a large one. */
+static struct victim draw(struct keyspace *keyspace, enum eviction_policy policy, uint64_t total)
+{
+    uint64_t rank = random_below(&keyspace->random, total);
+    struct database *database = keyspace->databases;
+    while (rank >= candidate_count(database, policy))
+        rank -= candidate_count(database++, policy);
+    return (struct victim){database,
+                           spares_permanent_keys(policy)
+                               ? expiring_at(database, rank)
+                               : key_of(table_random(&database->keys, &keyspace->random))};
+}
+
+static int64_t merit(const struct keyspace *keyspace, const struct key *key)
+{
+    return keyspace->usage_kind == USAGE_RECENCY ? -usage_idle_ms(keyspace, key)
+                                                 : usage_frequency(keyspace, key);
 }
 
 /* The poorest of a sample. Redis also remembers earlier samples; this draws twice as many instead.
@@ -54,18 +64,21 @@ static struct victim choose_victim(struct broker *broker)
 {
     struct keyspace *keyspace = &broker->keyspace;
     enum eviction_policy policy = broker->config->maxmemory_policy;
-    bool sampled = policy != EVICT_VOLATILE_TTL && policy != EVICT_VOLATILE_RANDOM &&
-                   policy != EVICT_ALLKEYS_RANDOM;
-    int64_t draws = sampled ? 2 * broker->config->maxmemory_samples : 1;
-    struct victim victim = {0};
-    for (unsigned i = 0; i < keyspace->database_count; i++) {
-        struct database *database = &keyspace->databases[i];
-        for (int64_t draw = 0; draw < draws && candidate_count(database, policy) > 0; draw++) {
-            struct key *key = draw_key(database, policy);
-            struct victim candidate = {database, key, merit(keyspace, key, policy)};
-            if (!victim.key || candidate.merit < victim.merit)
-                victim = candidate;
-        }
+    if (policy == EVICT_VOLATILE_TTL)
+        return soonest_to_expire(keyspace);
+    uint64_t total = 0;
+    for (unsigned i = 0; i < keyspace->database_count; i++)
+        total += candidate_count(&keyspace->databases[i], policy);
+    if (total == 0)
+        return (struct victim){0};
+
+    struct victim victim = draw(keyspace, policy, total);
+    if (policy == EVICT_VOLATILE_RANDOM || policy == EVICT_ALLKEYS_RANDOM)
+        return victim;
+    for (int64_t i = 1; i < 2 * broker->config->maxmemory_samples; i++) {
+        struct victim rival = draw(keyspace, policy, total);
+        if (merit(keyspace, rival.key) < merit(keyspace, victim.key))
+            victim = rival;
     }
     return victim;
 }

@@ -12,7 +12,7 @@ bool eviction_make_room(struct broker *broker);
 static inline size_t broker_exempt_memory(const struct broker *broker)
 {
     return atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
-           broker->log.record.capacity + (broker->log.sealed - broker->committed);
+           log_buffer_bytes(&broker->log) + (broker->log.sealed - broker->committed);
 }
 
 static inline bool broker_is_past_maxmemory(const struct broker *broker)
