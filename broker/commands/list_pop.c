@@ -208,6 +208,7 @@ static void brpoplpush(struct call *call)
 
 enum { WAITS = COMMAND_WRITE | COMMAND_BLOCKING };
 
+/* Unlike in Redis, a move is allowed at maxmemory: it is how a careful worker drains a list. */
 const struct command list_pop_commands[] = {
     {"lpop", lpop, -2, COMMAND_WRITE | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key [count]", .summary = "Takes elements from the head of a list."},
@@ -216,10 +217,10 @@ const struct command list_pop_commands[] = {
     {"lmpop", lmpop, -4, COMMAND_WRITE, CATEGORY_LIST,
      .syntax = "numkeys key [key ...] LEFT|RIGHT [COUNT count]",
      .summary = "Takes elements from the first of several lists that has any.", .key_count_at = 1},
-    {"lmove", lmove, 5, COMMAND_WRITE | COMMAND_GROWS, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
+    {"lmove", lmove, 5, COMMAND_WRITE, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
      .syntax = "source destination LEFT|RIGHT LEFT|RIGHT",
      .summary = "Moves an element from an end of one list to an end of another, in one step."},
-    {"rpoplpush", rpoplpush, 3, COMMAND_WRITE | COMMAND_GROWS, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
+    {"rpoplpush", rpoplpush, 3, COMMAND_WRITE, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
      .syntax = "source destination", .summary = "Does what LMOVE does with RIGHT LEFT."},
     {"blpop", blpop, -3, WAITS, CATEGORY_LIST, KEYS_BETWEEN(1, -2),
      .syntax = "key [key ...] timeout",
@@ -230,10 +231,10 @@ const struct command list_pop_commands[] = {
     {"blmpop", blmpop, -5, WAITS, CATEGORY_LIST,
      .syntax = "timeout numkeys key [key ...] LEFT|RIGHT [COUNT count]",
      .summary = "Does what LMPOP does, waiting while all the lists are empty.", .key_count_at = 2},
-    {"blmove", blmove, 6, WAITS | COMMAND_GROWS, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
+    {"blmove", blmove, 6, WAITS, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
      .syntax = "source destination LEFT|RIGHT LEFT|RIGHT timeout",
      .summary = "Does what LMOVE does, waiting while the source is empty."},
-    {"brpoplpush", brpoplpush, 4, WAITS | COMMAND_GROWS, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
+    {"brpoplpush", brpoplpush, 4, WAITS, CATEGORY_LIST, KEYS_BETWEEN(1, 2),
      .syntax = "source destination timeout", .summary = "Does what BLMOVE does with RIGHT LEFT."},
     {0},
 };
