@@ -1,6 +1,4 @@
 /* SORT and SORT_RO. */
-#include <stdlib.h>
-
 #include "broker/commands/commands.h"
 #include "broker/core/call.h"
 #include "store/base/number.h"
@@ -60,7 +58,7 @@ static struct slice follow(struct sort *sort, const struct pattern *pattern, str
     if (pattern->kind == PATTERN_NOTHING)
         return (struct slice){0};
     if (pattern->kind == PATTERN_ELEMENT)
-        return element;
+        return element.size ? element : SLICE("");
     buffer_clear(&sort->name);
     char *out =
         buffer_reserve(&sort->name, pattern->prefix.size + element.size + pattern->suffix.size + 1);
@@ -180,10 +178,8 @@ static void add_run(struct sort *sort, struct key *key, uint64_t index, uint64_t
 
 /* Ordering. */
 
-static int compare_items(const void *left, const void *right, void *context)
+static inline int compare_items(const struct sort *sort, const struct item *a, const struct item *b)
 {
-    const struct sort *sort = context;
-    const struct item *a = sort->descending ? right : left, *b = sort->descending ? left : right;
     if (sort->alphabetic && (!a->weight.data || !b->weight.data))
         return !b->weight.data - !a->weight.data;
     if (sort->alphabetic)
@@ -193,7 +189,25 @@ static int compare_items(const void *left, const void *right, void *context)
     return slice_compare(a->element, b->element);
 }
 
-/* Returns false if a weight is not a number. One that is missing or empty counts as 0. */
+/* Stable, and faster than qsort, which cannot inline the comparison. `spare` has room for
+ * half of the items. */
+static void merge_sort(const struct sort *sort, struct item *items, size_t count,
+                       struct item *spare)
+{
+    if (count < 2)
+        return;
+    size_t half = count / 2;
+    merge_sort(sort, items, half, spare);
+    merge_sort(sort, items + half, count - half, spare);
+    memcpy(spare, items, half * sizeof *items);
+    const struct item *left = spare, *right = items + half, *end = items + count;
+    for (struct item *out = items; left < spare + half; out++) {
+        int order = right < end ? compare_items(sort, right, left) : 0;
+        *out = (sort->descending ? order > 0 : order < 0) ? *right++ : *left++;
+    }
+}
+
+/* Returns false if a weight is not a number. One that is missing counts as 0. */
 static bool order_items(struct sort *sort)
 {
     struct item *items = buffer_begin(&sort->items);
@@ -203,11 +217,11 @@ static bool order_items(struct sort *sort)
         struct slice weight = follow(sort, &sort->by, items[i].element);
         if (sort->alphabetic)
             items[i].weight = weight;
-        else if (weight.size > 0)
+        else if (weight.data)
             all_numbers &= number_parse_double(weight, &items[i].score);
     }
     if (all_numbers)
-        qsort_r(items, count, sizeof *items, compare_items, sort);
+        merge_sort(sort, items, count, arena_alloc(sort->call->scratch, count / 2 * sizeof *items));
     return all_numbers;
 }
 

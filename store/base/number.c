@@ -61,6 +61,11 @@ bool number_parse_double(struct slice text, double *value)
         *value = (double)whole;
         return true;
     }
+    uint64_t padded;
+    if (text.size <= NUMBER_MAX_DIGITS && number_parse_unsigned(text, &padded)) {
+        *value = (double)padded;
+        return true;
+    }
     char copy[NUMBER_LONG_DOUBLE_MAX_BYTES], *end;
     if (!prepare_float(text, copy))
         return false;

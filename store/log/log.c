@@ -54,11 +54,6 @@ uint64_t log_committed(const struct log *log)
     return log->writer ? log_writer_committed(log->writer) : log->sealed;
 }
 
-size_t log_buffer_bytes(const struct log *log)
-{
-    return log->record.capacity + (log->writer ? log_writer_spare_bytes(log->writer) : 0);
-}
-
 bool log_failed(const struct log *log, struct error *error)
 {
     return log->writer && log_writer_failed(log->writer, error);

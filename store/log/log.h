@@ -68,9 +68,6 @@ void log_submit(struct log *log);
 
 uint64_t log_committed(const struct log *log);
 
-/* The memory held for records to come: the open one, and buffers kept for reuse. */
-size_t log_buffer_bytes(const struct log *log);
-
 /* True once a write or sync has failed. Nothing commits after that. */
 bool log_failed(const struct log *log, struct error *error);
 

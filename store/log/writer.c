@@ -35,8 +35,8 @@ struct log_writer {
 
     pthread_mutex_t lock; /* never held across I/O; guards these four */
     struct batch queued;
-    struct buffer spares;      /* of struct buffer */
-    atomic_size_t spare_bytes; /* read without the lock */
+    struct buffer spares; /* of struct buffer */
+    size_t spare_bytes;
     bool is_asleep;
 
     _Atomic uint64_t committed;
@@ -105,11 +105,6 @@ static void keep_spare(struct log_writer *writer, struct buffer *body)
     writer->spare_bytes += body->capacity;
     *BUFFER_PUSH(&writer->spares, struct buffer) = *body;
     *body = (struct buffer){0};
-}
-
-size_t log_writer_spare_bytes(const struct log_writer *writer)
-{
-    return atomic_load_explicit(&writer->spare_bytes, memory_order_relaxed);
 }
 
 void log_writer_release_spares(struct log_writer *writer)
