@@ -10,7 +10,7 @@
 
 static const struct key *peek_or_reply(struct call *call)
 {
-    const struct key *key = call_peek(call, call->argv[2]);
+    const struct key *key = database_peek(call->database, call->argv[2]);
     if (!key)
         reply_null(call);
     return key;

@@ -47,6 +47,8 @@ static bool parse_options(struct scan *scan, const struct key *key)
             if (!key || key->type != TYPE_HASH)
                 return refuse(call, "ERR NOVALUES option can only be used in HSCAN");
             scan->with_values = false;
+        } else if (key && key->type == TYPE_ZSET && slice_is(option, "noscores")) {
+            scan->with_values = false;
         } else {
             return refuse(call, ERR_SYNTAX);
         }

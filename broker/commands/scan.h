@@ -7,7 +7,7 @@
 struct scan {
     struct call *call;
     const struct slice *type; /* the argument of SCAN's TYPE, or NULL */
-    bool with_values;         /* false for a set, and after HSCAN's NOVALUES */
+    bool with_values;         /* false for a set, and after NOVALUES or NOSCORES */
 
     uint64_t count, offered;
     struct glob *glob;

@@ -255,8 +255,10 @@ static void offer_member(struct zset_entry entry, void *context)
     struct scan *scan = context;
     if (!scan_offer(scan, entry.member))
         return;
-    char *score = arena_alloc(scan->call->scratch, NUMBER_DOUBLE_MAX_BYTES);
     scan_add(scan, entry.member);
+    if (!scan->with_values)
+        return;
+    char *score = arena_alloc(scan->call->scratch, NUMBER_DOUBLE_MAX_BYTES);
     scan_add(scan, (struct slice){score, number_write_double(score, entry.score) - score});
 }
 
@@ -297,7 +299,7 @@ const struct command zset_commands[] = {
      .syntax = "key [count [WITHSCORES]]",
      .summary = "Picks members of a sorted set at random; a negative count allows repeats."},
     {"zscan", zscan, -3, COMMAND_READONLY, CATEGORY_SORTED_SET, KEYS_BETWEEN(1, 1),
-     .syntax = "key cursor [MATCH pattern] [COUNT count]",
+     .syntax = "key cursor [MATCH pattern] [COUNT count] [NOSCORES]",
      .summary = "Walks through a sorted set, a few members at a time."},
     {0},
 };
