@@ -4,6 +4,7 @@ Each module in families/ covers one family of commands, and is found by being th
 
     STEPS      {function(session): weight}. A step calls session.run once or more.
     KEYS       optional: the keys that it mostly uses. Other families use them too, now and then.
+    NEEDS      optional: the families whose values it works on.
     DUMPS      optional: {type: function(key)}, the command that shows all of such a value.
     SETTINGS   optional: {name: value}, set on both servers.
     normalise  optional: function(words, frames), applied to both sides, to hide what may differ.
@@ -97,6 +98,7 @@ class Session:
         after      function(words), called before the other connections are compared.
         """
         words = [to_bytes(word) for word in (self._garble(list(words)) if garble else words)]
+        self._before_storing(words)
         self._note(f"{self.connection}> {[word[:40] for word in words]}")
         frames = self.weir.run(self.connection, words, may_wait)
         redis_words = for_redis(words, frames) if for_redis else words
@@ -150,6 +152,14 @@ class Session:
         for side in (self.weir, self.redis):
             assert side.observer.call("CLIENT", "UNBLOCK", side.ids[connection], *how) == 1
         self._compare_others()
+
+    def _before_storing(self, words):
+        """Redis wakes nobody when a stored result replaces a value of another type; weir does."""
+        if any(word.upper().endswith(b"STORE") for word in words[:1] + words[2:]):
+            for connection, waiting in list(self._waits.items()):
+                if any(self.redis.ask(connection, "OBJECT", "ENCODING", key)  # no keymiss event
+                       for key in {*words} & {*waiting}):
+                    self._unblock(connection, [])
 
     def _garble(self, words):
         if self.chance(0.1):

@@ -8,12 +8,15 @@ import os
 import pytest
 
 from peers.session import FAMILIES, Session
+from peers.wrappers import NotifiedSession, TransactionSession, WatchedSession
 from support.server import ROOT
 
 REDIS = ROOT / ".peers/redis/bin/redis-server"
 STEPS = int(os.environ.get("WEIR_STEPS", 6000))
 RESTARTS = 4
-MIXES = {name: [name, "keys"] for name in FAMILIES if name != "keys"} | {"all": list(FAMILIES)}
+MIXES = {name: [name, "keys", *getattr(family, "NEEDS", [])]
+         for name, family in FAMILIES.items() if name != "keys"} | {"all": list(FAMILIES)}
+WRAPPERS = {"notifications": NotifiedSession, "watch": WatchedSession, "multi": TransactionSession}
 
 
 @pytest.fixture
@@ -27,14 +30,24 @@ def redis(new_server):
     return server
 
 
-@pytest.mark.timeout(60 + STEPS // 20)
-@pytest.mark.parametrize("mix", MIXES)
-def test_replies_match_redis(start_server, redis, mix, protocol, rng):
-    weir = start_server("--appendfsync", "no")
-    session = Session(weir, redis, protocol, rng, MIXES[mix])
+def drive(session):
+    weir = session.weir.server
     for _ in range(RESTARTS):
         for _ in range(STEPS // RESTARTS):
             session.step()
         session.compare_stored_data()
-        session.restart(rng.choice([weir.restart, weir.crash_and_restart]))
+        session.restart(session.pick(weir.restart, weir.crash_and_restart))
         session.compare_stored_data()
+
+
+@pytest.mark.timeout(60 + STEPS // 20)
+@pytest.mark.parametrize("mix", MIXES)
+def test_replies_match_redis(start_server, redis, mix, protocol, rng):
+    drive(Session(start_server("--appendfsync", "no"), redis, protocol, rng, MIXES[mix]))
+
+
+@pytest.mark.timeout(60 + STEPS // 20)
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_every_command_matches_redis_under(start_server, redis, wrapper, protocol, rng):
+    families = [name for name in FAMILIES if name != "pubsub"]
+    drive(WRAPPERS[wrapper](start_server("--appendfsync", "no"), redis, protocol, rng, families))

@@ -36,6 +36,19 @@ def test_info_counts_what_happened(server, client):
     assert re.fullmatch(r"calls=1,.*,rejected_calls=1,failed_calls=0", info["cmdstat_rpush"])
 
 
+def test_resetstat_zeroes_the_counters_but_not_the_peak(client):
+    counters = ["keyspace_hits", "keyspace_misses", "total_error_replies", "errorstat_WRONGTYPE",
+                "errorstat_ERR", "cmdstat_object|freq"]
+    client.call("SET", "large", "x" * 4_000_000)
+    client.pipeline(map(str.split, ["EXISTS large a", "LPOP large", "OBJECT FREQ large", "NO"]))
+    info = client.info("all")
+    assert [info[name] for name in counters[:5]] == ["1", "1", "3", "count=1", "count=2"]
+    client.pipeline([("DEL", "large"), ("CONFIG", "RESETSTAT")])
+    after = client.info("all")
+    assert [after.get(name) for name in counters] == ["0", "0", "0", None, None, None]
+    assert int(after["used_memory_peak"]) >= int(info["used_memory"]) > 4_000_000
+
+
 def test_info_gives_the_sections_asked_for(client):
     assert titles(client, "CPU", "server", "cpu", "nothing") == ["Server", "CPU"]
     assert titles(client) == titles(client, "default")
@@ -61,6 +74,17 @@ def test_command_info_gives_flags_keys_and_categories(server):
                        Set(["@write", "@list", "@slow", "@blocking"])]
 
 
+def test_shard_channels_have_positions_but_are_not_keys(client):
+    rows = client.call("COMMAND", "INFO", "SPUBLISH", "SSUBSCRIBE", "SUNSUBSCRIBE")
+    assert [row[3:6] for row in rows] == [[1, 1, 1], [1, -1, 1], [1, -1, 1]]
+    assert [fields(row[8][0])["flags"] for row in rows] == [["not_key"]] * 3
+
+
+def test_getkeysandflags_tells_reads_from_writes(client):
+    assert client.call("COMMAND", "GETKEYSANDFLAGS", "TTL", "a") == [[b"a", ["RO"]]]
+    assert client.call("COMMAND", "GETKEYSANDFLAGS", "DEL", "a") == [[b"a", ["RW"]]]
+
+
 def test_command_list_filters(client):
     assert client.call("COMMAND", "LIST", "FILTERBY", "PATTERN", "CONFIG|?ET") == [
         b"config|get", b"config|set"]
@@ -73,6 +97,8 @@ def test_command_list_filters(client):
     ("LMPOP 2 a b LEFT", [b"a", b"b"]),
     ("XREAD COUNT 1 STREAMS a b 0 0", [b"a", b"b"]),
     ("XGROUP CREATE a group $", [b"a"]),
+    ("SORT a BY store STORE b GET store STORE c", [b"a", b"c"]),
+    ("SPUBLISH a b", "ERR The command has no key arguments"),
     ("NOTHING a", "ERR Invalid command specified"),
     ("PING", "ERR The command has no key arguments"),
     ("LPUSH a", "ERR Invalid number of arguments specified for command"),

@@ -153,7 +153,7 @@ static void a_bad_line_is_named_and_no_secret_is_shown(void **state)
         {"user bob on >secret", "'user': weir does not support ACL users"},
         {"rename-command flushall secret", "does not support renaming commands"},
         {"tls-port 6380", "does not support TLS, so the only value it takes is \"0\""},
-        {"maxmemory 1gb", "'maxmemory': weir does not support"},
+        {"timeout 300", "'timeout': weir does not support"},
         {"port 0\nhttp-port 0", "nothing to listen on"},
     };
     struct rig *rig = *state;
