@@ -77,10 +77,10 @@ static void add_clients(struct buffer *out, struct broker *broker)
 
 static void add_memory(struct buffer *out, struct broker *broker)
 {
-    size_t used = memory_used(), resident = memory_resident();
+    broker_calibrate_memory(broker);
+    size_t used = memory_gauge_read(&broker->memory), resident = memory_resident();
     add_bytes(out, "used_memory", used);
     add_bytes(out, "used_memory_rss", resident);
-    broker->peak_memory = MAX_OF(broker->peak_memory, used);
     add_bytes(out, "used_memory_peak", broker->peak_memory);
     add_bytes(out, "total_system_memory", memory_available());
     add_bytes(out, "maxmemory", broker->config->maxmemory_bytes);

@@ -36,8 +36,7 @@ static void set_clock(struct broker *broker)
 static void tick(struct timer *timer)
 {
     struct broker *broker = CONTAINER_OF(timer, struct broker, tick);
-    memory_gauge_calibrate(&broker->memory);
-    broker->peak_memory = MAX_OF(broker->peak_memory, memory_gauge_read(&broker->memory));
+    broker_calibrate_memory(broker);
     log_tick(&broker->log, broker->steady_us / 1000);
     timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
 }
@@ -129,7 +128,7 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     sodium_bin2hex(broker->run_id, sizeof broker->run_id, run_id, sizeof run_id);
     broker->blocking = blocking_new(broker);
     broker->watched = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
-    memory_gauge_calibrate(&broker->memory);
+    broker_calibrate_memory(broker);
     configure_keyspace(broker);
     timers_init(&broker->timers);
     set_clock(broker);

@@ -73,6 +73,7 @@ struct broker {
     struct memory_gauge memory;
     size_t peak_memory; /* of the readings taken */
     int64_t calibrated_us;
+    uint64_t log_freed_bytes; /* as of then */
     struct task evict;
     bool out_of_memory; /* as of the last command that might have added data */
 

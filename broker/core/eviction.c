@@ -83,13 +83,19 @@ static struct victim choose_victim(struct broker *broker)
     return victim;
 }
 
+void broker_calibrate_memory(struct broker *broker)
+{
+    broker->calibrated_us = broker->steady_us;
+    broker->log_freed_bytes = log_freed_bytes(&broker->log);
+    memory_gauge_calibrate(&broker->memory);
+    broker->peak_memory = MAX_OF(broker->peak_memory, memory_gauge_read(&broker->memory));
+}
+
 bool eviction_make_room(struct broker *broker)
 {
     /* The gauge misses what other threads have freed, so look again before acting on it. */
-    if (broker->steady_us - broker->calibrated_us >= CALIBRATE_US) {
-        broker->calibrated_us = broker->steady_us;
-        memory_gauge_calibrate(&broker->memory);
-    }
+    if (broker->steady_us - broker->calibrated_us >= CALIBRATE_US)
+        broker_calibrate_memory(broker);
     int64_t until_us = 0;
     for (unsigned evicted = 1; broker_is_past_maxmemory(broker); evicted++) {
         if (broker->config->maxmemory_policy == EVICT_NOTHING)

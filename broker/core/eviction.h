@@ -8,11 +8,15 @@
  * limit and nothing is left to evict. Call between commands. */
 bool eviction_make_room(struct broker *broker);
 
-/* Clients' buffers, and what is on its way to the log. */
+/* Brings the gauge up to date with what other threads have freed. */
+void broker_calibrate_memory(struct broker *broker);
+
+/* Clients' buffers and the log's, as the gauge sees them. */
 static inline size_t broker_exempt_memory(const struct broker *broker)
 {
     return atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
-           log_buffer_bytes(&broker->log) + (broker->log.sealed - broker->committed);
+           buffer_footprint(&broker->log.record) +
+           (broker->log.handed_bytes - broker->log_freed_bytes);
 }
 
 static inline bool broker_is_past_maxmemory(const struct broker *broker)

@@ -1,5 +1,6 @@
 #include "store/base/buffer.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,6 +22,11 @@ void buffer_grow(struct buffer *buffer, size_t room)
     size_t doubled = MAX_OF(buffer->capacity * 2, (size_t)SMALLEST_CAPACITY);
     buffer->capacity = MAX_OF(doubled, buffer->end + room);
     buffer->data = memory_resize(buffer->data, buffer->capacity);
+}
+
+size_t buffer_footprint(const struct buffer *buffer)
+{
+    return malloc_usable_size(buffer->data);
 }
 
 void buffer_close(struct buffer *buffer)

@@ -17,6 +17,9 @@ void buffer_grow(struct buffer *buffer, size_t room);
 /* Frees the memory and leaves the buffer empty and usable. */
 void buffer_close(struct buffer *buffer);
 
+/* The capacity as the allocator counts it, which may be a quarter more. */
+size_t buffer_footprint(const struct buffer *buffer);
+
 PRINTF_LIKE(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments);
 

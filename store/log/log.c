@@ -43,15 +43,21 @@ void log_submit(struct log *log)
     if (!buffer_size(&log->record))
         return;
     log->sealed += LOG_RECORD_HEADER_BYTES + buffer_size(&log->record);
-    if (log->writer)
-        queue(log, &log->record, 0);
-    else
-        buffer_clear(&log->record);
+    if (!log->writer)
+        return buffer_clear(&log->record);
+    log->handed_bytes += buffer_footprint(&log->record);
+    queue(log, &log->record, 0);
+    log->handed_bytes -= buffer_footprint(&log->record);
 }
 
 uint64_t log_committed(const struct log *log)
 {
     return log->writer ? log_writer_committed(log->writer) : log->sealed;
+}
+
+uint64_t log_freed_bytes(const struct log *log)
+{
+    return log->writer ? log_writer_freed_bytes(log->writer) : 0;
 }
 
 bool log_failed(const struct log *log, struct error *error)

@@ -40,6 +40,7 @@ struct log {
     struct buffer record;      /* the body of the open record: append effects here */
     uint64_t sealed;           /* the position where the open record will begin */
     struct log_writer *writer; /* NULL without a disk */
+    uint64_t handed_bytes;     /* all the memory ever given to the writer, less what it gave back */
 
     enum log_sync sync;
     bool was_promised_sync; /* the open record was begun under LOG_SYNC_ALWAYS */
@@ -67,6 +68,9 @@ static inline uint64_t log_position(const struct log *log)
 void log_submit(struct log *log);
 
 uint64_t log_committed(const struct log *log);
+
+/* How much of `handed_bytes` the writer has freed. */
+uint64_t log_freed_bytes(const struct log *log);
 
 /* True once a write or sync has failed. Nothing commits after that. */
 bool log_failed(const struct log *log, struct error *error);

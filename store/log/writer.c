@@ -41,6 +41,7 @@ struct log_writer {
 
     _Atomic uint64_t committed;
     _Atomic uint64_t durable;
+    _Atomic uint64_t freed_bytes;
     _Atomic uint64_t vouched; /* the highest durable position recorded on disk */
     atomic_bool has_failed;
     struct error failure; /* constant once has_failed is set */
@@ -77,12 +78,20 @@ static void fail(struct log_writer *writer, const struct error *error)
     wake_owner(writer);
 }
 
-static void free_buffers(struct buffer *buffers)
+static void free_buffers(struct log_writer *writer, struct buffer *buffers)
 {
     struct buffer *each = buffer_begin(buffers);
-    for (size_t i = 0; i < BUFFER_COUNT(buffers, struct buffer); i++)
+    for (size_t i = 0; i < BUFFER_COUNT(buffers, struct buffer); i++) {
+        size_t bytes = buffer_footprint(&each[i]);
         buffer_close(&each[i]);
+        writer->freed_bytes += bytes;
+    }
     buffer_clear(buffers);
+}
+
+uint64_t log_writer_freed_bytes(const struct log_writer *writer)
+{
+    return writer->freed_bytes;
 }
 
 static struct buffer take_spare(struct log_writer *writer)
@@ -114,7 +123,7 @@ void log_writer_release_spares(struct log_writer *writer)
     writer->spares = (struct buffer){0};
     writer->spare_bytes = 0;
     pthread_mutex_unlock(&writer->lock);
-    free_buffers(&spares);
+    free_buffers(writer, &spares);
     buffer_close(&spares);
 }
 
@@ -212,7 +221,7 @@ static void commit_batch(struct log_writer *writer)
         keep_spare(writer, &bodies[i]);
     pthread_mutex_unlock(&writer->lock);
     wake_owner(writer);
-    free_buffers(&writer->taken.bodies);
+    free_buffers(writer, &writer->taken.bodies);
     if (writer->taken.bodies.capacity > 64 * KIB)
         buffer_close(&writer->taken.bodies);
 }

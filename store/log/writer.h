@@ -30,6 +30,7 @@ bool log_writer_needs_mark(const struct log_writer *writer);
 
 /* Frees the buffers kept for reuse. */
 void log_writer_release_spares(struct log_writer *writer);
+uint64_t log_writer_freed_bytes(const struct log_writer *writer);
 
 /* For a writer without threads: does all that is queued. */
 void log_writer_run(struct log_writer *writer);

@@ -1,5 +1,4 @@
 """maxmemory, under each policy."""
-import itertools
 import time
 
 import pytest
@@ -29,10 +28,7 @@ def names(prefix, count=500):
 
 
 def run(client, commands):
-    """In small batches, so that the log's buffers stay small beside the data."""
-    commands = iter(commands)
-    while batch := list(itertools.islice(commands, 10)):
-        assert not [reply for reply in client.pipeline(batch) if isinstance(reply, Error)]
+    assert not [reply for reply in client.pipeline(commands) if isinstance(reply, Error)]
 
 
 def store(client, keys, *options):
@@ -158,10 +154,12 @@ def test_a_stalled_subscriber_costs_no_keys(server, client):
     assert int(info["used_memory"]) > int(info["maxmemory"]) and info["evicted_keys"] == "0"
 
 
-def test_the_logs_spare_buffers_do_not_count(client):
-    before = data_bytes(client)
-    client.pipeline([("SET", "key", VALUE)] * 5000)
-    assert data_bytes(client) < before + MIB // 2
+def test_a_burst_on_its_way_to_the_log_costs_no_keys(client):
+    client.call("CONFIG", "SET", "maxmemory", data_bytes(client) + 2 * MIB,
+                "maxmemory-policy", "allkeys-random")
+    for _ in range(3):
+        client.pipeline([("SET", "key", VALUE)] * 5000)
+    assert client.info()["evicted_keys"] == "0"
 
 
 def test_sort_refuses_to_store_more_than_could_ever_fit(client):
