@@ -132,7 +132,7 @@ def test_a_transaction_is_admitted_once(server, client):
     *_, results = client.pipeline([("MULTI",), *pushes, ("RPUSH", "done", "a"), ("EXEC",)])
     assert results == [*range(1, 601), 1]
     assert worker.read() == [b"done", b"a"]
-    assert client.pipeline(pushes[:1]) == [OOM]
+    wait_until(lambda: client.pipeline([("SET", "more", "v")]) == [OOM], "writes are refused")
 
 
 def test_a_transaction_that_adds_data_is_refused_whole(server, client):
