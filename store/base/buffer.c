@@ -12,7 +12,7 @@ void buffer_grow(struct buffer *buffer, size_t room)
 {
     size_t size = buffer_size(buffer);
     /* Sliding down is paid for by the bytes consumed, so a queue stays linear. */
-    if (buffer->start && buffer->start >= size) {
+    if (buffer->data && buffer->start >= size) {
         memcpy(buffer->data, buffer->data + buffer->start, size);
         buffer->start = 0;
         buffer->end = size;

@@ -9,7 +9,7 @@ static void describe(struct error *error, const char *cause, const char *format,
 {
     char message[sizeof error->message];
     size_t size = (size_t)vsnprintf(message, sizeof message, format, arguments);
-    if (cause && size < sizeof message)
+    if (*cause && size < sizeof message)
         snprintf(message + size, sizeof message - size, ": %.900s", cause);
     memcpy(error->message, message, sizeof message);
 }
@@ -19,7 +19,7 @@ bool error_set(struct error *error, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     error->code = 0;
-    describe(error, NULL, format, arguments);
+    describe(error, "", format, arguments);
     va_end(arguments);
     return false;
 }

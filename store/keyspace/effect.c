@@ -1,20 +1,23 @@
 #include "store/keyspace/effect.h"
 
+#include <assert.h>
+
 #include "store/base/varint.h"
 #include "store/keyspace/key_effects.h"
 
 void effect_append(struct keyspace *keyspace, const struct effect *effect, const uint64_t *numbers,
                    const struct slice *strings)
 {
+    size_t number_count = effect->number_count, string_count = effect->string_count;
     size_t room = 1 + (EFFECT_MAX_NUMBERS + EFFECT_MAX_STRINGS) * VARINT_MAX_BYTES;
-    for (size_t i = 0; i < effect->string_count; i++)
+    for (size_t i = 0; i < string_count; i++)
         room += strings[i].size;
 
     char *out = buffer_reserve(&keyspace->log->record, room);
     *out++ = (char)effect->code;
-    for (size_t i = 0; i < effect->number_count; i++)
+    for (size_t i = 0; i < number_count; i++)
         out = varint_write(out, numbers[i]);
-    for (size_t i = 0; i < effect->string_count; i++)
+    for (size_t i = 0; i < string_count; i++)
         out = slice_write(varint_write(out, strings[i].size), strings[i]);
     buffer_commit(&keyspace->log->record, out);
 }
@@ -39,6 +42,7 @@ void effect_record(struct database *database, struct key *key, const struct effe
     if (!keyspace->log)
         return;
     if (keyspace->selected != key || buffer_size(&keyspace->log->record) == 0) {
+        assert(select_effect.number_count == 1 && select_effect.string_count == 1);
         struct slice name = key_name(key);
         effect_append(keyspace, &select_effect, (uint64_t[]){database->index}, &name);
         keyspace->selected = key;
