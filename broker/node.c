@@ -39,6 +39,7 @@ static const struct {
     {"server", server_commands},
     {"server", config_commands},
     {"server", info_commands},
+    {"server", memory_commands},
     {"server", introspection_commands},
     {"sorted-set", zset_commands},
     {"sorted-set", zset_range_commands},

@@ -73,6 +73,7 @@ static void add_clients(struct buffer *out, struct broker *broker)
         watched_keys += broker->watched[i].count;
     add_number(out, "total_watched_keys", watched_keys);
     add_number(out, "total_blocking_keys", blocking_key_count(broker->blocking));
+    add_number(out, "total_blocking_keys_on_nokey", blocking_group_key_count(broker->blocking));
 }
 
 static void add_memory(struct buffer *out, struct broker *broker)
@@ -83,11 +84,14 @@ static void add_memory(struct buffer *out, struct broker *broker)
     add_bytes(out, "used_memory_rss", resident);
     add_bytes(out, "used_memory_peak", broker->peak_memory);
     add_bytes(out, "total_system_memory", memory_available());
+    add_bytes(out, "used_memory_lua", broker->lua_bytes);
+    add_number(out, "number_of_cached_scripts", broker->script_count);
     add_bytes(out, "maxmemory", broker->config->maxmemory_bytes);
     add_text(out, "maxmemory_policy", eviction_policy_names[broker->config->maxmemory_policy]);
     buffer_printf(out, "mem_fragmentation_ratio:%.2f\r\n", (double)resident / (double)used);
     add_number(out, "mem_not_counted_for_evict", broker_exempt_memory(broker));
     add_number(out, "mem_clients_normal", broker->client_memory);
+    add_text(out, "mem_allocator", memory_allocator_name);
 }
 
 /* weir listens only once it has recovered, and exits when a write to the log fails. */
@@ -113,6 +117,7 @@ static void add_stats(struct buffer *out, struct broker *broker)
     add_number(out, "expired_keys", broker->keyspace.expired_count);
     add_number(out, "evicted_keys", stats->keys_evicted);
     add_number(out, "evicted_clients", stats->clients_evicted);
+    add_number(out, "evicted_scripts", stats->scripts_evicted);
     add_number(out, "keyspace_hits", stats->key_hits);
     add_number(out, "keyspace_misses", stats->key_misses);
     add_number(out, "pubsub_channels", pubsub_topics(broker->pubsub, TOPIC_CHANNEL)->count);

@@ -47,7 +47,7 @@ struct blocking {
     struct broker *broker;
     struct table *awaited;       /* one for each database */
     struct awaited_key *serving; /* keeps its empty lanes until it has been served */
-    size_t client_count, key_count;
+    size_t client_count, key_count, group_key_count;
 };
 
 static struct awaited_key *awaited_key_of(struct table_node *node)
@@ -106,7 +106,8 @@ static struct awaited_key *await_key(struct blocking *blocking, struct database 
     return key;
 }
 
-static struct lane *open_lane(struct awaited_key *key, const struct wait *wait)
+static struct lane *open_lane(struct blocking *blocking, struct awaited_key *key,
+                              const struct wait *wait)
 {
     bool grouped = wait->kind == WAIT_WITH_GROUP;
     struct table_node *node = grouped ? table_find(&key->group_lanes, wait->group) : NULL;
@@ -121,21 +122,25 @@ static struct lane *open_lane(struct awaited_key *key, const struct wait *wait)
     lane->type = wait->type;
     chain_init(&lane->places);
     chain_append(&key->lanes, &lane->link);
-    if (grouped)
+    if (grouped) {
+        blocking->group_key_count += key->group_lanes.count == 0;
         table_add(&key->group_lanes, &lane->node);
-    else
+    } else {
         key->plain_lanes[wait->type] = lane;
+    }
     return lane;
 }
 
-static void close_lane_if_empty(struct lane *lane)
+static void close_lane_if_empty(struct blocking *blocking, struct lane *lane)
 {
     if (!chain_is_empty(&lane->places))
         return;
-    if (lane->kind == WAIT_WITH_GROUP)
+    if (lane->kind == WAIT_WITH_GROUP) {
         table_remove(&lane->key->group_lanes, &lane->node);
-    else
+        blocking->group_key_count -= lane->key->group_lanes.count == 0;
+    } else {
         lane->key->plain_lanes[lane->type] = NULL;
+    }
     link_remove(&lane->link);
     free(lane);
 }
@@ -159,7 +164,7 @@ static void waiter_free(struct waiter *waiter)
         struct awaited_key *key = lane->key;
         link_remove(&waiter->places[i].link);
         if (key != blocking->serving) {
-            close_lane_if_empty(lane);
+            close_lane_if_empty(blocking, lane);
             forget_key_if_idle(blocking, key);
         }
     }
@@ -231,8 +236,9 @@ bool call_block(struct call *call, const struct wait *wait)
     struct broker *broker = call->broker;
     struct waiter *waiter = waiter_new(call, wait->key_count);
     for (size_t i = 0; i < wait->key_count; i++) {
-        struct slice name = call->argv[wait->first_key + i];
-        take_place(waiter, open_lane(await_key(broker->blocking, call->database, name), wait));
+        struct awaited_key *key =
+            await_key(broker->blocking, call->database, call->argv[wait->first_key + i]);
+        take_place(waiter, open_lane(broker->blocking, key, wait));
     }
     if (wait->timeout_ms > 0 && wait->timeout_ms < (INT64_MAX - broker->steady_us) / 1000)
         timer_start(&broker->timers, &waiter->deadline,
@@ -273,7 +279,7 @@ void blocking_serve(struct blocking *blocking)
         chain_each (link, &key->lanes) {
             struct lane *lane = CONTAINER_OF(link, struct lane, link);
             serve_lane(lane);
-            close_lane_if_empty(lane);
+            close_lane_if_empty(blocking, lane);
         }
         blocking->serving = NULL;
         forget_key_if_idle(blocking, key);
@@ -288,4 +294,9 @@ size_t blocking_client_count(const struct blocking *blocking)
 size_t blocking_key_count(const struct blocking *blocking)
 {
     return blocking->key_count;
+}
+
+size_t blocking_group_key_count(const struct blocking *blocking)
+{
+    return blocking->group_key_count;
 }

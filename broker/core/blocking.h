@@ -41,3 +41,6 @@ void blocking_cancel(struct client *client, enum unblock_reply reply);
 
 size_t blocking_client_count(const struct blocking *blocking);
 size_t blocking_key_count(const struct blocking *blocking);
+
+/* The keys that have a waiter of WAIT_WITH_GROUP. */
+size_t blocking_group_key_count(const struct blocking *blocking);

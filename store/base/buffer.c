@@ -1,6 +1,5 @@
 #include "store/base/buffer.h"
 
-#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -26,7 +25,7 @@ void buffer_grow(struct buffer *buffer, size_t room)
 
 size_t buffer_footprint(const struct buffer *buffer)
 {
-    return malloc_usable_size(buffer->data);
+    return memory_size(buffer->data);
 }
 
 void buffer_close(struct buffer *buffer)

@@ -1,6 +1,7 @@
 #include "store/base/memory.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,8 @@
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 size_t __sanitizer_get_current_allocated_bytes(void);
+
+const char memory_allocator_name[] = "sanitizer";
 
 size_t memory_used(void)
 {
@@ -23,6 +26,8 @@ void memory_gauge_calibrate(struct memory_gauge *gauge)
 }
 #else
 #include <jemalloc/jemalloc.h>
+
+const char memory_allocator_name[] = "jemalloc";
 
 /* The background thread returns freed pages to the system even while weir is idle. */
 const char *malloc_conf = "background_thread:true";
@@ -68,6 +73,11 @@ void *memory_zeroed(size_t size)
 void *memory_resize(void *memory, size_t size)
 {
     return checked(realloc(memory, size ? size : 1), size);
+}
+
+size_t memory_size(const void *memory)
+{
+    return malloc_usable_size((void *)memory);
 }
 
 char *memory_text(struct slice text)

@@ -14,6 +14,11 @@ __attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t size);
 /* A copy of `text` with a NUL after it. */
 __attribute__((malloc, returns_nonnull)) char *memory_text(struct slice text);
 
+extern const char memory_allocator_name[];
+
+/* What an allocation really takes, which may be more than was asked for. 0 for NULL. */
+size_t memory_size(const void *memory);
+
 /* Bytes allocated by the whole process. Takes microseconds: not for a hot path. */
 size_t memory_used(void);
 size_t memory_resident(void);

@@ -82,6 +82,17 @@ static inline bool sequence_seek_end(struct sequence *sequence, enum sequence_en
     return sequence_seek(sequence, end == SEQUENCE_HEAD ? 0 : sequence->length - 1, cursor);
 }
 
+/* About how much memory the blocks take, sealed ones judged by their mean element. */
+static inline size_t sequence_footprint(const struct sequence *sequence)
+{
+    const struct block *head = &sequence->ends[SEQUENCE_HEAD].block;
+    const struct block *tail = &sequence->ends[SEQUENCE_TAIL].block;
+    uint64_t count = sequence->sealed.weight;
+    uint64_t payload = sequence->bytes - block_payload(head) - block_payload(tail);
+    return (size_t)head->capacity + tail->capacity +
+           (count ? count * frame_size(payload / count) : 0);
+}
+
 static inline bool sequence_next(struct sequence_cursor *cursor)
 {
     if (UNLIKELY(cursor->index == cursor->block_last))

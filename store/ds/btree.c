@@ -244,6 +244,14 @@ uint64_t btree_rank(const struct btree_cursor *cursor)
     return rank;
 }
 
+/* Leaves are between half full and full. */
+size_t btree_footprint(const struct btree *tree)
+{
+    bool has_branches = tree->root && tree->root->level > 0;
+    return memory_size(tree->root) +
+           (has_branches ? tree->weight * tree->type->item_size * 4 / 3 : 0);
+}
+
 size_t btree_adjacent(const struct btree_cursor *cursor)
 {
     return cursor->item ? cursor->path[0].node->count - cursor->path[0].slot : 0;

@@ -56,6 +56,9 @@ void *btree_find(struct btree *tree, btree_order *order, const void *key,
 
 uint64_t btree_rank(const struct btree_cursor *cursor);
 
+/* About how much memory the nodes take, in a tree whose items each weigh 1. */
+size_t btree_footprint(const struct btree *tree);
+
 /* How many items, from the cursor's on, lie side by side in memory. */
 size_t btree_adjacent(const struct btree_cursor *cursor);
 

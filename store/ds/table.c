@@ -252,6 +252,28 @@ void table_each(const struct table *table, table_visitor *visit, void *context)
         visit_group(table, group, visit, context);
 }
 
+struct survey {
+    size_t node_offset, count, bytes;
+};
+
+static void survey_entry(struct table_node *node, void *context)
+{
+    struct survey *survey = context;
+    survey->count++;
+    survey->bytes += memory_size((char *)node - survey->node_offset);
+}
+
+size_t table_footprint(const struct table *table, size_t node_offset, size_t samples)
+{
+    struct survey survey = {.node_offset = node_offset};
+    uint64_t cursor = 0;
+    do
+        cursor = table_scan(table, cursor, survey_entry, &survey);
+    while (cursor && survey.count < samples);
+    return memory_size(table->buckets) + memory_size(table->old_buckets) +
+           (survey.count ? survey.bytes * table->count / survey.count : 0);
+}
+
 void table_clear(struct table *table, table_visitor *release, void *context)
 {
     struct table detached = *table;

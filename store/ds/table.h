@@ -56,6 +56,9 @@ uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *v
 /* Visits each entry once. The visitor must not change the table. */
 void table_each(const struct table *table, table_visitor *visit, void *context);
 
+/* The memory of the buckets and the entries, judged from about `samples` of them. */
+size_t table_footprint(const struct table *table, size_t node_offset, size_t samples);
+
 /* Hands every entry to `release`, if given, and leaves the table empty. */
 void table_clear(struct table *table, table_visitor *release, void *context);
 

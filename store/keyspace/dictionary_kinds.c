@@ -42,6 +42,11 @@ static void copy(struct database *database, struct key *key, void *source)
     dictionary_each(source, copy_entry, &(struct destination){database, key});
 }
 
+static size_t footprint(void *dictionary, size_t samples)
+{
+    return dictionary_footprint(dictionary, samples);
+}
+
 static const char *encoding(const void *dictionary)
 {
     static const char *const names[] = {
@@ -52,5 +57,7 @@ static const char *encoding(const void *dictionary)
     return names[dictionary_layout(dictionary)];
 }
 
-const struct value_kind hash_kind = {"hash", create_hash, destroy, is_spent, copy, encoding};
-const struct value_kind set_kind = {"set", create_set, destroy, is_spent, copy, encoding};
+const struct value_kind hash_kind = {"hash", create_hash, destroy, is_spent,
+                                     copy,   footprint,   encoding};
+const struct value_kind set_kind = {"set", create_set, destroy, is_spent,
+                                    copy,  footprint,  encoding};

@@ -29,10 +29,15 @@ static void copy(struct database *database, struct key *key, void *source)
         list_push(database, key, SEQUENCE_TAIL, cursor.element);
 }
 
+static size_t footprint(void *list, size_t samples UNUSED)
+{
+    return memory_size(list) + sequence_footprint(list);
+}
+
 static const char *encoding(const void *value)
 {
     const struct sequence *list = value;
     return list->length <= BLOCK_MAX_COUNT && list->bytes <= 8 * KIB ? "listpack" : "quicklist";
 }
 
-const struct value_kind list_kind = {"list", create, destroy, is_spent, copy, encoding};
+const struct value_kind list_kind = {"list", create, destroy, is_spent, copy, footprint, encoding};

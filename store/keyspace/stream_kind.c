@@ -1,3 +1,4 @@
+#include "store/base/memory.h"
 #include "store/keyspace/group_changes.h"
 #include "store/keyspace/stream_changes.h"
 #include "store/keyspace/value.h"
@@ -47,9 +48,28 @@ static void copy(struct database *database, struct key *key, void *value)
         copy_group(database, key, group);
 }
 
+static size_t consumer_footprint(void *consumer, size_t samples UNUSED)
+{
+    return btree_footprint(&((struct consumer *)consumer)->spans);
+}
+
+static size_t group_footprint(void *group, size_t samples)
+{
+    struct pending_list *pending = &((struct group *)group)->pending;
+    return btree_footprint(&pending->entries) +
+           roster_footprint(&pending->consumers, consumer_footprint, samples);
+}
+
+static size_t footprint(void *value, size_t samples)
+{
+    struct stream *stream = value;
+    return memory_size(stream) + sequence_footprint(&stream->entries) +
+           roster_footprint(&stream->groups, group_footprint, samples);
+}
+
 static const char *encoding(const void *stream UNUSED)
 {
     return "stream";
 }
 
-const struct value_kind stream_kind = {"stream", create, destroy, NULL, copy, encoding};
+const struct value_kind stream_kind = {"stream", create, destroy, NULL, copy, footprint, encoding};

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "store/base/memory.h"
 #include "store/base/number.h"
 #include "store/keyspace/string_changes.h"
 #include "store/keyspace/value.h"
@@ -14,6 +15,11 @@ static void copy(struct database *database, struct key *key, void *source)
     string_set(database, key, string_bytes(source));
 }
 
+static size_t footprint(void *string, size_t samples UNUSED)
+{
+    return memory_size(string);
+}
+
 static const char *encoding(const void *value)
 {
     enum { EMBSTR_MAX_BYTES = 44 };
@@ -24,4 +30,4 @@ static const char *encoding(const void *value)
     return bytes.size <= EMBSTR_MAX_BYTES ? "embstr" : "raw";
 }
 
-const struct value_kind string_kind = {"string", create, free, NULL, copy, encoding};
+const struct value_kind string_kind = {"string", create, free, NULL, copy, footprint, encoding};

@@ -13,6 +13,9 @@ struct value_kind {
      * effect ever depends on a second key. */
     void (*copy)(struct database *database, struct key *key, void *source);
 
+    /* About how many bytes it takes, from a look at no more than about `samples` elements. */
+    size_t (*footprint)(void *value, size_t samples);
+
     /* Redis's name for the nearest of its own layouts, for OBJECT ENCODING. */
     const char *(*encoding)(const void *value);
 };

@@ -21,9 +21,14 @@ static void copy(struct database *database, struct key *key, void *source)
     zset_adopt(database, key, zset_copy(source, 0, zset_size(source)));
 }
 
+static size_t footprint(void *zset, size_t samples)
+{
+    return zset_footprint(zset, samples);
+}
+
 static const char *encoding(const void *zset)
 {
     return zset_is_packed(zset) ? "listpack" : "skiplist";
 }
 
-const struct value_kind zset_kind = {"zset", create, destroy, is_spent, copy, encoding};
+const struct value_kind zset_kind = {"zset", create, destroy, is_spent, copy, footprint, encoding};

@@ -279,6 +279,12 @@ size_t dictionary_count(const struct dictionary *dictionary)
     return is_packed(dictionary) ? dictionary->count : table_of(dictionary)->count;
 }
 
+size_t dictionary_footprint(const struct dictionary *dictionary, size_t samples)
+{
+    return memory_size(dictionary) +
+           (is_packed(dictionary) ? 0 : table_footprint(table_of(dictionary), 0, samples));
+}
+
 enum dictionary_layout dictionary_layout(const struct dictionary *dictionary)
 {
     return dictionary->layout;

@@ -26,6 +26,9 @@ void dictionary_free(struct dictionary *dictionary);
 size_t dictionary_count(const struct dictionary *dictionary);
 enum dictionary_layout dictionary_layout(const struct dictionary *dictionary);
 
+/* As table_footprint. */
+size_t dictionary_footprint(const struct dictionary *dictionary, size_t samples);
+
 bool dictionary_find(struct dictionary *dictionary, struct slice name,
                      struct dictionary_entry *entry);
 

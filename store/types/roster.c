@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "store/base/util.h"
 
 static const struct btree_type member_pointers = {.item_size = sizeof(struct member *)};
 
@@ -103,4 +104,16 @@ void *roster_first(struct roster *roster, struct btree_cursor *cursor)
 void *roster_next(struct btree_cursor *cursor)
 {
     return member_at(btree_next(cursor));
+}
+
+size_t roster_footprint(struct roster *roster, size_t (*owned)(void *member, size_t samples),
+                        size_t samples)
+{
+    size_t wanted = MIN_OF(samples, roster_count(roster)), bytes = 0;
+    struct btree_cursor cursor;
+    void *member = roster_first(roster, &cursor);
+    for (size_t i = 0; i < wanted; i++, member = roster_next(&cursor))
+        bytes += memory_size(member) + owned(member, samples / wanted);
+    return btree_footprint(&roster->by_name) + btree_footprint(&roster->by_number) +
+           (wanted ? bytes * roster_count(roster) / wanted : 0);
 }

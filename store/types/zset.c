@@ -182,6 +182,15 @@ bool zset_is_packed(const struct zset *zset)
     return zset->capacity != 0;
 }
 
+size_t zset_footprint(const struct zset *zset, size_t samples)
+{
+    if (zset_is_packed(zset))
+        return memory_size(zset);
+    const struct large *large = large_of(zset);
+    return memory_size(large) + btree_footprint(&large->order) +
+           table_footprint(&large->members, offsetof(struct member, node), samples);
+}
+
 uint64_t zset_size(const struct zset *zset)
 {
     return zset_is_packed(zset) ? zset->count : large_of(zset)->order.weight;

@@ -53,6 +53,9 @@ void zset_free(struct zset *zset);
 uint64_t zset_size(const struct zset *zset);
 bool zset_is_packed(const struct zset *zset);
 
+/* As table_footprint. */
+size_t zset_footprint(const struct zset *zset, size_t samples);
+
 /* What a search for a member learned, so that a change need not search again. */
 struct zset_place {
     struct slice member;

@@ -9,6 +9,7 @@ import termios
 import pytest
 
 from support.resp import TIMEOUT_SECONDS, Set, fields, text
+from support.wait import wait_for_info
 
 
 def titles(client, *sections):
@@ -47,6 +48,29 @@ def test_resetstat_zeroes_the_counters_but_not_the_peak(client):
     after = client.info("all")
     assert [after.get(name) for name in counters] == ["0", "0", "0", None, None, None]
     assert int(after["used_memory_peak"]) >= int(info["used_memory"]) > 4_000_000
+
+
+def test_info_counts_the_keys_that_groups_wait_for(server, client):
+    client.call("XGROUP", "CREATE", "orders", "billing", "$", "MKSTREAM")
+    client.call("XGROUP", "CREATE", "orders", "shipping", "$")
+    waiters = [server.connect() for _ in range(3)]
+    waiters[0].send("BLPOP", "jobs", 0)
+    for waiter, group in zip(waiters[1:], ["billing", "shipping"]):
+        waiter.send("XREADGROUP", "GROUP", group, "ann", "BLOCK", 0, "STREAMS", "orders", ">")
+    wait_for_info(client, "blocked_clients", 3)
+    assert client.info()["total_blocking_keys_on_nokey"] == "1"
+    client.call("DEL", "orders")
+    info = client.info()
+    assert (info["total_blocking_keys"], info["total_blocking_keys_on_nokey"]) == ("1", "0")
+
+
+def test_info_counts_scripts(client):
+    client.pipeline(["EVAL", f"return {number}", 0] for number in range(510))
+    info = client.info()
+    assert (info["number_of_cached_scripts"], info["evicted_scripts"]) == ("500", "10")
+    assert int(info["used_memory_lua"]) > 0
+    client.call("SCRIPT", "FLUSH")
+    assert client.info()["number_of_cached_scripts"] == "0"
 
 
 def test_info_gives_the_sections_asked_for(client):
