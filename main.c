@@ -71,7 +71,7 @@ static void run(struct config *config, struct logger *logger)
     struct broker broker;
     struct loop loop;
     struct doorbell commits;
-    struct broker_options options = {config, logger, &system_clock, NULL, &commits.waker};
+    struct broker_options options = {config, logger, &system_clock, NULL, &commits.waker, 0};
     if (!config_is_memory_only(config)) {
         options.disk = disk_open(config->dir, &error);
         if (!options.disk)

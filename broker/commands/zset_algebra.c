@@ -18,7 +18,7 @@ struct input {
     size_t position;
 };
 
-struct job {
+struct algebra {
     struct call *call;
     enum operation operation;
     enum outcome outcome;
@@ -40,7 +40,7 @@ struct tally {
     struct table_node node;
 };
 
-static bool find_inputs(struct job *job, size_t count_at)
+static bool find_inputs(struct algebra *job, size_t count_at)
 {
     struct call *call = job->call;
     int64_t count;
@@ -77,7 +77,7 @@ static bool parse_aggregate(struct slice word, enum aggregate *aggregate)
     return false;
 }
 
-static bool parse_options(struct job *job, size_t index)
+static bool parse_options(struct algebra *job, size_t index)
 {
     struct call *call = job->call;
     bool combines_scores = job->operation != DIFFERENCE && job->outcome != OUTCOME_COUNT;
@@ -119,14 +119,14 @@ static bool input_find(const struct input *input, const struct zset_entry *entry
     return place.found;
 }
 
-typedef void member_visitor(struct job *job, struct zset_entry entry);
+typedef void member_visitor(struct algebra *job, struct zset_entry entry);
 
 struct set_walk {
-    struct job *job;
+    struct algebra *job;
     member_visitor *visit;
 };
 
-static bool wants_more(const struct job *job)
+static bool wants_more(const struct algebra *job)
 {
     return job->result_count < job->limit;
 }
@@ -138,7 +138,7 @@ static void visit_set_member(const struct dictionary_entry *entry, void *context
         walk->visit(walk->job, (struct zset_entry){entry->name, .score = 1});
 }
 
-static void walk_input(struct job *job, const struct input *input, member_visitor *visit)
+static void walk_input(struct algebra *job, const struct input *input, member_visitor *visit)
 {
     job->current = input;
     if (!input->key)
@@ -158,7 +158,7 @@ static void walk_input(struct job *job, const struct input *input, member_visito
         visit(job, cursor.entry);
 }
 
-static void keep(struct job *job, struct zset_entry entry)
+static void keep(struct algebra *job, struct zset_entry entry)
 {
     job->result_count++;
     if (job->outcome != OUTCOME_COUNT)
@@ -179,7 +179,7 @@ static double combine(enum aggregate aggregate, double so_far, double score)
 }
 
 /* The tally of the entry's member, or NULL after beginning one. */
-static struct tally *find_or_begin_tally(struct job *job, struct zset_entry *entry)
+static struct tally *find_or_begin_tally(struct algebra *job, struct zset_entry *entry)
 {
     struct slice member = entry->member;
     uint32_t hash = entry->hash = zset_entry_hash(entry);
@@ -193,7 +193,7 @@ static struct tally *find_or_begin_tally(struct job *job, struct zset_entry *ent
     return NULL;
 }
 
-static void add_to_union(struct job *job, struct zset_entry entry)
+static void add_to_union(struct algebra *job, struct zset_entry entry)
 {
     entry.score = zero_for_nan(entry.score * job->current->weight);
     const struct tally *tally = find_or_begin_tally(job, &entry);
@@ -203,7 +203,7 @@ static void add_to_union(struct job *job, struct zset_entry entry)
     kept->score = combine(job->aggregate, kept->score, entry.score);
 }
 
-static void keep_if_in_all(struct job *job, struct zset_entry entry)
+static void keep_if_in_all(struct algebra *job, struct zset_entry entry)
 {
     entry.score = zero_for_nan(entry.score * job->current->weight);
     for (size_t i = 1; i < job->input_count; i++) {
@@ -215,12 +215,12 @@ static void keep_if_in_all(struct job *job, struct zset_entry entry)
     keep(job, entry);
 }
 
-static void exclude(struct job *job, struct zset_entry entry)
+static void exclude(struct algebra *job, struct zset_entry entry)
 {
     find_or_begin_tally(job, &entry);
 }
 
-static void keep_if_in_no_other(struct job *job, struct zset_entry entry)
+static void keep_if_in_no_other(struct algebra *job, struct zset_entry entry)
 {
     if (job->tallies.count &&
         table_find_hashed(&job->tallies, entry.member, zset_entry_hash(&entry)))
@@ -234,7 +234,7 @@ static void keep_if_in_no_other(struct job *job, struct zset_entry entry)
 
 /* Inputs smaller than the first are gathered in one table, and only the others are searched. So
  * each costs the lesser of its size and the first's. */
-static void subtract(struct job *job)
+static void subtract(struct algebra *job)
 {
     size_t searched = 1;
     for (size_t i = 1; i < job->input_count; i++) {
@@ -255,7 +255,7 @@ static int order_inputs(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
-static void compute(struct job *job)
+static void compute(struct algebra *job)
 {
     if (job->operation == DIFFERENCE)
         return subtract(job);
@@ -286,7 +286,7 @@ static void sort_entries(struct zset_entry *entries, size_t count, struct zset_e
     }
 }
 
-static void deliver(struct job *job)
+static void deliver(struct algebra *job)
 {
     struct call *call = job->call;
     if (job->outcome == OUTCOME_COUNT)
@@ -304,7 +304,7 @@ static void deliver(struct job *job)
 
 static void run(struct call *call, enum operation operation, enum outcome outcome)
 {
-    struct job job = {call, operation, outcome, .limit = UINT64_MAX};
+    struct algebra job = {call, operation, outcome, .limit = UINT64_MAX};
     size_t count_at = outcome == OUTCOME_STORE ? 2 : 1;
     if (!find_inputs(&job, count_at) || !parse_options(&job, count_at + 1 + job.input_count))
         return;

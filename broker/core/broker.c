@@ -9,10 +9,9 @@
 #include "broker/core/output.h"
 #include "broker/core/watch.h"
 #include "store/keyspace/expiry.h"
-#include "store/keyspace/replay.h"
 #include "store/keyspace/usage.h"
 
-enum { TICK_US = 100000, DRAIN_US = 5000000, EXPIRED_PER_TURN = 2000 };
+enum { TICK_US = 100000, DRAIN_US = 5000000, BACKGROUND_US = 500, EXPIRED_PER_TURN = 2000 };
 
 void broker_read_clock(struct broker *broker)
 {
@@ -37,6 +36,7 @@ static void tick(struct timer *timer)
 {
     struct broker *broker = CONTAINER_OF(timer, struct broker, tick);
     broker_calibrate_memory(broker);
+    chain_append(&broker->ready, &broker->evict.link);
     log_tick(&broker->log, broker->steady_us / 1000);
     timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
 }
@@ -64,9 +64,20 @@ static void evict(struct task *task)
     broker_has_room(CONTAINER_OF(task, struct broker, evict));
 }
 
+/* A backlog that could be on disk is never the reason to refuse a write or evict a key. */
+static void configure_backlog(struct broker *broker)
+{
+    const struct config *config = broker->config;
+    int64_t most = config->maxmemory_bytes ? config->maxmemory_bytes / 4 : INT64_MAX / 4;
+    broker->keyspace.backlog.limit_bytes = (size_t)MIN_OF(config->backlog_memory_bytes, most);
+}
+
 static void configure_keyspace(struct broker *broker)
 {
     const struct config *config = broker->config;
+    configure_backlog(broker);
+    broker->storage.policy =
+        (struct checkpoint_policy){config->checkpoint_min_bytes, config->checkpoint_percent};
     bool by_frequency = config->maxmemory_policy == EVICT_VOLATILE_LFU ||
                         config->maxmemory_policy == EVICT_ALLKEYS_LFU;
     broker->keyspace.usage_kind = by_frequency ? USAGE_FREQUENCY : USAGE_RECENCY;
@@ -81,22 +92,18 @@ static bool recover(struct broker *broker, const struct broker_options *options,
     randombytes_buf(&seed, sizeof seed);
     keyspace_init(&broker->keyspace, (unsigned)broker->config->databases, seed);
 
-    struct replay replay;
-    replay_init(&replay, &broker->keyspace);
-    struct log_options log_options = {
+    configure_backlog(broker);
+    struct storage_options storage_options = {
         .disk = options->disk,
         .logger = options->logger,
+        .clock = options->clock,
         .sync = config_log_sync(broker->config),
+        .file_bytes = options->file_bytes,
         .waker = options->waker,
-        .replay = replay_record,
-        .context = &replay,
     };
-    if (!log_open(&broker->log, &log_options, error)) {
-        keyspace_close(&broker->keyspace);
+    if (!storage_open(&broker->storage, &broker->keyspace, &broker->log, &storage_options, error))
         return false;
-    }
     broker->committed = log_committed(&broker->log);
-    broker->keyspace.log = &broker->log;
     broker->keyspace.observer = &broker->observer;
     return true;
 }
@@ -153,13 +160,12 @@ void broker_close_clients(struct broker *broker)
 
 bool broker_close(struct broker *broker, struct error *error)
 {
-    bool closed = log_close(&broker->log, error);
+    bool closed = storage_close(&broker->storage, error);
     timer_stop(&broker->timers, &broker->tick);
     blocking_free(broker->blocking);
     free(broker->watched);
     command_table_close(&broker->commands);
     arena_close(&broker->scratch);
-    keyspace_close(&broker->keyspace);
     return closed;
 }
 
@@ -182,6 +188,12 @@ static void run_tasks(struct broker *broker, struct chain *queue)
     }
 }
 
+static void retry_throttled(struct broker *broker)
+{
+    for (struct link *link; (link = chain_shift(&broker->throttled));)
+        client_queue_input(CONTAINER_OF(link, struct client, throttled_link));
+}
+
 /* Only what was submitted before the last poll can be committed here. So between handing a waiter
  * its job and sending it, there is always a chance to see that the waiter has left. */
 static void note_commits(struct broker *broker)
@@ -191,8 +203,7 @@ static void note_commits(struct broker *broker)
         return;
     broker->committed = committed;
     output_release(broker);
-    for (struct link *link; (link = chain_shift(&broker->throttled));)
-        client_queue_input(CONTAINER_OF(link, struct client, throttled_link));
+    retry_throttled(broker);
 }
 
 bool broker_turn(struct broker *broker, struct error *error)
@@ -200,7 +211,10 @@ bool broker_turn(struct broker *broker, struct error *error)
     if (log_failed(&broker->log, error))
         return false;
     set_clock(broker);
+    int64_t began_us = broker->steady_us;
     note_commits(broker);
+    if (storage_collect(&broker->storage))
+        retry_throttled(broker);
     run_tasks(broker, &broker->early);
     free_closed(broker);
     timers_fire(&broker->timers, broker->steady_us);
@@ -216,6 +230,10 @@ bool broker_turn(struct broker *broker, struct error *error)
     output_flush(broker);
     free_closed(broker);
     run_tasks(broker, &broker->after_flush);
+    /* Last, so that no reply waits for it. However busy the clients are, it gets its share. */
+    int64_t budget_us =
+        MIN_OF(BACKGROUND_US + (broker->steady_us - began_us) / 4, 4 * BACKGROUND_US);
+    storage_step(&broker->storage, broker->steady_us, budget_us);
     return true;
 }
 
@@ -260,8 +278,8 @@ int64_t broker_idle_us(struct broker *broker)
 {
     bool busy = !chain_is_empty(&broker->early) || !chain_is_empty(&broker->ready) ||
                 !chain_is_empty(&broker->unflushed) || !chain_is_empty(&broker->after_flush) ||
-                !chain_is_empty(&broker->closed) || !chain_is_empty(&broker->changed_keys) ||
-                buffer_size(&broker->log.record) > 0 ||
+                !chain_is_empty(&broker->closed) || storage_has_work(&broker->storage) ||
+                !chain_is_empty(&broker->changed_keys) || buffer_size(&broker->log.record) > 0 ||
                 log_committed(&broker->log) != broker->committed;
     int64_t idle_us = timers_next_us(&broker->timers) - broker->steady_us;
     int64_t expiry_ms = broker->keyspace.soonest_expiry_ms - broker->keyspace.now_ms;

@@ -10,7 +10,7 @@
 #include "store/base/arena.h"
 #include "store/base/clock.h"
 #include "store/base/memory.h"
-#include "store/keyspace/keyspace.h"
+#include "store/storage.h"
 
 struct client;
 
@@ -45,6 +45,7 @@ struct broker {
     struct keyspace keyspace;
     struct keyspace_observer observer;
     struct log log;
+    struct storage storage;
     uint64_t committed; /* as of this turn's start */
 
     struct command_table commands;
@@ -87,7 +88,7 @@ struct broker {
     struct chain running;      /* the rest of the tasks being run */
     struct chain changed_keys; /* whose waiters have yet to be served */
     struct chain held;         /* clients whose output waits for a commit */
-    struct chain throttled;    /* clients that wait for the log to catch up before they write */
+    struct chain throttled;    /* clients whose next command waits for the disk */
     struct timer tick;
 
     bool stopping; /* no more commands run; clients are sent what they are owed */
@@ -101,10 +102,11 @@ struct broker_options {
     struct logger *logger;
     const struct clock *clock;
     struct disk *disk;   /* NULL to keep nothing */
-    struct waker *waker; /* see struct log_options */
+    struct waker *waker; /* see struct storage_options */
+    size_t file_bytes;   /* likewise */
 };
 
-/* Recovers the keyspace from the log. */
+/* Recovers the keyspace. */
 bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error);
 
 void broker_close_clients(struct broker *broker);

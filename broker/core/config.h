@@ -52,6 +52,8 @@ struct config {
     bool appendonly;
     int appendfsync; /* enum log_sync */
     char *save;
+    int64_t backlog_memory_bytes;
+    int64_t checkpoint_min_bytes, checkpoint_percent;
     int64_t databases;
     int64_t stream_node_max_entries;
     int64_t hll_sparse_max_bytes;

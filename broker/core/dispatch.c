@@ -2,9 +2,11 @@
 
 #include "broker/core/admission.h"
 #include "broker/core/blocking.h"
+#include "broker/core/eviction.h"
 #include "broker/core/output.h"
 #include "broker/core/refund.h"
 #include "broker/core/transaction.h"
+#include "store/keyspace/reclaim.h"
 
 #define UNCOMMITTED_MAX_BYTES (64 * MIB)
 #define RECORD_TARGET_BYTES MIB
@@ -139,11 +141,20 @@ static inline void end(struct call *call, struct marks marks)
         log_submit(&broker->log);
 }
 
-static bool must_wait_for_log(const struct call *call)
+/* Writers wait for the background work that they outrun: the log, spilling, a checkpoint, or the
+ * freeing of memory that they need. */
+static bool must_wait(const struct call *call)
 {
     const struct broker *broker = call->broker;
-    return UNLIKELY(broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES) &&
-           (call_flags(call) & (COMMAND_WRITE | COMMAND_MAY_WRITE));
+    unsigned flags = call_flags(call);
+    if (!(flags & (COMMAND_WRITE | COMMAND_MAY_WRITE)))
+        return false;
+    if (broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES ||
+        checkpoint_is_behind(&broker->storage.checkpointer))
+        return true;
+    return (flags & (COMMAND_GROWS | COMMAND_MAY_WRITE)) &&
+           (backlog_is_behind(&broker->keyspace.backlog) ||
+            (keyspace_is_reclaiming(&broker->keyspace) && broker_is_past_maxmemory(broker)));
 }
 
 bool dispatch(struct client *client, struct slice *argv, size_t argc)
@@ -155,7 +166,7 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
         /* It has been given its error. */
     } else if (client->transaction && !(call.entry->command.flags & COMMAND_UNQUEUED)) {
         transaction_queue(&call);
-    } else if (must_wait_for_log(&call)) {
+    } else if (UNLIKELY(must_wait(&call))) {
         chain_append(&broker->throttled, &client->throttled_link);
         return false;
     } else {

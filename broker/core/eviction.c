@@ -1,6 +1,7 @@
 #include "broker/core/eviction.h"
 
 #include "store/keyspace/expiry.h"
+#include "store/keyspace/reclaim.h"
 #include "store/keyspace/usage.h"
 
 enum { EVICT_US = 500, KEYS_PER_CLOCK_READ = 16, CALIBRATE_US = 1000 };
@@ -98,6 +99,8 @@ bool eviction_make_room(struct broker *broker)
         broker_calibrate_memory(broker);
     int64_t until_us = 0;
     for (unsigned evicted = 1; broker_is_past_maxmemory(broker); evicted++) {
+        if (keyspace_is_reclaiming(&broker->keyspace))
+            break;
         if (broker->config->maxmemory_policy == EVICT_NOTHING)
             return false;
         struct victim victim = choose_victim(broker);

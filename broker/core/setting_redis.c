@@ -81,8 +81,6 @@ static const struct setting ignored[] = {
     {IGNORED("array-slice-size", "4096")},
     {IGNORED("array-sparse-kmax", "10")},
     {IGNORED("array-sparse-kmin", "5")},
-    {IGNORED("auto-aof-rewrite-min-size", "67108864")},
-    {IGNORED("auto-aof-rewrite-percentage", "100")},
     {IGNORED("availability-zone", "")},
     {IGNORED("bgsave-cpulist", ""), .alias = "bgsave_cpulist"},
     {IGNORED("bind-source-addr", "")},

@@ -38,6 +38,14 @@ static inline void chain_append(struct chain *chain, struct link *link)
     chain->ends.previous = link;
 }
 
+/* `link` must be in no chain. */
+static inline void chain_prepend(struct chain *chain, struct link *link)
+{
+    *link = (struct link){&chain->ends, chain->ends.next};
+    link->next->previous = link;
+    chain->ends.next = link;
+}
+
 /* Does nothing if `link` is in no chain. */
 static inline void link_remove(struct link *link)
 {

@@ -82,6 +82,28 @@ void block_trim(struct block *block)
         block_reshape(block, 0, 0);
 }
 
+bool block_parse(struct block *block, struct slice frames)
+{
+    size_t count = 0, payload = 0;
+    for (struct slice rest = frames, element; rest.size > 0; count++, payload += element.size) {
+        const char *begin = rest.data;
+        if (!varint_take_bytes(&rest, &element) || frame_begin(element) != begin ||
+            rest.size < varint_size(element.size))
+            return false;
+        for (const char *size = element.data; size > begin; rest = slice_skip(rest, 1))
+            if (*--size != *rest.data)
+                return false;
+    }
+    if (count == 0 || count > BLOCK_MAX_COUNT ||
+        frames.size > (count > 1 ? BLOCK_BYTES : frame_size(BLOCK_MAX_ELEMENT_BYTES)))
+        return false;
+    struct block borrowed = {(char *)frames.data,   0,
+                             (uint32_t)frames.size, (uint32_t)frames.size,
+                             (uint16_t)count,       (uint16_t)(frames.size - payload)};
+    *block = copy_with_room(&borrowed, 0, 0);
+    return true;
+}
+
 void block_close(struct block *block)
 {
     free(block->memory);

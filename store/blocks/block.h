@@ -21,7 +21,7 @@ enum { BLOCK_MAX_COUNT = 256 }; /* bounds the walk to an element */
 enum block_side { BLOCK_FRONT, BLOCK_BACK };
 
 struct block {
-    char *memory; /* reach it through block_bytes */
+    char *memory;
     uint32_t begin, end, capacity;
     uint16_t count;
     uint16_t framing; /* how many bytes the sizes take */
@@ -125,6 +125,10 @@ void block_reshape(struct block *block, size_t front_room, size_t back_room);
 
 /* Gives back the room, if it is more than an eighth of the allocation. */
 void block_trim(struct block *block);
+
+/* Makes a block of a copy of frames from a file. Returns false if they are not one or more whole
+ * frames. */
+bool block_parse(struct block *block, struct slice frames);
 
 /* Frees the memory and leaves the block empty. */
 void block_close(struct block *block);

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "store/blocks/sequence_place.h"
+
 /* No block is grown for a larger element: it starts a block of its own size. */
 #define LARGE_FRAME_BYTES (BLOCK_BYTES / 4)
 #define SMALLEST_BLOCK_BYTES ((size_t)32)
@@ -10,6 +12,12 @@
 #define SPARE_BYTES (2 * KIB)
 enum { SPARE_FACTOR = 8 };
 
+/* Smaller ends stay in memory: indexing them would save little. */
+#define SPILLABLE_END_BYTES ((size_t)512)
+
+/* A drop that passes more blocks than this leaves the rest to be freed later. */
+enum { FREED_AT_ONCE = 16 };
+
 static enum block_side side_at(enum sequence_end end)
 {
     return end == SEQUENCE_HEAD ? BLOCK_FRONT : BLOCK_BACK;
@@ -17,198 +25,50 @@ static enum block_side side_at(enum sequence_end end)
 
 static uint64_t weigh(const void *item)
 {
-    return ((const struct keyed_block *)item)->block.count;
+    return ((const struct sealed_block *)item)->count;
 }
 
-static const struct btree_type sealed_type = {sizeof(struct keyed_block), weigh};
+static const struct btree_type sealed_type = {sizeof(struct sealed_block), weigh};
 
-static void release(void *item)
+void sequence_init(struct sequence *sequence, struct backlog *backlog)
 {
-    block_close(&((struct keyed_block *)item)->block);
+    *sequence = (struct sequence){.sealed.type = &sealed_type, .backlog = backlog};
 }
 
-void sequence_init(struct sequence *sequence)
+static void count_ends(struct sequence *sequence, size_t bytes)
 {
-    *sequence = (struct sequence){.sealed.type = &sealed_type};
+    sequence->backlog->end_bytes += bytes - sequence->end_bytes;
+    sequence->end_bytes = bytes;
+    if (bytes)
+        chain_append(&sequence->backlog->warm, &sequence->link);
+    else
+        link_remove(&sequence->link);
 }
 
 void sequence_close(struct sequence *sequence)
 {
     for (size_t end = 0; end < COUNT_OF(sequence->ends); end++)
         if (sequence->ends[end].block.capacity)
-            release(&sequence->ends[end]);
+            block_close(&sequence->ends[end].block);
+    if (sequence->end_bytes)
+        count_ends(sequence, 0);
     if (sequence->sealed.weight)
-        btree_clear(&sequence->sealed, release);
+        *BUFFER_PUSH(&sequence->backlog->dropped_trees, struct btree) = sequence->sealed;
+    sequence->sealed = (struct btree){.type = &sealed_type};
     sequence->length = sequence->bytes = 0;
 }
 
-static uint64_t sealed_begin(const struct sequence *sequence)
+static inline void note_ends(struct sequence *sequence)
 {
-    return sequence->ends[SEQUENCE_HEAD].block.count;
+    size_t bytes = (size_t)sequence->ends[SEQUENCE_HEAD].block.capacity +
+                   sequence->ends[SEQUENCE_TAIL].block.capacity;
+    if (bytes < SPILLABLE_END_BYTES)
+        bytes = 0;
+    if (bytes != sequence->end_bytes)
+        count_ends(sequence, bytes);
 }
 
-static uint64_t sealed_end(const struct sequence *sequence)
-{
-    return sealed_begin(sequence) + sequence->sealed.weight;
-}
-
-/* Finding elements. */
-
-/* A block, and the index of its first element. `cursor` is set only if the block is sealed. */
-struct place {
-    struct keyed_block *item;
-    uint64_t first;
-    bool sealed;
-    struct btree_cursor cursor;
-};
-
-static inline void locate(struct sequence *sequence, uint64_t index, struct place *place)
-{
-    place->sealed = false;
-    if (index < sealed_begin(sequence)) {
-        place->item = &sequence->ends[SEQUENCE_HEAD];
-        place->first = 0;
-    } else if (index >= sealed_end(sequence)) {
-        place->item = &sequence->ends[SEQUENCE_TAIL];
-        place->first = sealed_end(sequence);
-    } else {
-        uint64_t rank = index - sealed_begin(sequence);
-        place->item = btree_seek_rank(&sequence->sealed, rank, &place->cursor);
-        place->first = sealed_begin(sequence) + btree_rank(&place->cursor);
-        place->sealed = true;
-    }
-}
-
-bool sequence_seek(struct sequence *sequence, uint64_t index, struct sequence_cursor *cursor)
-{
-    if (index >= sequence->length)
-        return false;
-    struct place place;
-    locate(sequence, index, &place);
-    const struct block *block = &place.item->block;
-    *cursor = (struct sequence_cursor){
-        .sequence = sequence,
-        .element = block_element(block, index - place.first),
-        .index = index,
-        .block_first = place.first,
-        .block_last = place.first + block->count - 1,
-    };
-    return true;
-}
-
-/* Never matches, so that a seek stops at the first block that begins after the key. */
-static int order_by_key(const void *item, const void *key)
-{
-    const struct sequence_key *own = &((const struct keyed_block *)item)->key, *wanted = key;
-    bool after = own->high != wanted->high ? own->high > wanted->high : own->low > wanted->low;
-    return after ? 1 : -1;
-}
-
-bool sequence_seek_block(struct sequence *sequence, struct sequence_key key,
-                         struct sequence_cursor *cursor)
-{
-    const struct keyed_block *tail = &sequence->ends[SEQUENCE_TAIL];
-    if (tail->block.count && order_by_key(tail, &key) < 0)
-        return sequence_seek(sequence, sealed_end(sequence), cursor);
-    struct btree_cursor sealed;
-    btree_seek(&sequence->sealed, order_by_key, &key, &sealed);
-    uint64_t index = btree_previous(&sealed) ? sealed_begin(sequence) + btree_rank(&sealed) : 0;
-    return sequence_seek(sequence, index, cursor);
-}
-
-/* Rearranging blocks. */
-
-/* Adds a block to the tree, so that its first element has `index`. */
-static void seal_at(struct sequence *sequence, uint64_t index, struct keyed_block item)
-{
-    block_trim(&item.block);
-    uint64_t rank = index - sealed_begin(sequence);
-    if (rank == sequence->sealed.weight) {
-        btree_append(&sequence->sealed, &item, 1);
-        return;
-    }
-    struct btree_cursor cursor;
-    btree_seek_rank(&sequence->sealed, rank, &cursor);
-    btree_insert(&cursor, &item);
-}
-
-/* Writes back an edited copy of the block at `place`. */
-static void store(struct sequence *sequence, struct place *place, struct block block)
-{
-    sequence->length += (uint64_t)block.count - place->item->block.count;
-    sequence->bytes += block_payload(&block) - block_payload(&place->item->block);
-    if (place->sealed || block.capacity > BLOCK_BYTES)
-        block_trim(&block);
-    if (!place->sealed)
-        place->item->block = block;
-    else if (block.count)
-        btree_replace(&place->cursor, &(struct keyed_block){block, place->item->key});
-    else
-        btree_remove(&place->cursor, 1);
-}
-
-/* Makes `index` a place where the tree can take a new block. It must lie between two elements. */
-static void cut(struct sequence *sequence, uint64_t index)
-{
-    struct place place;
-    locate(sequence, index, &place);
-    if (index == place.first)
-        return;
-    struct keyed_block left = *place.item;
-    struct keyed_block right = {block_split(&left.block, index - place.first), left.key};
-    if (place.item == &sequence->ends[SEQUENCE_TAIL]) {
-        *place.item = right;
-        seal_at(sequence, place.first, left);
-        return;
-    }
-    if (place.sealed) {
-        block_trim(&left.block);
-        btree_replace(&place.cursor, &left);
-    } else {
-        *place.item = left;
-    }
-    seal_at(sequence, index, right);
-}
-
-static bool are_sparse(const struct block *block, const struct block *next)
-{
-    return block_used(block) + block_used(next) <= BLOCK_BYTES / 2 &&
-           block->count + next->count <= BLOCK_MAX_COUNT / 2;
-}
-
-/* Joins the sealed blocks that meet at `index`, if together they fill half a block at most. */
-static void mend(struct sequence *sequence, uint64_t index)
-{
-    if (index <= sealed_begin(sequence) || index >= sealed_end(sequence))
-        return;
-    struct place place;
-    locate(sequence, index, &place);
-    if (place.first != index)
-        return;
-    struct block next = place.item->block;
-    struct keyed_block joined = *(struct keyed_block *)btree_previous(&place.cursor);
-    if (!are_sparse(&joined.block, &next))
-        return;
-    block_join(&joined.block, &next);
-    btree_replace(&place.cursor, &joined);
-    btree_next(&place.cursor);
-    btree_remove(&place.cursor, 1);
-}
-
-/* Mends both edges of the block that holds `index`. */
-static void mend_around(struct sequence *sequence, uint64_t index)
-{
-    if (index < sealed_begin(sequence) || index >= sealed_end(sequence))
-        return;
-    struct place place;
-    locate(sequence, index, &place);
-    if (!are_sparse(&place.item->block, &(struct block){0}))
-        return;
-    mend(sequence, place.first + place.item->block.count);
-    mend(sequence, place.first);
-}
-
-static inline void shrink_ends(struct sequence *sequence)
+void sequence_settle_ends(struct sequence *sequence)
 {
     struct block *head = &sequence->ends[SEQUENCE_HEAD].block;
     struct block *tail = &sequence->ends[SEQUENCE_TAIL].block;
@@ -217,6 +77,130 @@ static inline void shrink_ends(struct sequence *sequence)
         block_trim(head);
         block_trim(tail);
     }
+    sequence->changed = true;
+    note_ends(sequence);
+}
+
+/* Sealing. */
+
+static struct block block_over(const struct sealed_block *sealed, char *memory, size_t begin)
+{
+    uint32_t end = (uint32_t)begin + sealed->size;
+    return (struct block){memory, (uint32_t)begin, end, end, sealed->count, sealed->framing};
+}
+
+static struct page *loaded(struct backlog *backlog, const struct sealed_block *sealed)
+{
+    struct error error;
+    if (UNLIKELY(!sealed->page->memory) && !page_load(&backlog->pages, sealed->page, &error))
+        page_cache(&backlog->pages, sealed->page,
+                   backlog->unreadable(backlog->context, sealed, &error));
+    return sealed->page;
+}
+
+struct block place_view(struct sequence *sequence, const struct place *place)
+{
+    if (place->end)
+        return place->end->block;
+    char *memory = page_memory(pages_of(sequence), loaded(sequence->backlog, place->sealed));
+    return block_over(place->sealed, memory, place->sealed->page->begin);
+}
+
+struct keyed_block unseal(struct sequence *sequence, const struct sealed_block *sealed)
+{
+    size_t begin;
+    char *memory = page_take(pages_of(sequence), loaded(sequence->backlog, sealed), &begin);
+    return (struct keyed_block){block_over(sealed, memory, begin), sealed->key};
+}
+
+struct sealed_block seal(struct sequence *sequence, struct keyed_block item)
+{
+    struct block *block = &item.block;
+    block_trim(block);
+    size_t size = block_used(block);
+    return (struct sealed_block){page_new(pages_of(sequence), block->memory, block->begin, size),
+                                 item.key, (uint32_t)size, block->count, block->framing};
+}
+
+void seal_at(struct sequence *sequence, uint64_t index, struct keyed_block item)
+{
+    struct sealed_block sealed = seal(sequence, item);
+    uint64_t rank = index - sealed_begin(sequence);
+    if (rank == sequence->sealed.weight) {
+        btree_append(&sequence->sealed, &sealed, 1);
+        return;
+    }
+    struct btree_cursor cursor;
+    btree_seek_rank(&sequence->sealed, rank, &cursor);
+    btree_insert(&cursor, &sealed);
+}
+
+void sequence_restore_end(struct sequence *sequence, enum sequence_end end, struct keyed_block item)
+{
+    block_close(&sequence->ends[end].block);
+    sequence->ends[end] = item;
+    sequence->length += item.block.count;
+    sequence->bytes += block_payload(&item.block);
+    note_ends(sequence);
+}
+
+void sequence_restore_sealed(struct sequence *sequence, const struct sealed_block *sealed)
+{
+    btree_append(&sequence->sealed, sealed, 1);
+    sequence->length += sealed->count;
+    sequence->bytes += sealed_payload(sealed);
+}
+
+void sequence_restore_block(struct sequence *sequence, struct keyed_block item)
+{
+    struct sealed_block sealed = seal(sequence, item);
+    sequence_restore_sealed(sequence, &sealed);
+}
+
+/* Finding elements. */
+
+bool sequence_seek(struct sequence *sequence, uint64_t index, struct sequence_cursor *cursor)
+{
+    if (index >= sequence->length)
+        return false;
+    struct place place;
+    locate(sequence, index, &place);
+    struct block block = place.end ? place.end->block : place_view(sequence, &place);
+    *cursor = (struct sequence_cursor){
+        .sequence = sequence,
+        .element = block_element(&block, index - place.first),
+        .index = index,
+        .block_first = place.first,
+        .block_last = place.first + block.count - 1,
+    };
+    return true;
+}
+
+static bool begins_after(const struct sequence_key *own, const struct sequence_key *wanted)
+{
+    return own->high != wanted->high ? own->high > wanted->high : own->low > wanted->low;
+}
+
+/* Never matches, so that a seek stops at the first block that begins after the key. */
+static int order_by_key(const void *item, const void *key)
+{
+    return begins_after(&((const struct sealed_block *)item)->key, key) ? 1 : -1;
+}
+
+uint64_t sequence_block_index(struct sequence *sequence, struct sequence_key key)
+{
+    const struct keyed_block *tail = &sequence->ends[SEQUENCE_TAIL];
+    if (tail->block.count && !begins_after(&tail->key, &key))
+        return sealed_end(sequence);
+    struct btree_cursor sealed;
+    btree_seek(&sequence->sealed, order_by_key, &key, &sealed);
+    return btree_previous(&sealed) ? sealed_begin(sequence) + btree_rank(&sealed) : 0;
+}
+
+bool sequence_seek_block(struct sequence *sequence, struct sequence_key key,
+                         struct sequence_cursor *cursor)
+{
+    return sequence_seek(sequence, sequence_block_index(sequence, key), cursor);
 }
 
 /* Pushing. */
@@ -255,7 +239,8 @@ static void make_room(struct sequence *sequence, enum sequence_end end, size_t s
     if (sequence->taken_over[end] && block->count > 1 && !may_grow(block, framed, limit_bytes)) {
         /* Pops have been here and may come back. Were the whole block sealed, a few pushes and
          * pops could move it in and out of the tree for ever. */
-        cut(sequence, (end == SEQUENCE_HEAD ? 0 : sealed_end(sequence)) + block->count / 2);
+        sequence_cut(sequence,
+                     (end == SEQUENCE_HEAD ? 0 : sealed_end(sequence)) + block->count / 2);
         limit_bytes = BLOCK_BYTES;
     }
     if (block->count && !may_grow(block, framed, limit_bytes))
@@ -270,6 +255,7 @@ static void make_room(struct sequence *sequence, enum sequence_end end, size_t s
         block_reshape(block, outer, inner);
     else
         block_reshape(block, inner, outer);
+    note_ends(sequence);
 }
 
 static inline char *add(struct sequence *sequence, enum sequence_end end, size_t size)
@@ -282,6 +268,7 @@ static inline char *add(struct sequence *sequence, enum sequence_end end, size_t
     }
     if (UNLIKELY(!block_has_room(block, side, size)))
         make_room(sequence, end, size);
+    sequence->changed = true;
     sequence->length++;
     sequence->bytes += size;
     return block_push(block, side, size);
@@ -316,12 +303,36 @@ static void take_over(struct sequence *sequence, enum sequence_end end)
         return;
     }
     struct btree_cursor cursor;
-    const struct keyed_block *nearest = end == SEQUENCE_HEAD
-                                            ? btree_first(&sequence->sealed, &cursor)
-                                            : btree_last(&sequence->sealed, &cursor);
-    release(own);
-    *own = *nearest;
+    const struct sealed_block *nearest = nearest_sealed(sequence, end, &cursor);
+    block_close(&own->block);
+    *own = unseal(sequence, nearest);
     btree_remove(&cursor, 1);
+}
+
+/* Removes the sealed blocks that lie wholly within `count` elements of an empty end, without
+ * reading them. Returns how many elements that was. */
+static uint64_t drop_sealed(struct sequence *sequence, enum sequence_end end, uint64_t count)
+{
+    struct btree *tree = &sequence->sealed;
+    struct btree_cursor cursor;
+    uint64_t from = end == SEQUENCE_HEAD ? 0 : tree->weight - MIN_OF(count, tree->weight);
+    if (btree_seek_rank(tree, from, &cursor) && btree_rank(&cursor) < from)
+        btree_next(&cursor);
+
+    uint64_t dropped = 0;
+    for (size_t passed = 0, run = 1; cursor.item && run > 0; btree_remove(&cursor, run)) {
+        const struct sealed_block *blocks = cursor.item;
+        size_t adjacent = btree_adjacent(&cursor);
+        for (run = 0; run < adjacent && dropped + blocks[run].count <= count; run++) {
+            dropped += blocks[run].count;
+            sequence->bytes -= sealed_payload(&blocks[run]);
+            if (passed++ < FREED_AT_ONCE)
+                page_free(pages_of(sequence), blocks[run].page);
+            else
+                *BUFFER_PUSH(&sequence->backlog->dropped_pages, struct page *) = blocks[run].page;
+        }
+    }
+    return dropped;
 }
 
 void sequence_drop(struct sequence *sequence, enum sequence_end end, uint64_t count)
@@ -330,6 +341,12 @@ void sequence_drop(struct sequence *sequence, enum sequence_end end, uint64_t co
     struct block *block = &sequence->ends[end].block;
     sequence->length -= count;
     while (count > 0) {
+        if (UNLIKELY(block->count == 0 && sequence->sealed.weight > 0)) {
+            count -= drop_sealed(sequence, end, count);
+            sequence_read_ahead_from(sequence, end);
+            if (count == 0)
+                break;
+        }
         if (block->count == 0)
             take_over(sequence, end);
         size_t dropped = MIN_OF(count, block->count), payload = block_payload(block);
@@ -339,95 +356,5 @@ void sequence_drop(struct sequence *sequence, enum sequence_end end, uint64_t co
         if (UNLIKELY(block->capacity > BLOCK_BYTES))
             block_trim(block);
     }
-    shrink_ends(sequence);
-}
-
-/* Editing the middle. */
-
-void sequence_insert(struct sequence *sequence, uint64_t index, struct slice element)
-{
-    assert(index <= sequence->length);
-    if (index == 0 || index == sequence->length) {
-        sequence_push(sequence, index == 0 ? SEQUENCE_HEAD : SEQUENCE_TAIL, element);
-        return;
-    }
-    struct place place;
-    locate(sequence, index, &place);
-    struct block block = place.item->block;
-    size_t framed = frame_size(element.size);
-    if (block.count < BLOCK_MAX_COUNT && block_used(&block) + framed <= BLOCK_BYTES) {
-        block_insert(&block, index - place.first, element);
-        store(sequence, &place, block);
-        return;
-    }
-    struct keyed_block alone = {0};
-    block_reshape(&alone.block, 0, framed);
-    block_insert(&alone.block, 0, element);
-    cut(sequence, index);
-    seal_at(sequence, index, alone);
-    sequence->length++;
-    sequence->bytes += element.size;
-    mend_around(sequence, index - 1);
-    mend_around(sequence, index + 1);
-}
-
-void sequence_replace(struct sequence *sequence, uint64_t index, struct slice element)
-{
-    assert(index < sequence->length);
-    struct place place;
-    locate(sequence, index, &place);
-    struct block block = place.item->block;
-    size_t position = index - place.first;
-    size_t others = block_used(&block) - frame_size(block_element(&block, position).size);
-    if (others > 0 && others + frame_size(element.size) > BLOCK_BYTES) {
-        sequence_remove(sequence, index, 1);
-        sequence_insert(sequence, index, element);
-        return;
-    }
-    block_replace(&block, position, element);
-    store(sequence, &place, block);
-    mend_around(sequence, index);
-    shrink_ends(sequence);
-}
-
-/* Removes the elements of a range that equal `only`, or all of them if it is NULL. */
-static void remove_range(struct sequence *sequence, uint64_t index, uint64_t count,
-                         const struct slice *only)
-{
-    assert(index <= sequence->length && count <= sequence->length - index);
-    while (count > 0) {
-        struct place place;
-        locate(sequence, index, &place);
-        struct block block = place.item->block;
-        size_t position = index - place.first, after = block.count - position;
-        size_t visited = MIN_OF(count, after);
-        if (only)
-            block_remove_equal(&block, position, visited, *only);
-        else
-            block_remove(&block, position, visited);
-        store(sequence, &place, block);
-        mend(sequence, place.first);
-        count -= visited;
-        index = place.first + block.count - (after - visited);
-    }
-    if (index > 0)
-        mend_around(sequence, index - 1);
-    mend_around(sequence, index);
-    shrink_ends(sequence);
-}
-
-void sequence_remove(struct sequence *sequence, uint64_t index, uint64_t count)
-{
-    if (index == 0)
-        sequence_drop(sequence, SEQUENCE_HEAD, count);
-    else if (index + count == sequence->length)
-        sequence_drop(sequence, SEQUENCE_TAIL, count);
-    else
-        remove_range(sequence, index, count, NULL);
-}
-
-void sequence_remove_equal(struct sequence *sequence, uint64_t index, uint64_t count,
-                           struct slice element)
-{
-    remove_range(sequence, index, count, &element);
+    sequence_settle_ends(sequence);
 }

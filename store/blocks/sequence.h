@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "store/base/slice.h"
+#include "store/blocks/backlog.h"
 #include "store/blocks/block.h"
 #include "store/ds/btree.h"
 
@@ -28,15 +29,28 @@ struct keyed_block {
     struct sequence_key key;
 };
 
+struct sealed_block {
+    struct page *page;
+    struct sequence_key key;
+    uint32_t size;
+    uint16_t count, framing; /* as in struct block */
+};
+
 struct sequence {
     uint64_t length;
     uint64_t bytes; /* of the elements themselves */
     struct keyed_block ends[2];
-    struct btree sealed; /* of struct keyed_block, none of them empty */
+    struct btree sealed; /* of struct sealed_block, none of them empty */
     bool taken_over[2];  /* that end's block was filled elsewhere, and pops have reached it */
+
+    struct backlog *backlog;
+    struct link link; /* in one of the backlog's chains while `end_bytes` is not 0 */
+    size_t end_bytes;
+    bool changed;
 };
 
-/* A place in a sequence. Any change to the sequence invalidates it. */
+/* A place in a sequence. Any change to the sequence invalidates it, and so does the end of the
+ * command. Moving to a block that is on disk waits for it: see sequence_survey. */
 struct sequence_cursor {
     struct sequence *sequence;
     struct slice element;
@@ -44,7 +58,10 @@ struct sequence_cursor {
     uint64_t block_first, block_last; /* the indexes that the element's block spans */
 };
 
-void sequence_init(struct sequence *sequence);
+/* A sequence must not move. */
+void sequence_init(struct sequence *sequence, struct backlog *backlog);
+
+/* Takes constant time, and leaves the sequence empty and owning nothing. */
 void sequence_close(struct sequence *sequence);
 
 /* `element` must not point into the sequence itself, here or below. No element may be larger than
@@ -72,7 +89,11 @@ void sequence_remove_equal(struct sequence *sequence, uint64_t index, uint64_t c
 /* These return false, and leave the cursor alone, when there is no such element. */
 bool sequence_seek(struct sequence *sequence, uint64_t index, struct sequence_cursor *cursor);
 
-/* To the first element of the last block whose key is at most `key`, or else of the first block. */
+/* The index of the first element of the last block whose key is at most `key`, or else 0. Reads no
+ * block. */
+uint64_t sequence_block_index(struct sequence *sequence, struct sequence_key key);
+
+/* To that element. */
 bool sequence_seek_block(struct sequence *sequence, struct sequence_key key,
                          struct sequence_cursor *cursor);
 
@@ -116,3 +137,39 @@ static inline bool sequence_step_from(struct sequence_cursor *cursor, enum seque
 {
     return end == SEQUENCE_HEAD ? sequence_next(cursor) : sequence_previous(cursor);
 }
+
+/* The same, for a pass over what may be more than fits in memory. Elements that the caller has
+ * passed, in this sequence or any other, may be gone afterwards. */
+static inline bool sequence_scan_from(struct sequence_cursor *cursor, enum sequence_end end)
+{
+    if (UNLIKELY(cursor->index ==
+                 (end == SEQUENCE_HEAD ? cursor->block_last : cursor->block_first)))
+        pages_shed(&cursor->sequence->backlog->pages);
+    return sequence_step_from(cursor, end);
+}
+
+/* Blocks on disk. */
+
+struct cold_blocks {
+    struct buffer pages; /* of struct page * */
+    size_t bytes;
+    size_t limit_bytes; /* a survey stops once `bytes` is past this */
+};
+
+/* Adds the blocks that reading `count` elements from `index` would have to wait for. */
+void sequence_survey(struct sequence *sequence, uint64_t index, uint64_t count,
+                     struct cold_blocks *cold);
+
+/* Starts loading the blocks that a reader at `index` will soon reach. */
+void sequence_read_ahead(struct sequence *sequence, uint64_t index, bool backward);
+
+/* For the backlog. The first asks for the blocks that the second could join the ends to, and
+ * returns the load to wait for. */
+uint64_t sequence_prefetch_joins(struct sequence *sequence);
+void sequence_seal_ends(struct sequence *sequence);
+
+/* For loading a checkpoint. The end must be empty; a sealed block goes after the others. */
+void sequence_restore_end(struct sequence *sequence, enum sequence_end end,
+                          struct keyed_block item);
+void sequence_restore_sealed(struct sequence *sequence, const struct sealed_block *sealed);
+void sequence_restore_block(struct sequence *sequence, struct keyed_block item);

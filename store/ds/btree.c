@@ -7,42 +7,17 @@
 #include "store/ds/btree.h"
 
 #include <assert.h>
-#include <stdalign.h>
-#include <stdlib.h>
 
 #include "store/base/memory.h"
-#include "store/base/util.h"
+#include "store/ds/btree_node.h"
 
 enum { NODE_BYTES = 2048, ITEM_MAX_BYTES = 64, NO_SLOT = -1 };
-
-struct btree_node {
-    uint16_t count;
-    uint16_t capacity; /* only a root leaf has less than fits in NODE_BYTES */
-    uint16_t entry_size;
-    uint16_t level; /* 0 for a leaf */
-    alignas(uint64_t) char entries[];
-};
-
-struct branch {
-    struct btree_node *child;
-    uint64_t weight;
-};
 
 /* A branch and the item that follows it, on their way into a node. */
 struct branch_entry {
     struct branch branch;
     char first[ITEM_MAX_BYTES];
 };
-
-static void *entry_at(struct btree_node *node, size_t slot)
-{
-    return node->entries + slot * node->entry_size;
-}
-
-static struct branch *branch_at(struct btree_node *node, size_t slot)
-{
-    return entry_at(node, slot);
-}
 
 /* The item at `slot` of a leaf, or the first item below `slot` of another node. */
 static void *item_at(struct btree_node *node, size_t slot)
@@ -257,6 +232,30 @@ size_t btree_adjacent(const struct btree_cursor *cursor)
     return cursor->item ? cursor->path[0].node->count - cursor->path[0].slot : 0;
 }
 
+/* Gives `*link` a leaf that no snapshot shares. */
+static struct btree_node *unshare(struct btree_node **link)
+{
+    struct btree_node *shared = *link;
+    if (UNLIKELY(node_is_shared(shared))) {
+        *link = node_new(0, shared->entry_size, shared->capacity);
+        node_insert(*link, 0, shared->entries, shared->count);
+        node_release(shared);
+    }
+    return *link;
+}
+
+void *btree_edit(struct btree_cursor *cursor)
+{
+    if (cursor->height == 0 || LIKELY(!node_is_shared(cursor->path[0].node)))
+        return cursor->item;
+    cursor->path[0].node = unshare(
+        cursor->height == 1 ? &cursor->tree->root
+                            : &branch_at(cursor->path[1].node, cursor->path[1].slot)->child);
+    if (cursor->item)
+        cursor->item = entry_at(cursor->path[0].node, cursor->path[0].slot);
+    return cursor->item;
+}
+
 /* `change` wraps around to subtract. */
 static void add_weight(struct btree_cursor *cursor, uint64_t change)
 {
@@ -360,6 +359,7 @@ static bool is_at_either_end(const struct btree_cursor *cursor)
  * cursor then points at the first of them. More than one may be offered only at the end. */
 static size_t insert_run(struct btree_cursor *cursor, const void *items, size_t count)
 {
+    btree_edit(cursor);
     grow_root_leaf(cursor, count);
     struct btree_node *leaf = cursor->path[0].node;
     size_t slot = cursor->path[0].slot;
@@ -416,9 +416,10 @@ static void merge(struct btree_node *parent, size_t left_slot)
 {
     struct branch *left = branch_at(parent, left_slot);
     struct branch *right = branch_at(parent, left_slot + 1);
-    node_insert(left->child, left->child->count, right->child->entries, right->child->count);
+    struct btree_node *kept = unshare(&left->child);
+    node_insert(kept, kept->count, right->child->entries, right->child->count);
     left->weight += right->weight;
-    free(right->child);
+    node_release(right->child);
     node_remove(parent, left_slot + 1, 1);
 }
 
@@ -440,6 +441,7 @@ static void shrink_root(struct btree *tree)
         free(tree->root);
         tree->root = NULL;
     } else if (is_oversized_root_leaf(tree->root)) {
+        unshare(&tree->root);
         resize_root_leaf(tree, (size_t)tree->root->count * 2);
     }
 }
@@ -474,7 +476,7 @@ static void mend(struct btree_cursor *cursor)
 
 void *btree_remove(struct btree_cursor *cursor, size_t count)
 {
-    while (count && cursor->item) {
+    while (count && btree_edit(cursor)) {
         struct btree_node *leaf = cursor->path[0].node;
         size_t slot = cursor->path[0].slot;
         size_t run = MIN_OF(count, leaf->count - slot);
@@ -498,6 +500,7 @@ void *btree_remove(struct btree_cursor *cursor, size_t count)
 void btree_replace(struct btree_cursor *cursor, const void *item)
 {
     const struct btree_type *type = cursor->tree->type;
+    btree_edit(cursor);
     if (type->weigh)
         add_weight(cursor, type->weigh(item) - type->weigh(cursor->item));
     memmove(cursor->item, item, type->item_size);
@@ -513,7 +516,7 @@ static void node_free(struct btree_node *node, void (*release)(void *item))
         else
             release(entry_at(node, slot));
     }
-    free(node);
+    node_release(node);
 }
 
 void btree_clear(struct btree *tree, void (*release)(void *item))

@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "store/base/buffer.h"
+
 struct btree_type {
     size_t item_size;                    /* a multiple of 8, at most 64 */
     uint64_t (*weigh)(const void *item); /* optional; at least 1 */
@@ -29,7 +31,7 @@ enum { BTREE_MAX_HEIGHT = 10 };
 /* A place in a tree: an item, or the end. A change made through another cursor invalidates it. */
 struct btree_cursor {
     struct btree *tree;
-    void *item; /* NULL at the end. May be edited in place, except what orders or weighs it */
+    void *item; /* NULL at the end. See btree_edit */
     int height;
     struct {
         struct btree_node *node;
@@ -76,3 +78,22 @@ void btree_replace(struct btree_cursor *cursor, const void *item);
 
 /* Hands every item to `release`, if given, and leaves the tree empty. */
 void btree_clear(struct btree *tree, void (*release)(void *item));
+
+/* Returns the cursor's item, ready to be edited in place except for what orders or weighs it. The
+ * item and its neighbours may move: this counts as a change. */
+void *btree_edit(struct btree_cursor *cursor);
+
+/* A tree's items as they once were. It shares the tree's leaves, and the tree copies a shared leaf
+ * before it changes it. */
+struct btree_snapshot {
+    struct buffer leaves; /* those not yet dropped */
+};
+
+struct btree_snapshot btree_snapshot(struct btree *tree);
+
+/* The first few items that are left, side by side, or NULL. */
+const void *btree_snapshot_peek(const struct btree_snapshot *snapshot, size_t *count);
+
+/* Drops those items. */
+void btree_snapshot_advance(struct btree_snapshot *snapshot);
+void btree_snapshot_close(struct btree_snapshot *snapshot);

@@ -3,12 +3,12 @@
 #include "store/keyspace/set_changes.h"
 #include "store/keyspace/value.h"
 
-static void *create_hash(void)
+static void *create_hash(struct keyspace *keyspace UNUSED)
 {
     return dictionary_new(DICTIONARY_PACKED);
 }
 
-static void *create_set(void)
+static void *create_set(struct keyspace *keyspace UNUSED)
 {
     return dictionary_new(DICTIONARY_INTEGERS);
 }
@@ -57,7 +57,12 @@ static const char *encoding(const void *dictionary)
     return names[dictionary_layout(dictionary)];
 }
 
-const struct value_kind hash_kind = {"hash", create_hash, destroy, is_spent,
-                                     copy,   footprint,   encoding};
-const struct value_kind set_kind = {"set", create_set, destroy, is_spent,
-                                    copy,  footprint,  encoding};
+static bool let_go(void *dictionary)
+{
+    return dictionary_count(dictionary) > MANY_ALLOCATIONS;
+}
+
+const struct value_kind hash_kind = {"hash", create_hash, destroy,  is_spent,
+                                     copy,   footprint,   encoding, let_go};
+const struct value_kind set_kind = {"set", create_set, destroy,  is_spent,
+                                    copy,  footprint,  encoding, let_go};

@@ -5,21 +5,21 @@
 #include "store/base/varint.h"
 #include "store/keyspace/key_effects.h"
 
-void effect_append(struct keyspace *keyspace, const struct effect *effect, const uint64_t *numbers,
-                   const struct slice *strings)
+void effect_write(struct buffer *record, const struct effect *effect, const uint64_t *numbers,
+                  const struct slice *strings)
 {
     size_t number_count = effect->number_count, string_count = effect->string_count;
     size_t room = 1 + (EFFECT_MAX_NUMBERS + EFFECT_MAX_STRINGS) * VARINT_MAX_BYTES;
     for (size_t i = 0; i < string_count; i++)
         room += strings[i].size;
 
-    char *out = buffer_reserve(&keyspace->log->record, room);
+    char *out = buffer_reserve(record, room);
     *out++ = (char)effect->code;
     for (size_t i = 0; i < number_count; i++)
         out = varint_write(out, numbers[i]);
     for (size_t i = 0; i < string_count; i++)
         out = slice_write(varint_write(out, strings[i].size), strings[i]);
-    buffer_commit(&keyspace->log->record, out);
+    buffer_commit(record, out);
 }
 
 bool effect_take_operands(const struct effect *effect, struct slice *in, struct operands *operands)
@@ -37,6 +37,7 @@ void effect_record(struct database *database, struct key *key, const struct effe
                    const uint64_t *numbers, const struct slice *strings)
 {
     struct keyspace *keyspace = database->keyspace;
+    key_preserve(keyspace, database->saving.origin, key);
     if (keyspace->observer)
         keyspace->observer->changing(keyspace->observer, database, key, effect->flags);
     if (!keyspace->log)
@@ -44,8 +45,8 @@ void effect_record(struct database *database, struct key *key, const struct effe
     if (keyspace->selected != key || buffer_size(&keyspace->log->record) == 0) {
         assert(select_effect.number_count == 1 && select_effect.string_count == 1);
         struct slice name = key_name(key);
-        effect_append(keyspace, &select_effect, (uint64_t[]){database->index}, &name);
+        effect_write(&keyspace->log->record, &select_effect, (uint64_t[]){database->index}, &name);
         keyspace->selected = key;
     }
-    effect_append(keyspace, effect, numbers, strings);
+    effect_write(&keyspace->log->record, effect, numbers, strings);
 }

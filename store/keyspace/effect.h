@@ -22,7 +22,7 @@ enum effect_flag {
 
 struct effect {
     /* Stored in the log: never renumber. 1-15 are for keys, 16-31 lists, 32-63 streams, 64-79
-     * strings, 80-95 hashes, 96-111 sets, 112-127 sorted sets. */
+     * strings, 80-95 hashes, 96-111 sets, 112-127 sorted sets, 128-159 checkpoints. */
     uint8_t code;
     uint8_t number_count, string_count;
     uint8_t flags;
@@ -37,6 +37,10 @@ struct effect {
 /* Call just before changing `key`. `numbers` and `strings` hold as many as `effect` says. */
 void effect_record(struct database *database, struct key *key, const struct effect *effect,
                    const uint64_t *numbers, const struct slice *strings);
+
+/* Encodes an effect, and does nothing else. */
+void effect_write(struct buffer *record, const struct effect *effect, const uint64_t *numbers,
+                  const struct slice *strings);
 
 /* Each family's effects, ended by NULL. */
 extern const struct effect *const key_effects[];

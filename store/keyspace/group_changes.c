@@ -54,11 +54,7 @@ struct group *group_create(struct database *database, struct key *key, struct sl
     uint64_t numbers[] = {roster_next_number(&stream->groups), last_id.ms, last_id.sequence,
                           entries_read};
     effect_record(database, key, &create_effect, numbers, &name);
-    struct group *group = roster_add(&stream->groups, name, sizeof *group);
-    group->last_id = last_id;
-    group->entries_read = entries_read;
-    pending_init(&group->pending);
-    return group;
+    return stream_add_group(stream, name, (uint32_t)numbers[0], last_id, entries_read);
 }
 
 static bool replay_create(struct database *database, struct key *key,
@@ -115,7 +111,7 @@ struct consumer *group_create_consumer(const struct group_place *place, struct s
     uint64_t numbers[] = {place->group->member.number, roster_next_number(&pending->consumers),
                           (uint64_t)now_ms};
     effect_record(place->database, place->key, &create_consumer_effect, numbers, &name);
-    return pending_add_consumer(pending, name, now_ms);
+    return pending_add_consumer(pending, name, roster_next_number(&pending->consumers), now_ms);
 }
 
 static bool replay_create_consumer(struct database *database, struct key *key,
@@ -221,6 +217,7 @@ void group_redeliver(const struct group_place *place, struct consumer *consumer,
     struct pending *entry = pending_walk_start(&walk, &place->group->pending, consumer, from);
     for (; entry && count; entry = pending_walk_next(&walk), count--) {
         if (stream_find(place->key->value, entry->id, &cursor)) {
+            entry = btree_edit(&walk.cursor);
             entry->delivered_ms = now_ms;
             entry->deliveries = pending_next_deliveries(entry);
         }

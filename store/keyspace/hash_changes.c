@@ -1,7 +1,5 @@
 #include "store/keyspace/hash_changes.h"
 
-#include "store/keyspace/effect.h"
-
 /* | field | value | */
 static bool replay_put(struct database *database, struct key *key, const struct operands *operands)
 {
@@ -17,16 +15,16 @@ static bool replay_remove(struct database *database, struct key *key,
     return true;
 }
 
-static const struct effect put_effect = {80, .string_count = 2, .type = TYPE_HASH,
-                                         .name = "hash put", .replay = replay_put};
+const struct effect hash_put_effect = {80, .string_count = 2, .type = TYPE_HASH, .name = "hash-put",
+                                       .replay = replay_put};
 static const struct effect remove_effect = {81, .string_count = 1, .type = TYPE_HASH,
-                                            .name = "hash remove", .replay = replay_remove};
+                                            .name = "hash-remove", .replay = replay_remove};
 
-const struct effect *const hash_effects[] = {&put_effect, &remove_effect, NULL};
+const struct effect *const hash_effects[] = {&hash_put_effect, &remove_effect, NULL};
 
 bool hash_put(struct database *database, struct key *key, struct slice field, struct slice value)
 {
-    effect_record(database, key, &put_effect, NULL, (struct slice[]){field, value});
+    effect_record(database, key, &hash_put_effect, NULL, (struct slice[]){field, value});
     struct dictionary_entry entry;
     bool is_new = !dictionary_find(hash_of(key), field, &entry);
     key->value = is_new ? dictionary_add(hash_of(key), field, value)

@@ -2,7 +2,7 @@
  * changes with key_changed. */
 #pragma once
 
-#include "store/keyspace/keyspace.h"
+#include "store/keyspace/effect.h"
 #include "store/types/dictionary.h"
 
 /* Valid until the next change. */
@@ -26,3 +26,6 @@ bool hash_put(struct database *database, struct key *key, struct slice field, st
 
 /* Returns false, recording nothing, if there is no such field. */
 bool hash_remove(struct database *database, struct key *key, struct slice field);
+
+/* A checkpoint describes a value in the same terms. */
+extern const struct effect hash_put_effect;

@@ -1,14 +1,10 @@
-/* The effects that name, add and remove keys, and the encoding of all effects. For this folder. */
+/* The effects that name, add and remove keys, and the encoding of all effects. */
 #pragma once
 
 #include "store/keyspace/effect.h"
 
 extern const struct effect select_effect, create_effect, flush_effect, delete_effect, expiry_effect,
     move_effect, swap_effect;
-
-/* Adds an effect to the open record, and does nothing else. */
-void effect_append(struct keyspace *keyspace, const struct effect *effect, const uint64_t *numbers,
-                   const struct slice *strings);
 
 /* Takes the operands that follow an effect's code off the front of `in`. */
 bool effect_take_operands(const struct effect *effect, struct slice *in, struct operands *operands);

@@ -5,21 +5,9 @@
 #include "store/base/memory.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/reclaim.h"
 #include "store/keyspace/usage.h"
 #include "store/keyspace/value.h"
-
-static void key_free(struct table_node *node, void *context UNUSED)
-{
-    struct key *key = key_of(node);
-    key_kind(key)->destroy(key->value);
-    free(key);
-}
-
-static void database_clear(struct database *database)
-{
-    btree_clear(&database->expiring, NULL);
-    table_clear(&database->keys, key_free, NULL);
-}
 
 void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t seed)
 {
@@ -29,15 +17,27 @@ void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t 
         .random = {seed},
         .soonest_expiry_ms = INT64_MAX,
     };
+    backlog_init(&keyspace->backlog);
+    chain_init(&keyspace->discarded);
+    worker_init(&keyspace->disposer);
     for (unsigned i = 0; i < database_count; i++)
         keyspace->databases[i] =
             (struct database){.keyspace = keyspace, .index = i, .expiring.type = &expiring_type};
 }
 
-void keyspace_close(struct keyspace *keyspace)
+void keyspace_empty(struct keyspace *keyspace)
 {
     for (unsigned i = 0; i < keyspace->database_count; i++)
-        database_clear(&keyspace->databases[i]);
+        database_discard(&keyspace->databases[i]);
+    while (keyspace_reclaim(keyspace) || backlog_reclaim(&keyspace->backlog))
+        continue;
+}
+
+void keyspace_close(struct keyspace *keyspace)
+{
+    keyspace_empty(keyspace);
+    worker_close(&keyspace->disposer);
+    backlog_close(&keyspace->backlog);
     free(keyspace->databases);
 }
 
@@ -92,13 +92,15 @@ struct key *key_overwrite(struct database *database, struct key *old, struct sli
 {
     struct keyspace *keyspace = database->keyspace;
     struct key *key = TABLE_ENTRY_NEW(struct key, node, name);
-    key->type = (uint8_t)type;
-    key->value = key_kind(key)->create();
+    key->type = type;
+    key->generation = keyspace->generation;
+    key->value = key_kind(key)->create(keyspace);
     key->usage = old ? old->usage : usage_initial(keyspace);
     if (old)
         key_delete(database, old, 0, NULL);
     if (keyspace->log)
-        effect_append(keyspace, &create_effect, (uint64_t[]){database->index, type}, &name);
+        effect_write(&keyspace->log->record, &create_effect, (uint64_t[]){database->index, type},
+                     &name);
     attach(database, key);
     keyspace->selected = key;
     if (!old)
@@ -120,6 +122,8 @@ struct key *key_move(struct database *database, struct key *key, struct database
     detach(database, key);
     struct key *moved = TABLE_ENTRY_NEW(struct key, node, name);
     memcpy(moved, key, offsetof(struct key, node));
+    if (key->is_being_saved)
+        to->keyspace->saver->key_moved(to->keyspace->saver, key, moved);
     free(key);
     attach(to, moved);
     database_announce(to, key_name(moved), EVENT_NEW, "new");
@@ -133,7 +137,7 @@ void key_delete(struct database *database, struct key *key, enum event_class eve
     detach(database, key);
     if (event)
         database_announce(database, key_name(key), event_class, event);
-    key_free(&key->node, NULL);
+    key_free(database->keyspace, key);
 }
 
 void key_changed(struct database *database, struct key *key, enum event_class event_class,
@@ -152,9 +156,9 @@ void database_flush(struct database *database)
     if (keyspace->observer)
         keyspace->observer->replacing(keyspace->observer, database, NULL);
     if (keyspace->log)
-        effect_append(keyspace, &flush_effect, (uint64_t[]){database->index}, NULL);
+        effect_write(&keyspace->log->record, &flush_effect, (uint64_t[]){database->index}, NULL);
     keyspace->selected = NULL;
-    database_clear(database);
+    database_discard(database);
 }
 
 void database_swap(struct database *database, struct database *other)
@@ -167,11 +171,14 @@ void database_swap(struct database *database, struct database *other)
         keyspace->observer->replacing(keyspace->observer, other, database);
     }
     if (keyspace->log)
-        effect_append(keyspace, &swap_effect, (uint64_t[]){database->index, other->index}, NULL);
+        effect_write(&keyspace->log->record, &swap_effect,
+                     (uint64_t[]){database->index, other->index}, NULL);
     keyspace->selected = NULL;
     struct database before = *database;
     database->keys = other->keys;
     database->expiring = other->expiring;
+    database->saving = other->saving;
+    other->saving = before.saving;
     other->keys = before.keys;
     other->expiring = before.expiring;
 }

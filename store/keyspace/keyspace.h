@@ -6,6 +6,7 @@
 #pragma once
 
 #include "store/base/random.h"
+#include "store/blocks/backlog.h"
 #include "store/ds/btree.h"
 #include "store/ds/table.h"
 #include "store/log/log.h"
@@ -21,12 +22,23 @@ enum value_type {
     TYPE_LIMIT,
 };
 
+enum { KEY_GENERATION_BITS = 27, KEY_GENERATION_MASK = (1 << KEY_GENERATION_BITS) - 1 };
+
 struct key {
     void *value;        /* whatever its type's *_changes.h says */
     int64_t expires_ms; /* the last Unix millisecond of its life; 0 for no end */
     uint32_t usage;     /* see usage.h */
-    uint8_t type;       /* enum value_type */
+    unsigned type : 4;  /* enum value_type */
+    unsigned is_being_saved : 1;
+    unsigned generation : KEY_GENERATION_BITS; /* the keyspace's, once it needs no saving */
     struct table_node node;
+};
+
+/* How far a checkpoint has got with a database's keys. It follows them through SWAPDB. */
+struct database_saving {
+    unsigned origin; /* the database that they were in when it began */
+    uint64_t cursor;
+    bool is_scanned;
 };
 
 struct database {
@@ -34,6 +46,7 @@ struct database {
     unsigned index;
     struct table keys;
     struct btree expiring; /* see expiry.h */
+    struct database_saving saving;
 };
 
 /* The classes of keyspace notification. */
@@ -63,6 +76,13 @@ struct keyspace_observer {
                      struct slice name, const char *event);
 };
 
+/* A checkpoint under way. */
+struct keyspace_saver {
+    void (*save_key)(struct keyspace_saver *saver, unsigned database, struct key *key);
+    /* A key that `is_being_saved` is now `moved`, or is gone if that is NULL. */
+    void (*key_moved)(struct keyspace_saver *saver, struct key *key, struct key *moved);
+};
+
 enum usage_kind { USAGE_RECENCY, USAGE_FREQUENCY };
 
 struct keyspace {
@@ -73,6 +93,12 @@ struct keyspace {
     unsigned announced_classes;
     struct key *selected; /* the key that the open record last named */
     struct random random;
+    struct backlog backlog;
+
+    struct keyspace_saver *saver; /* or NULL */
+    uint32_t generation;          /* counts checkpoints */
+    struct chain discarded;       /* see reclaim.h */
+    struct worker disposer;
 
     int64_t now_ms;            /* 0 while the log is being replayed, so that nothing expires */
     int64_t soonest_expiry_ms; /* no key expires before this */
@@ -85,6 +111,16 @@ struct keyspace {
 
 void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t seed);
 void keyspace_close(struct keyspace *keyspace);
+
+/* Frees every key now, recording nothing. */
+void keyspace_empty(struct keyspace *keyspace);
+
+/* Lets a checkpoint have the key as it is, before it changes. */
+static inline void key_preserve(struct keyspace *keyspace, unsigned origin, struct key *key)
+{
+    if (UNLIKELY(keyspace->saver) && key->generation != keyspace->generation)
+        keyspace->saver->save_key(keyspace->saver, origin, key);
+}
 
 /* Both delete a key whose time is up, and return NULL for it. Only the first counts as a use. */
 struct key *database_find(struct database *database, struct slice name);

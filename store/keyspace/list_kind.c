@@ -4,10 +4,10 @@
 #include "store/keyspace/list_changes.h"
 #include "store/keyspace/value.h"
 
-static void *create(void)
+static void *create(struct keyspace *keyspace)
 {
     struct sequence *list = memory_alloc(sizeof *list);
-    sequence_init(list);
+    sequence_init(list, &keyspace->backlog);
     return list;
 }
 
@@ -40,4 +40,5 @@ static const char *encoding(const void *value)
     return list->length <= BLOCK_MAX_COUNT && list->bytes <= 8 * KIB ? "listpack" : "quicklist";
 }
 
-const struct value_kind list_kind = {"list", create, destroy, is_spent, copy, footprint, encoding};
+const struct value_kind list_kind = {"list", create,    destroy,  is_spent,
+                                     copy,   footprint, encoding, NULL};

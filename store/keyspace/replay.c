@@ -12,11 +12,15 @@ void replay_init(struct replay *replay, struct keyspace *keyspace)
         string_effects, hash_effects, set_effects,    zset_effects,
     };
     *replay = (struct replay){.keyspace = keyspace};
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        for (const struct effect *const *effect = families[i]; *effect; effect++) {
-            assert(!replay->by_code[(*effect)->code]);
-            replay->by_code[(*effect)->code] = *effect;
-        }
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        replay_add(replay, families[i]);
+}
+
+void replay_add(struct replay *replay, const struct effect *const *effects)
+{
+    for (; *effects; effects++) {
+        assert(!replay->by_code[(*effects)->code]);
+        replay->by_code[(*effects)->code] = *effects;
     }
 }
 

@@ -10,5 +10,8 @@ struct replay {
 
 void replay_init(struct replay *replay, struct keyspace *keyspace);
 
+/* Teaches it more effects than the log holds. `effects` ends with NULL. */
+void replay_add(struct replay *replay, const struct effect *const *effects);
+
 /* Has the shape of log_options.replay; `context` is a struct replay. */
 bool replay_record(void *context, struct slice body, struct error *error);

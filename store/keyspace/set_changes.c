@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include "store/keyspace/effect.h"
-
 /* | member | */
 static bool replay_add(struct database *database, struct key *key, const struct operands *operands)
 {
@@ -19,18 +17,18 @@ static bool replay_remove(struct database *database, struct key *key,
     return true;
 }
 
-static const struct effect add_effect = {96, .string_count = 1, .type = TYPE_SET, .name = "set add",
-                                         .replay = replay_add};
+const struct effect set_add_effect = {96, .string_count = 1, .type = TYPE_SET, .name = "set-add",
+                                      .replay = replay_add};
 static const struct effect remove_effect = {97, .string_count = 1, .type = TYPE_SET,
-                                            .name = "set remove", .replay = replay_remove};
+                                            .name = "set-remove", .replay = replay_remove};
 
-const struct effect *const set_effects[] = {&add_effect, &remove_effect, NULL};
+const struct effect *const set_effects[] = {&set_add_effect, &remove_effect, NULL};
 
 bool set_add(struct database *database, struct key *key, struct slice member)
 {
     if (set_has(key, member))
         return false;
-    effect_record(database, key, &add_effect, NULL, &member);
+    effect_record(database, key, &set_add_effect, NULL, &member);
     key->value = dictionary_add(set_of(key), member, SLICE(""));
     return true;
 }
@@ -59,7 +57,7 @@ struct adoption {
 static void record_member(const struct dictionary_entry *entry, void *context)
 {
     const struct adoption *adoption = context;
-    effect_record(adoption->database, adoption->key, &add_effect, NULL, &entry->name);
+    effect_record(adoption->database, adoption->key, &set_add_effect, NULL, &entry->name);
 }
 
 void set_adopt(struct database *database, struct key *key, struct dictionary *members)

@@ -2,7 +2,7 @@
  * changes with key_changed. */
 #pragma once
 
-#include "store/keyspace/keyspace.h"
+#include "store/keyspace/effect.h"
 #include "store/types/dictionary.h"
 
 /* Its names are the members. Valid until the next change. */
@@ -28,3 +28,6 @@ void set_remove_entry(struct database *database, struct key *key,
 
 /* Makes `members` the body of a new, empty set, which then owns it. */
 void set_adopt(struct database *database, struct key *key, struct dictionary *members);
+
+/* A checkpoint describes a value in the same terms. */
+extern const struct effect set_add_effect;

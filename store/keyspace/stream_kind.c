@@ -3,9 +3,9 @@
 #include "store/keyspace/stream_changes.h"
 #include "store/keyspace/value.h"
 
-static void *create(void)
+static void *create(struct keyspace *keyspace)
 {
-    return stream_new();
+    return stream_new(&keyspace->backlog);
 }
 
 static void destroy(void *stream)
@@ -72,4 +72,19 @@ static const char *encoding(const void *stream UNUSED)
     return "stream";
 }
 
-const struct value_kind stream_kind = {"stream", create, destroy, NULL, copy, footprint, encoding};
+static bool let_go(void *value)
+{
+    enum { PENDING_PER_ALLOCATION = 64 };
+    struct stream *stream = value;
+    sequence_close(&stream->entries);
+    uint64_t allocations = 0;
+    struct btree_cursor cursor;
+    for (struct group *group = roster_first(&stream->groups, &cursor);
+         group && allocations <= MANY_ALLOCATIONS; group = roster_next(&cursor))
+        allocations += 1 + roster_count(&group->pending.consumers) +
+                       pending_count(&group->pending) / PENDING_PER_ALLOCATION;
+    return allocations > MANY_ALLOCATIONS;
+}
+
+const struct value_kind stream_kind = {"stream", create,    destroy,  NULL,
+                                       copy,     footprint, encoding, let_go};

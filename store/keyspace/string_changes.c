@@ -1,6 +1,5 @@
 #include "store/keyspace/string_changes.h"
 
-#include "store/keyspace/effect.h"
 #include "store/keyspace/expiry.h"
 
 static bool fits(uint64_t offset, struct slice bytes)
@@ -37,23 +36,24 @@ static bool replay_truncate(struct database *database, struct key *key,
     return true;
 }
 
-static const struct effect set_effect = {64, 0, 1, 0, TYPE_STRING, "string-set", replay_set};
-static const struct effect write_effect = {65, 1, 1, 0, TYPE_STRING, "string-write", replay_write};
+const struct effect string_set_effect = {64, 0, 1, 0, TYPE_STRING, "string-set", replay_set};
+const struct effect string_write_effect = {65, 1, 1, 0, TYPE_STRING, "string-write", replay_write};
 static const struct effect truncate_effect = {
     66, 1, 0, 0, TYPE_STRING, "string-truncate", replay_truncate,
 };
 
-const struct effect *const string_effects[] = {&set_effect, &write_effect, &truncate_effect, NULL};
+const struct effect *const string_effects[] = {&string_set_effect, &string_write_effect,
+                                               &truncate_effect, NULL};
 
 void string_set(struct database *database, struct key *key, struct slice bytes)
 {
-    effect_record(database, key, &set_effect, NULL, &bytes);
+    effect_record(database, key, &string_set_effect, NULL, &bytes);
     key->value = string_assign(key->value, bytes);
 }
 
 void string_write(struct database *database, struct key *key, size_t offset, struct slice bytes)
 {
-    effect_record(database, key, &write_effect, (uint64_t[]){offset}, &bytes);
+    effect_record(database, key, &string_write_effect, (uint64_t[]){offset}, &bytes);
     key->value = string_patch(key->value, offset, bytes);
 }
 

@@ -2,7 +2,7 @@
  * may point into the string itself. Follow a command's changes with key_changed. */
 #pragma once
 
-#include "store/keyspace/keyspace.h"
+#include "store/keyspace/effect.h"
 #include "store/types/string.h"
 
 /* Valid until the string next changes. No key reads as an empty string. */
@@ -29,3 +29,6 @@ static inline void string_remember(struct key *key, int64_t note)
  * the name now, or NULL. */
 struct key *string_put(struct database *database, struct key *old, struct slice name,
                        struct slice bytes, int64_t expires_ms);
+
+/* A checkpoint describes a value in the same terms. */
+extern const struct effect string_set_effect, string_write_effect;

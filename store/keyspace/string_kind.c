@@ -5,7 +5,7 @@
 #include "store/keyspace/string_changes.h"
 #include "store/keyspace/value.h"
 
-static void *create(void)
+static void *create(struct keyspace *keyspace UNUSED)
 {
     return NULL;
 }
@@ -30,4 +30,5 @@ static const char *encoding(const void *value)
     return bytes.size <= EMBSTR_MAX_BYTES ? "embstr" : "raw";
 }
 
-const struct value_kind string_kind = {"string", create, free, NULL, copy, footprint, encoding};
+const struct value_kind string_kind = {"string", create,    free,     NULL,
+                                       copy,     footprint, encoding, NULL};

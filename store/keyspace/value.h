@@ -3,9 +3,12 @@
 
 #include "store/keyspace/effect.h"
 
+/* Freeing this many allocations takes some tens of microseconds. */
+enum { MANY_ALLOCATIONS = 1024 };
+
 struct value_kind {
     const char *name; /* as TYPE gives it */
-    void *(*create)(void);
+    void *(*create)(struct keyspace *keyspace);
     void (*destroy)(void *value);
     bool (*is_spent)(const void *value); /* optional: whether its key should go */
 
@@ -18,6 +21,10 @@ struct value_kind {
 
     /* Redis's name for the nearest of its own layouts, for OBJECT ENCODING. */
     const char *(*encoding)(const void *value);
+
+    /* Optional. Called before `destroy`, to give up what only the keyspace's thread may touch.
+     * Returns whether the rest is worth destroying on another thread. */
+    bool (*let_go)(void *value);
 };
 
 extern const struct value_kind list_kind, stream_kind, string_kind, hash_kind, set_kind, zset_kind;
@@ -27,3 +34,6 @@ static inline const struct value_kind *key_kind(const struct key *key)
 {
     return value_kinds[key->type];
 }
+
+/* The body of a list or the entries of a stream; NULL for any other type. */
+struct sequence *key_sequence(const struct key *key);

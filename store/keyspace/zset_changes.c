@@ -2,10 +2,13 @@
 
 #include <math.h>
 
-#include "store/keyspace/effect.h"
+/* A score is logged as its bits with the bytes reversed, which makes a round one a short varint. */
+uint64_t score_to_operand(double score)
+{
+    return __builtin_bswap64(zset_score_bits(score));
+}
 
-/* | score | member |
- * The score is its bits with the bytes reversed, which makes a round one a short varint. */
+/* | score | member | */
 static bool replay_put(struct database *database, struct key *key, const struct operands *operands)
 {
     double score = zset_score_from_bits(__builtin_bswap64(operands->numbers[0]));
@@ -26,15 +29,15 @@ static bool replay_remove(struct database *database, struct key *key,
 }
 
 /* Neither wakes anyone: clients wait only for a sorted set that does not exist yet. */
-static const struct effect put_effect = {112, 1, 1, 0, TYPE_ZSET, "zset-put", replay_put};
+const struct effect zset_put_effect = {112, 1, 1, 0, TYPE_ZSET, "zset-put", replay_put};
 static const struct effect remove_effect = {113, 0, 1, 0, TYPE_ZSET, "zset-remove", replay_remove};
 
-const struct effect *const zset_effects[] = {&put_effect, &remove_effect, NULL};
+const struct effect *const zset_effects[] = {&zset_put_effect, &remove_effect, NULL};
 
 static void record_put(struct database *database, struct key *key, struct zset_entry entry)
 {
-    uint64_t score = __builtin_bswap64(zset_score_bits(entry.score));
-    effect_record(database, key, &put_effect, &score, &entry.member);
+    effect_record(database, key, &zset_put_effect, (uint64_t[]){score_to_operand(entry.score)},
+                  &entry.member);
 }
 
 void zset_put(struct database *database, struct key *key, const struct zset_place *place,
@@ -71,6 +74,8 @@ static void record_removal(struct zset_entry entry, void *context)
 
 void zset_remove_ranks(struct database *database, struct key *key, uint64_t first, uint64_t count)
 {
+    /* The first effect comes when the set is no longer fit to be saved. */
+    key_preserve(database->keyspace, database->saving.origin, key);
     struct zset *zset = zset_of(key);
     zset_delete_ranks(&zset, first, count, record_removal, &(struct removal){database, key});
     key->value = zset;

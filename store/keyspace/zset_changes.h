@@ -2,7 +2,7 @@
  * the set. Follow a command's changes with key_changed. */
 #pragma once
 
-#include "store/keyspace/keyspace.h"
+#include "store/keyspace/effect.h"
 #include "store/types/zset.h"
 
 static inline struct zset *zset_of(const struct key *key)
@@ -22,3 +22,7 @@ void zset_remove_ranks(struct database *database, struct key *key, uint64_t firs
 
 /* Gives `zset` to the new, empty `key`, which then owns it. */
 void zset_adopt(struct database *database, struct key *key, struct zset *zset);
+
+/* A checkpoint describes a value in the same terms. */
+extern const struct effect zset_put_effect;
+uint64_t score_to_operand(double score);

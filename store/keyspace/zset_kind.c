@@ -1,7 +1,7 @@
 #include "store/keyspace/value.h"
 #include "store/keyspace/zset_changes.h"
 
-static void *create(void)
+static void *create(struct keyspace *keyspace UNUSED)
 {
     return zset_new();
 }
@@ -31,4 +31,10 @@ static const char *encoding(const void *zset)
     return zset_is_packed(zset) ? "listpack" : "skiplist";
 }
 
-const struct value_kind zset_kind = {"zset", create, destroy, is_spent, copy, footprint, encoding};
+static bool let_go(void *zset)
+{
+    return zset_size(zset) > MANY_ALLOCATIONS;
+}
+
+const struct value_kind zset_kind = {"zset", create,    destroy,  is_spent,
+                                     copy,   footprint, encoding, let_go};

@@ -1,8 +1,6 @@
 #include "store/log/format.h"
 
-#include <endian.h>
 #include <inttypes.h>
-#include <isa-l/crc.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,32 +12,6 @@ enum { VERSION_AT = 8, SALT_AT = 12, START_AT = 28, FILE_CHECKSUM_AT = 36 };
 enum { LENGTH_AT = 8, EPOCH_AT = 16, POSITION_AT = 24, DURABLE_AT = 32, BODY_CHECKSUM_AT = 40 };
 
 _Static_assert(LOG_SALT_BYTES == crypto_shorthash_siphash24_KEYBYTES, "the salt is the key");
-
-static void put_32(char *out, uint32_t value)
-{
-    value = htole32(value);
-    memcpy(out, &value, sizeof value);
-}
-
-static void put_64(char *out, uint64_t value)
-{
-    value = htole64(value);
-    memcpy(out, &value, sizeof value);
-}
-
-static uint32_t get_32(const char *in)
-{
-    uint32_t value;
-    memcpy(&value, in, sizeof value);
-    return le32toh(value);
-}
-
-static uint64_t get_64(const char *in)
-{
-    uint64_t value;
-    memcpy(&value, in, sizeof value);
-    return le64toh(value);
-}
 
 struct log_file_name log_file_name(uint64_t start)
 {
@@ -56,31 +28,20 @@ bool log_file_name_parse(const char *name, uint64_t *start)
     return strcmp(name, log_file_name(*start).text) == 0;
 }
 
-uint32_t log_checksum(struct slice bytes)
-{
-    uint32_t checksum = UINT32_MAX;
-    while (bytes.size) {
-        size_t step = MIN_OF(bytes.size, GIB); /* isa-l takes an int */
-        checksum = crc32_iscsi((unsigned char *)bytes.data, (int)step, checksum);
-        bytes = slice_skip(bytes, step);
-    }
-    return ~checksum;
-}
-
 void log_file_header_write(char *out, const struct log_file_header *header)
 {
     slice_write(out, MAGIC);
     put_32(out + VERSION_AT, LOG_FORMAT_VERSION);
     memcpy(out + SALT_AT, header->salt, LOG_SALT_BYTES);
     put_64(out + START_AT, header->start);
-    put_32(out + FILE_CHECKSUM_AT, log_checksum((struct slice){out, FILE_CHECKSUM_AT}));
+    put_32(out + FILE_CHECKSUM_AT, checksum(0, (struct slice){out, FILE_CHECKSUM_AT}));
 }
 
 bool log_file_header_read(const char *in, struct log_file_header *header, struct error *error)
 {
     if (!slice_equal((struct slice){in, MAGIC.size}, MAGIC))
         return error_set(error, "is damaged at offset 0: it does not begin like a weir log");
-    if (get_32(in + FILE_CHECKSUM_AT) != log_checksum((struct slice){in, FILE_CHECKSUM_AT}))
+    if (get_32(in + FILE_CHECKSUM_AT) != checksum(0, (struct slice){in, FILE_CHECKSUM_AT}))
         return error_set(error, "is damaged at offset 0: the file header fails its checksum");
     uint32_t version = get_32(in + VERSION_AT);
     if (version != LOG_FORMAT_VERSION)

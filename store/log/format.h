@@ -10,8 +10,8 @@
 
 #include <stdint.h>
 
+#include "store/base/bytes.h"
 #include "store/base/error.h"
-#include "store/base/slice.h"
 
 enum {
     LOG_FORMAT_VERSION = 1,
@@ -43,8 +43,6 @@ struct log_file_name log_file_name(uint64_t start);
 
 /* Returns false if `name` is not that of a log file. */
 bool log_file_name_parse(const char *name, uint64_t *start);
-
-uint32_t log_checksum(struct slice bytes);
 
 void log_file_header_write(char *out, const struct log_file_header *header);
 

@@ -60,6 +60,20 @@ uint64_t log_freed_bytes(const struct log *log)
     return log->writer ? log_writer_freed_bytes(log->writer) : 0;
 }
 
+void log_request_sync(struct log *log)
+{
+    log_submit(log);
+    if (log->writer && log->has_unsynced) {
+        log->has_unsynced = false;
+        log_writer_queue(log->writer, NULL, LOG_REQUEST_BACKGROUND_SYNC);
+    }
+}
+
+uint64_t log_durable(const struct log *log)
+{
+    return log->writer ? log_writer_durable(log->writer) : 0;
+}
+
 bool log_failed(const struct log *log, struct error *error)
 {
     return log->writer && log_writer_failed(log->writer, error);
@@ -83,9 +97,8 @@ void log_tick(struct log *log, int64_t steady_ms)
         queue(log, NULL, LOG_REQUEST_MARK);
     if (log->has_unsynced && log->sync != LOG_SYNC_NO &&
         steady_ms - log->synced_at_ms >= SYNC_INTERVAL_MS) {
-        log->has_unsynced = false;
         log->synced_at_ms = steady_ms;
-        log_writer_queue(log->writer, NULL, LOG_REQUEST_BACKGROUND_SYNC);
+        log_request_sync(log);
     }
 }
 

@@ -34,6 +34,9 @@ struct log_options {
     /* Given the body of each recovered record, in order. */
     bool (*replay)(void *context, struct slice body, struct error *error);
     void *context;
+
+    uint64_t start;   /* replay begins here; what lies before is not read */
+    uint64_t durable; /* a position known to have been synced: to end before it is damage */
 };
 
 struct log {
@@ -71,6 +74,13 @@ uint64_t log_committed(const struct log *log);
 
 /* How much of `handed_bytes` the writer has freed. */
 uint64_t log_freed_bytes(const struct log *log);
+
+/* Submits, and has everything synced soon whatever the mode. The waker is told when it is. */
+void log_request_sync(struct log *log);
+uint64_t log_durable(const struct log *log);
+
+/* Removes the files that hold nothing from `position` on. Safe from any thread. */
+bool log_remove_before(struct disk *disk, uint64_t position, struct error *error);
 
 /* True once a write or sync has failed. Nothing commits after that. */
 bool log_failed(const struct log *log, struct error *error);

@@ -91,7 +91,7 @@ enum log_read log_reader_next(struct log_reader *reader, struct slice *body, str
     if (!bytes)
         return LOG_READ_FAILED;
     *body = (struct slice){bytes + LOG_RECORD_HEADER_BYTES, header.length};
-    if (log_checksum(*body) != header.body_checksum)
+    if (checksum(0, *body) != header.body_checksum)
         return bad_record(error, "a record fails its checksum");
     reader->position += LOG_RECORD_HEADER_BYTES + header.length;
     return LOG_READ_RECORD;

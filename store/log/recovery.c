@@ -18,6 +18,33 @@ static int compare_starts(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Pushes the files' start positions in order, and finds the last that is at most `position`, or
+ * else the first. */
+static bool list_files(struct disk *disk, uint64_t position, struct buffer *found, size_t *index,
+                       struct error *error)
+{
+    if (!disk->list(disk, collect_start, found, error))
+        return false;
+    uint64_t *starts = buffer_begin(found);
+    size_t count = BUFFER_COUNT(found, uint64_t);
+    if (count > 0)
+        qsort(starts, count, sizeof *starts, compare_starts);
+    for (*index = 0; *index + 1 < count && starts[*index + 1] <= position;)
+        ++*index;
+    return true;
+}
+
+bool log_remove_before(struct disk *disk, uint64_t position, struct error *error)
+{
+    struct buffer found = {0};
+    size_t first_kept = 0;
+    bool removed = list_files(disk, position, &found, &first_kept, error);
+    for (size_t i = 0; removed && i < first_kept; i++)
+        removed = disk->remove(disk, log_file_name(((uint64_t *)found.data)[i]).text, error);
+    buffer_close(&found);
+    return removed;
+}
+
 static bool report_damage(const struct log_reader *reader, struct error *error)
 {
     return error_wrap(error, "%s/%s is damaged at offset %" PRIu64, reader->disk->path,
@@ -32,7 +59,7 @@ static bool judge_tail(const struct log_options *options, struct log_reader *rea
     struct log_remains remains;
     if (!log_reader_survey(reader, &remains, error))
         return false;
-    if (remains.durable > reader->position)
+    if (MAX_OF(remains.durable, options->durable) > reader->position)
         return report_damage(reader, error);
     if (remains.bytes)
         logger_write(options->logger, LEVEL_WARNING,
@@ -75,7 +102,10 @@ static bool replay_file(const struct log_options *options, struct log_reader *re
             return error_wrap(error, "cannot replay the record at offset %" PRIu64 " of %s/%s",
                               offset, reader->disk->path, log_file_name(reader->header.start).text);
         case LOG_READ_END:
-            return !next_start || check_seam(reader, *next_start, error);
+            if (next_start)
+                return check_seam(reader, *next_start, error);
+            error_set(error, "the log ends there, but the checkpoint needs more of it");
+            return reader->position >= options->durable || report_damage(reader, error);
         case LOG_READ_BAD_RECORD:
             return next_start ? report_damage(reader, error) : judge_tail(options, reader, error);
         case LOG_READ_FAILED:
@@ -84,18 +114,23 @@ static bool replay_file(const struct log_options *options, struct log_reader *re
     }
 }
 
-static bool replay_files(const struct log_options *options, uint64_t *starts, size_t count,
+static bool replay_files(const struct log_options *options, const uint64_t *starts, size_t count,
                          struct log_end *end, struct error *error)
 {
-    qsort(starts, count, sizeof *starts, compare_starts);
-    if (starts[0] != 0)
-        return error_set(error, "%s/%s is missing: the log only begins with %s",
-                         options->disk->path, log_file_name(0).text, log_file_name(starts[0]).text);
+    if (starts[0] > options->start)
+        return error_set(
+            error, "%s/%s is missing, or the checkpoint is: the log only begins with %s",
+            options->disk->path, log_file_name(options->start).text, log_file_name(starts[0]).text);
     for (size_t i = 0; i < count; i++) {
         struct log_reader reader;
         if (!log_reader_open(&reader, options->disk, starts[i], error))
             return false;
-        bool replayed = replay_file(options, &reader, i + 1 < count ? &starts[i + 1] : NULL, error);
+        reader.position = MAX_OF(reader.position, options->start);
+        bool replayed =
+            log_reader_offset(&reader) <= reader.file_bytes
+                ? replay_file(options, &reader, i + 1 < count ? &starts[i + 1] : NULL, error)
+                : error_set(error, "the file ends before the checkpoint's position") ||
+                      report_damage(&reader, error);
         *end = (struct log_end){true, starts[i], reader.position};
         log_reader_close(&reader);
         if (!replayed)
@@ -107,11 +142,15 @@ static bool replay_files(const struct log_options *options, uint64_t *starts, si
 bool log_recover(const struct log_options *options, struct log_end *end, struct error *error)
 {
     *end = (struct log_end){0};
-    struct buffer starts = {0};
-    bool recovered = options->disk->list(options->disk, collect_start, &starts, error);
-    if (recovered && starts.data)
-        recovered = replay_files(options, buffer_begin(&starts), BUFFER_COUNT(&starts, uint64_t),
-                                 end, error);
-    buffer_close(&starts);
+    struct buffer found = {0};
+    size_t first = 0;
+    bool recovered = list_files(options->disk, options->start, &found, &first, error);
+    if (recovered && found.data)
+        recovered = replay_files(options, (uint64_t *)found.data + first,
+                                 BUFFER_COUNT(&found, uint64_t) - first, end, error);
+    else if (recovered && options->durable > 0)
+        recovered = error_set(error, "%s has a checkpoint, but its log files are missing",
+                              options->disk->path);
+    buffer_close(&found);
     return recovered;
 }

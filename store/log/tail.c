@@ -127,7 +127,7 @@ bool log_tail_write(struct log_tail *tail, const struct buffer *bodies, size_t c
                 .length = body.size,
                 .position = tail->end,
                 .durable = durable,
-                .body_checksum = log_checksum(body),
+                .body_checksum = checksum(0, body),
             };
             log_record_header_write(headers[i], &tail->header, &header);
             parts[2 * i] = (struct iovec){headers[i], LOG_RECORD_HEADER_BYTES};

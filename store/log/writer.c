@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "store/base/thread.h"
 #include "store/log/tail.h"
 
 #define DEFAULT_FILE_BYTES (64 * MIB)
@@ -23,7 +23,7 @@ struct batch {
 };
 
 /* Semaphores, because waking from a condition variable costs glibc one more system call. */
-struct worker {
+struct log_thread {
     pthread_t thread;
     sem_t start;
     bool is_running;
@@ -31,7 +31,7 @@ struct worker {
 
 struct log_writer {
     struct waker *waker;
-    struct worker writing, syncing;
+    struct log_thread writing, syncing;
 
     pthread_mutex_t lock; /* never held across I/O; guards these four */
     struct batch queued;
@@ -170,6 +170,7 @@ static void sync_in_background(struct log_writer *writer)
 {
     sync_up_to(writer, writer->sync_target);
     sem_post(&writer->sync_finished);
+    wake_owner(writer);
     log_writer_queue(writer, NULL, REQUEST_LOOK_AGAIN);
 }
 
@@ -296,21 +297,11 @@ static void *run_syncing(void *context)
     return NULL;
 }
 
-static bool start_worker(struct log_writer *writer, struct worker *worker, const char *name,
+static bool start_worker(struct log_writer *writer, struct log_thread *worker, const char *name,
                          void *(*run)(void *), struct error *error)
 {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int code = pthread_create(&worker->thread, NULL, run, writer);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (code) {
-        errno = code;
-        return error_from_errno(error, "cannot start the thread %s", name);
-    }
-    pthread_setname_np(worker->thread, name);
-    worker->is_running = true;
-    return true;
+    worker->is_running = thread_start(&worker->thread, name, run, writer, error);
+    return worker->is_running;
 }
 
 static void stop_workers(struct log_writer *writer)
@@ -372,6 +363,11 @@ bool log_writer_free(struct log_writer *writer, struct error *error)
 uint64_t log_writer_committed(const struct log_writer *writer)
 {
     return writer->committed;
+}
+
+uint64_t log_writer_durable(const struct log_writer *writer)
+{
+    return writer->durable;
 }
 
 bool log_writer_failed(const struct log_writer *writer, struct error *error)

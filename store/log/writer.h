@@ -23,6 +23,7 @@ bool log_writer_free(struct log_writer *writer, struct error *error);
 void log_writer_queue(struct log_writer *writer, struct buffer *body, unsigned requests);
 
 uint64_t log_writer_committed(const struct log_writer *writer);
+uint64_t log_writer_durable(const struct log_writer *writer);
 bool log_writer_failed(const struct log_writer *writer, struct error *error);
 
 /* Whether there are synced records that nothing on disk shows to be so. */

@@ -75,9 +75,11 @@ static void set_starts_span(struct consumer *consumer, struct pending *entry, bo
         btree_remove(&cursor, 1);
 }
 
-/* Call when the entry before `entry`, which may be NULL, has changed. */
-static void mend_span(struct pending_list *list, struct pending *entry, uint32_t number_before)
+/* Call when the entry before the cursor has changed. */
+static void mend_span(struct pending_list *list, struct btree_cursor *cursor,
+                      uint32_t number_before)
 {
+    struct pending *entry = btree_edit(cursor);
     if (entry && entry->starts_span != (entry->consumer_number != number_before))
         set_starts_span(pending_consumer(list, entry), entry, !entry->starts_span);
 }
@@ -101,6 +103,7 @@ void pending_assign(struct pending_list *list, struct consumer *consumer, struct
     struct pending assigned = entry_for(consumer, id, delivered_ms, deliveries);
     struct pending *entry = btree_seek(&list->entries, id_order, &id, &cursor);
     if (entry && stream_id_equal(entry->id, id)) {
+        entry = btree_edit(&cursor);
         disown(pending_consumer(list, entry), entry);
         *entry = assigned;
     } else {
@@ -108,7 +111,8 @@ void pending_assign(struct pending_list *list, struct consumer *consumer, struct
     }
     consumer->pending_count++;
     set_starts_span(consumer, entry, consumer_number_before(&cursor) != consumer->member.number);
-    mend_span(list, btree_next(&cursor), consumer->member.number);
+    btree_next(&cursor);
+    mend_span(list, &cursor, consumer->member.number);
 }
 
 void pending_assign_batch(struct pending_list *list, struct consumer *consumer,
@@ -130,12 +134,34 @@ void pending_assign_batch(struct pending_list *list, struct consumer *consumer,
     consumer->pending_count += count;
 }
 
+bool pending_restore(struct pending_list *list, struct pending *entries, size_t count)
+{
+    struct btree_cursor cursor;
+    const struct pending *last = btree_last(&list->entries, &cursor), *before = last;
+    for (size_t i = 0; i < count; before = &entries[i++]) {
+        bool same_consumer = before && before->consumer_number == entries[i].consumer_number;
+        if ((before && !stream_id_before(before->id, entries[i].id)) ||
+            (!same_consumer && !pending_consumer(list, &entries[i])))
+            return false;
+    }
+    struct consumer *consumer = last ? pending_consumer(list, last) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!consumer || consumer->member.number != entries[i].consumer_number) {
+            consumer = pending_consumer(list, &entries[i]);
+            set_starts_span(consumer, &entries[i], true);
+        }
+        consumer->pending_count++;
+    }
+    btree_append(&list->entries, entries, count);
+    return true;
+}
+
 void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint64_t count)
 {
     uint32_t number_before = consumer_number_before(cursor);
     struct consumer *consumer = NULL;
     while (count) {
-        struct pending *entries = cursor->item;
+        struct pending *entries = btree_edit(cursor);
         assert(entries);
         size_t adjacent = btree_adjacent(cursor);
         size_t removed = MIN_OF(adjacent, count);
@@ -147,7 +173,7 @@ void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint
         btree_remove(cursor, removed);
         count -= removed;
     }
-    mend_span(list, cursor->item, number_before);
+    mend_span(list, cursor, number_before);
 }
 
 /* If the cursor is on another consumer's entry, moves on to the walker's next span. */
@@ -176,9 +202,10 @@ struct pending *pending_walk_next(struct pending_walk *walk)
     return skip_others(walk);
 }
 
-struct consumer *pending_add_consumer(struct pending_list *list, struct slice name, int64_t now_ms)
+struct consumer *pending_add_consumer(struct pending_list *list, struct slice name, uint32_t number,
+                                      int64_t now_ms)
 {
-    struct consumer *consumer = roster_add(&list->consumers, name, sizeof *consumer);
+    struct consumer *consumer = roster_add(&list->consumers, name, number, sizeof *consumer);
     consumer->seen_ms = now_ms;
     consumer->active_ms = CONSUMER_NEVER_ACTIVE;
     consumer->spans.type = &span_items;

@@ -48,8 +48,9 @@ static inline uint32_t pending_next_deliveries(const struct pending *entry)
     return entry->deliveries + (entry->deliveries < UINT32_MAX);
 }
 
-/* `name` must be unused. */
-struct consumer *pending_add_consumer(struct pending_list *list, struct slice name, int64_t now_ms);
+/* `name` and `number` must be unused. */
+struct consumer *pending_add_consumer(struct pending_list *list, struct slice name, uint32_t number,
+                                      int64_t now_ms);
 
 /* Its entries go with it. */
 void pending_remove_consumer(struct pending_list *list, struct consumer *consumer);
@@ -72,6 +73,10 @@ enum { PENDING_BATCH = 128 };
 /* The same, as a first delivery, for 1 to PENDING_BATCH rising ids. */
 void pending_assign_batch(struct pending_list *list, struct consumer *consumer,
                           const struct stream_id *ids, size_t count, int64_t delivered_ms);
+
+/* Adds entries from a checkpoint, and sets their `starts_span`. Returns false, changing nothing,
+ * unless their consumers exist and their ids rise from the last there is. */
+bool pending_restore(struct pending_list *list, struct pending *entries, size_t count);
 
 /* Removes `count` entries from the cursor on. There must be that many. */
 void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint64_t count);

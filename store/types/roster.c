@@ -57,12 +57,11 @@ uint32_t roster_next_number(struct roster *roster)
     return (uint32_t)low;
 }
 
-void *roster_add(struct roster *roster, struct slice name, size_t size)
+void *roster_add(struct roster *roster, struct slice name, uint64_t number, size_t size)
 {
     struct member *member = memory_zeroed(size + name.size);
     char *name_copy = (char *)member + size;
     slice_write(name_copy, name);
-    uint64_t number = roster_next_number(roster);
     *member = (struct member){{name_copy, name.size}, (uint32_t)number};
 
     struct btree_cursor cursor;

@@ -23,8 +23,8 @@ void roster_close(struct roster *roster, void (*release)(void *member));
 /* The number that the next member will get: the lowest that is unused. */
 uint32_t roster_next_number(struct roster *roster);
 
-/* Adds a member of `size` zeroed bytes. `name` must be unused. */
-void *roster_add(struct roster *roster, struct slice name, size_t size);
+/* Adds a member of `size` zeroed bytes. `name` and `number` must be unused. */
+void *roster_add(struct roster *roster, struct slice name, uint64_t number, size_t size);
 
 /* Frees the member. */
 void roster_remove(struct roster *roster, struct member *member);

@@ -4,10 +4,10 @@
 
 #include "store/base/memory.h"
 
-struct stream *stream_new(void)
+struct stream *stream_new(struct backlog *backlog)
 {
     struct stream *stream = memory_zeroed(sizeof *stream);
-    sequence_init(&stream->entries);
+    sequence_init(&stream->entries, backlog);
     roster_init(&stream->groups);
     return stream;
 }
@@ -23,6 +23,16 @@ void stream_free(struct stream *stream)
     roster_close(&stream->groups, release_group);
     sequence_close(&stream->entries);
     free(stream);
+}
+
+struct group *stream_add_group(struct stream *stream, struct slice name, uint32_t number,
+                               struct stream_id last_id, uint64_t entries_read)
+{
+    struct group *group = roster_add(&stream->groups, name, number, sizeof *group);
+    group->last_id = last_id;
+    group->entries_read = entries_read;
+    pending_init(&group->pending);
+    return group;
 }
 
 static bool lies_before(const struct sequence_cursor *cursor, struct stream_id id)

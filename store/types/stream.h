@@ -24,7 +24,7 @@ struct stream_range {
     bool backward;
 };
 
-struct stream *stream_new(void);
+struct stream *stream_new(struct backlog *backlog);
 void stream_free(struct stream *stream);
 
 static inline uint64_t stream_length(const struct stream *stream)
@@ -36,6 +36,10 @@ static inline struct group *stream_find_group(struct stream *stream, struct slic
 {
     return roster_find(&stream->groups, name);
 }
+
+/* `name` and `number` must be unused. */
+struct group *stream_add_group(struct stream *stream, struct slice name, uint32_t number,
+                               struct stream_id last_id, uint64_t entries_read);
 
 /* How many entries have an id below `id`. */
 uint64_t stream_count_before(struct stream *stream, struct stream_id id);

@@ -53,7 +53,8 @@ static void run_input(struct task *task)
 static void open_node(struct rig *rig)
 {
     struct error error;
-    struct broker_options options = {&rig->config, &rig->logger, &rig->clock, rig->disk, NULL};
+    struct broker_options options = {&rig->config, &rig->logger, &rig->clock,
+                                     rig->disk,    NULL,         rig->file_bytes};
     if (!node_open(&rig->broker, &options, &error))
         fail_msg("%s", error.message);
 }
@@ -110,7 +111,7 @@ void rig_settle(struct rig *rig)
 {
     do {
         rig_turn(rig);
-        log_write_submitted(&rig->broker.log);
+        storage_run_jobs(&rig->broker.storage);
     } while (broker_idle_us(&rig->broker) == 0);
 }
 

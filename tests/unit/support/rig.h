@@ -21,6 +21,7 @@ struct rig {
     struct config config;
     struct logger logger;
     struct disk *disk;
+    size_t file_bytes; /* of log and segment files from the next recovery on; 0 for the defaults */
     struct broker broker;
     struct rig_client clients[RIG_CLIENTS];
 };

@@ -3,12 +3,15 @@
 #include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "tests/unit/support/fake_disk.h"
 #include "tests/unit/support/test.h"
 
 enum { MODEL_CAPACITY = 6000 };
 
 /* Elements are ranges of one pool of random bytes, so the model need not own them. */
 struct rig {
+    struct backlog backlog;
+    struct worker reader, writer;
     struct sequence sequence;
     struct slice elements[MODEL_CAPACITY];
     uint64_t keys[MODEL_CAPACITY];
@@ -20,10 +23,25 @@ struct rig {
 static int set_up(void **state)
 {
     struct rig *rig = *state = memory_zeroed(sizeof *rig);
-    sequence_init(&rig->sequence);
+    backlog_init(&rig->backlog);
+    worker_init(&rig->reader);
+    worker_init(&rig->writer);
+    sequence_init(&rig->sequence, &rig->backlog);
     rig->random = test_random();
     for (size_t i = 0; i < sizeof rig->pool; i++)
         rig->pool[i] = (char)random_next(&rig->random);
+    return 0;
+}
+
+static int set_up_with_disk(void **state)
+{
+    set_up(state);
+    struct rig *rig = *state;
+    rig->backlog.limit_bytes = 32 * KIB;
+    rig->backlog.pages.disk = fake_disk_new(1);
+    rig->backlog.pages.reader = &rig->reader;
+    rig->backlog.pages.writer = &rig->writer;
+    rig->backlog.pages.segments.file_bytes = 256 * KIB;
     return 0;
 }
 
@@ -31,8 +49,15 @@ static int tear_down(void **state)
 {
     struct rig *rig = *state;
     sequence_close(&rig->sequence);
+    worker_close(&rig->reader);
+    worker_close(&rig->writer);
+    bool spilled_if_able = !rig->backlog.pages.disk || rig->backlog.pages.loaded_bytes > 0;
+    backlog_close(&rig->backlog);
+    bool all_freed =
+        backlog_memory(&rig->backlog) == 0 && rig->backlog.pages.segments.live_bytes == 0;
+    disk_close(rig->backlog.pages.disk);
     free(rig);
-    return 0;
+    return spilled_if_able && all_freed ? 0 : -1;
 }
 
 static size_t below(struct rig *rig, size_t bound)
@@ -82,16 +107,26 @@ static struct footprint measure(struct sequence *sequence)
     measure_block(&sequence->ends[SEQUENCE_HEAD].block, &footprint);
     measure_block(&sequence->ends[SEQUENCE_TAIL].block, &footprint);
     struct btree_cursor cursor;
-    for (struct keyed_block *item = btree_first(&sequence->sealed, &cursor); item;
-         item = btree_next(&cursor)) {
-        measure_block(&item->block, &footprint);
-        assert_true(block_used(&item->block) >= item->block.capacity - item->block.capacity / 8);
-    }
+    for (struct sealed_block *item = btree_first(&sequence->sealed, &cursor); item;
+         item = btree_next(&cursor))
+        measure_block(&(struct block){.capacity = item->size, .count = item->count}, &footprint);
     return footprint;
+}
+
+/* Jobs often stay under way while the sequence changes. */
+static void let_the_backlog_work(struct rig *rig)
+{
+    if (!rig->backlog.pages.disk)
+        return;
+    backlog_step(&rig->backlog);
+    backlog_reclaim(&rig->backlog);
+    if (below(rig, 3) == 0)
+        worker_drain(below(rig, 2) ? &rig->reader : &rig->writer);
 }
 
 static void check_one(struct rig *rig)
 {
+    let_the_backlog_work(rig);
     struct sequence_cursor cursor;
     assert_int_equal(rig->sequence.length, rig->length);
     size_t index = below(rig, rig->length + 1);
@@ -321,6 +356,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(random_edits_match_a_model),
         TEST(keyed_seeks_stay_right_after_removals),
+        cmocka_unit_test_setup_teardown(random_edits_match_a_model, set_up_with_disk, tear_down),
         TEST(a_tiny_list_is_one_small_allocation),
         TEST(a_steady_queue_goes_round_two_allocations),
         TEST(a_stack_settles_at_any_depth),

@@ -266,7 +266,7 @@ static void put_empty_file(struct log_rig *rig, uint64_t named_start, uint64_t s
     char bytes[LOG_FILE_HEADER_BYTES];
     log_file_header_write(bytes, &(struct log_file_header){.start = start});
     memcpy(bytes + 8, &(uint32_t){htole32(version)}, 4);
-    memcpy(bytes + 36, &(uint32_t){htole32(log_checksum((struct slice){bytes, 36}))}, 4);
+    memcpy(bytes + 36, &(uint32_t){htole32(checksum(0, (struct slice){bytes, 36}))}, 4);
     fake_disk_put(rig->disk, log_file_name(named_start).text, (struct slice){bytes, sizeof bytes});
 }
 

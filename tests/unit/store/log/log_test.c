@@ -202,15 +202,15 @@ static void without_a_disk_a_record_commits_as_it_is_submitted(UNUSED void **sta
 
 static void the_checksum_is_crc32c_at_any_length(UNUSED void **state)
 {
-    assert_int_equal(log_checksum(SLICE("123456789")), 0xe3069283);
+    assert_int_equal(checksum(0, SLICE("123456789")), 0xe3069283);
     size_t size = 4 * GIB + 1;
     char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     assert_ptr_not_equal(bytes, MAP_FAILED);
     madvise(bytes, size, MADV_HUGEPAGE);
-    uint32_t blank = log_checksum((struct slice){bytes, size});
+    uint32_t blank = checksum(0, (struct slice){bytes, size});
     bytes[size - 1] = 1;
-    assert_int_not_equal(log_checksum((struct slice){bytes, size}), blank);
+    assert_int_not_equal(checksum(0, (struct slice){bytes, size}), blank);
     munmap(bytes, size);
 }
 

@@ -32,7 +32,8 @@ static size_t below(struct rig *rig, size_t bound)
 static void add_consumer(struct rig *rig, size_t index)
 {
     char name = (char)('z' - index);
-    rig->consumers[index] = pending_add_consumer(&rig->list, (struct slice){&name, 1}, 0);
+    rig->consumers[index] = pending_add_consumer(&rig->list, (struct slice){&name, 1},
+                                                 roster_next_number(&rig->list.consumers), 0);
 }
 
 /* Returns how many entries it met. */
@@ -163,8 +164,8 @@ static void an_entry_delivered_in_a_batch_costs_at_most_36_bytes(UNUSED void **s
     enum { BATCH = 100, BATCHES = 5000 };
     struct pending_list list;
     pending_init(&list);
-    struct consumer *consumers[] = {pending_add_consumer(&list, SLICE("ann"), 0),
-                                    pending_add_consumer(&list, SLICE("bob"), 0)};
+    struct consumer *consumers[] = {pending_add_consumer(&list, SLICE("ann"), 0, 0),
+                                    pending_add_consumer(&list, SLICE("bob"), 1, 0)};
     size_t before = memory_used();
     for (uint64_t batch = 0; batch < BATCHES; batch++) {
         struct stream_id ids[BATCH];

@@ -1,0 +1,243 @@
+/* Moves pages between memory and segment files, in batches, on the workers' threads. A job copies
+ * what it needs from its pages, and they stay alive until it is done. */
+#include <stdlib.h>
+
+#include "store/base/memory.h"
+#include "store/blocks/pages.h"
+
+#define WRITE_MAX_BYTES (4 * MIB)
+
+struct transfer {
+    struct page *page;
+    struct segment *source; /* if the bytes are to be read */
+    struct extent from, to;
+    uint32_t size;
+    char *memory;
+};
+
+struct page_job {
+    struct job job;
+    struct pages *pages;
+    struct buffer transfers;
+
+    struct segment *target; /* of a write */
+    uint64_t offset;
+    bool failed;
+    struct error error;
+};
+
+static struct page_job *page_job_of(struct job *job)
+{
+    return CONTAINER_OF(job, struct page_job, job);
+}
+
+static struct page_job *page_job_new(struct pages *pages, void (*run)(struct job *),
+                                     void (*done)(struct job *))
+{
+    struct page_job *job = memory_zeroed(sizeof *job);
+    job->job = (struct job){.run = run, .done = done};
+    job->pages = pages;
+    return job;
+}
+
+static void add_transfer(struct page_job *job, struct page *page)
+{
+    struct transfer transfer = {.page = page, .from = page->extent, .size = page->size};
+    if (page->extent.segment) {
+        transfer.source = segments_find(&job->pages->segments, page->extent.segment);
+        transfer.source->users++;
+    } else {
+        transfer.memory = page->memory + page->begin;
+    }
+    *BUFFER_PUSH(&job->transfers, struct transfer) = transfer;
+}
+
+static struct transfer *transfers_end(const struct page_job *job)
+{
+    return (struct transfer *)(job->transfers.data + job->transfers.end);
+}
+
+/* A block that cannot be read is passed over. Whoever needs it will try again, and be told why. */
+static char *read_source(struct page_job *job, struct segment_codec *codec,
+                         const struct transfer *transfer)
+{
+    struct error ignored;
+    return segment_read(codec, job->pages->disk, transfer->source->id, transfer->from,
+                        transfer->size, &ignored);
+}
+
+static void page_job_free(struct page_job *job, enum page_flag flag)
+{
+    for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++) {
+        if (at->source)
+            at->source->users--;
+        page_end_io(job->pages, at->page, flag);
+    }
+    buffer_close(&job->transfers);
+    free(job);
+}
+
+/* Loading. */
+
+static void run_load(struct job *work)
+{
+    struct page_job *job = page_job_of(work);
+    for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++)
+        at->memory = read_source(job, &job->pages->reader_codec, at);
+    segment_codec_rest(&job->pages->reader_codec);
+}
+
+static void finish_load(struct job *work)
+{
+    struct page_job *job = page_job_of(work);
+    for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++) {
+        if (at->memory && !at->page->memory)
+            page_cache(job->pages, at->page, at->memory);
+        else
+            free(at->memory);
+    }
+    job->pages->loads_done++;
+    page_job_free(job, PAGE_LOADING);
+}
+
+uint64_t page_prefetch(struct pages *pages, struct page *page)
+{
+    if (!(page->flags & PAGE_LOADING))
+        *BUFFER_PUSH(&pages->wanted, struct page *) = page;
+    page->flags |= PAGE_LOADING;
+    return pages->loads_begun + (buffer_size(&pages->wanted) > 0);
+}
+
+void pages_start_loading(struct pages *pages)
+{
+    size_t count = BUFFER_COUNT(&pages->wanted, struct page *);
+    if (count == 0)
+        return;
+    struct page_job *job = page_job_new(pages, run_load, finish_load);
+    struct page **wanted = buffer_begin(&pages->wanted);
+    for (size_t i = 0; i < count; i++)
+        add_transfer(job, wanted[i]);
+    buffer_close(&pages->wanted);
+    pages->loads_begun++;
+    worker_submit(pages->reader, &job->job);
+}
+
+/* Writing. */
+
+static void pack(struct page_job *job, struct buffer *out)
+{
+    struct segment_codec *codec = &job->pages->writer_codec;
+    if (job->offset == 0)
+        segment_pack_header(out, job->target->id);
+    for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++) {
+        char *bytes = at->source ? read_source(job, codec, at) : at->memory;
+        if (!bytes)
+            continue;
+        size_t before = out->end;
+        uint32_t offset = (uint32_t)(job->offset + before);
+        segment_pack(codec, out, job->target->id, offset, (struct slice){bytes, at->size});
+        at->to = (struct extent){job->target->number, offset, (uint32_t)(out->end - before)};
+        if (at->source)
+            free(bytes);
+    }
+    segment_codec_rest(codec);
+}
+
+/* Each batch is synced at once. So a checkpoint may name any written page, and the log's syncs
+ * never queue behind much. */
+static void run_write(struct job *work)
+{
+    struct page_job *job = page_job_of(work);
+    struct disk *disk = job->pages->disk;
+    struct error *error = &job->error;
+    struct buffer *out = &job->pages->packed;
+    pack(job, out);
+
+    bool is_new = job->offset == 0;
+    struct disk_file *file = disk->open(disk, segment_name(job->target->number).text,
+                                        is_new ? DISK_CREATE : DISK_WRITE, error);
+    job->failed = !file ||
+                  !disk->write(file, job->offset, &(struct iovec){out->data, out->end}, 1, error) ||
+                  !disk->sync(file, error) || (is_new && !disk->sync_folder(disk, error));
+    if (file && job->failed)
+        disk->truncate(file, job->offset, &(struct error){0});
+    if (file)
+        disk->close(file);
+    job->offset += out->end;
+    buffer_clear(out);
+    if (out->capacity > 2 * WRITE_MAX_BYTES)
+        buffer_close(out);
+}
+
+static void note_written(struct pages *pages, const struct transfer *transfer)
+{
+    struct page *page = transfer->page;
+    if (transfer->source) {
+        segments_remove_live(&pages->segments, page->extent);
+    } else {
+        pages->unwritten_bytes -= page->size;
+        pages->cached_bytes += page->size;
+        chain_prepend(&pages->cached, &page->link); /* it must not push out what is read ahead */
+    }
+    page->extent = transfer->to;
+    segments_add_live(&pages->segments, page->extent);
+    pages->written_bytes += page->size;
+}
+
+static void finish_write(struct job *work)
+{
+    struct page_job *job = page_job_of(work);
+    struct pages *pages = job->pages;
+    if (job->failed) {
+        logger_write(pages->logger, LEVEL_WARNING, "Keeping the backlog in memory for now: %s",
+                     job->error.message);
+        pages->segments.open = NULL; /* a file whose sync has failed is not synced again */
+    } else {
+        segment_set_length(&pages->segments, job->target, job->offset);
+    }
+    for (struct transfer *at = transfers_end(job); at-- > (struct transfer *)job->transfers.data;) {
+        if (!job->failed && at->to.segment)
+            note_written(pages, at);
+        else if (!at->source)
+            chain_prepend(&pages->unwritten, &at->page->link);
+    }
+    job->target->users--;
+    pages->is_writing = false;
+    pages->write_failed = job->failed;
+    page_job_free(job, PAGE_WRITING);
+}
+
+void page_relocate(struct pages *pages, struct page *page)
+{
+    if (!(page->flags & PAGE_WRITING))
+        *BUFFER_PUSH(&pages->moving, struct page *) = page;
+    page->flags |= PAGE_WRITING;
+}
+
+void pages_start_writing(struct pages *pages, size_t bytes)
+{
+    if (chain_is_empty(&pages->unwritten))
+        bytes = 0;
+    if (pages->is_writing || pages->write_failed || (!bytes && !buffer_size(&pages->moving)))
+        return;
+    struct page_job *job = page_job_new(pages, run_write, finish_write);
+    size_t limit = MIN_OF(WRITE_MAX_BYTES, pages->segments.file_bytes), taken = 0;
+    for (struct link *link;
+         taken < MIN_OF(bytes, limit) && (link = chain_shift(&pages->unwritten));) {
+        struct page *page = CONTAINER_OF(link, struct page, link);
+        page->flags |= PAGE_WRITING;
+        add_transfer(job, page);
+        taken += page->size;
+    }
+    while (taken < limit && buffer_size(&pages->moving) > 0) {
+        struct page *page = *(struct page **)buffer_begin(&pages->moving);
+        buffer_consume(&pages->moving, sizeof page);
+        add_transfer(job, page);
+        taken += page->size;
+    }
+    job->target = segments_open(&pages->segments);
+    job->target->users++;
+    job->offset = job->target->length;
+    pages->is_writing = true;
+    worker_submit(pages->writer, &job->job);
+}

@@ -1,0 +1,178 @@
+#include "store/blocks/segment_file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "store/base/bytes.h"
+#include "store/base/memory.h"
+
+#define MAGIC SLICE("weir-seg")
+#define NAME_PREFIX "segment-"
+
+enum { VERSION_AT = 8, ID_AT = 12, HEADER_CHECKSUM_AT = 20 };
+enum { STORED_SIZE_AT = 4, SIZE_AT = 8 };
+enum { COMPRESSION_LEVEL = 1, SKIPS_AFTER_POOR_RESULT = 31 };
+
+struct segment_name segment_name(uint32_t number)
+{
+    struct segment_name name;
+    snprintf(name.text, sizeof name.text, NAME_PREFIX "%08" PRIx32 ".seg", number);
+    return name;
+}
+
+bool segment_name_parse(const char *name, uint32_t *number)
+{
+    if (strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
+        return false;
+    *number = (uint32_t)strtoul(name + strlen(NAME_PREFIX), NULL, 16);
+    return strcmp(name, segment_name(*number).text) == 0;
+}
+
+static void close_file(struct segment_codec *codec)
+{
+    if (codec->file)
+        codec->disk->close(codec->file);
+    codec->file = NULL;
+}
+
+void segment_codec_rest(struct segment_codec *codec)
+{
+    close_file(codec);
+    if (codec->stored.capacity > 64 * KIB)
+        buffer_close(&codec->stored);
+}
+
+void segment_codec_close(struct segment_codec *codec)
+{
+    close_file(codec);
+    buffer_close(&codec->stored);
+    ZSTD_freeCCtx(codec->compressor);
+    ZSTD_freeDCtx(codec->decompressor);
+}
+
+void segment_pack_header(struct buffer *out, uint64_t id)
+{
+    char *header = buffer_extend(out, SEGMENT_HEADER_BYTES);
+    slice_write(header, MAGIC);
+    put_32(header + VERSION_AT, SEGMENT_FORMAT_VERSION);
+    put_64(header + ID_AT, id);
+    put_32(header + HEADER_CHECKSUM_AT, checksum(0, (struct slice){header, HEADER_CHECKSUM_AT}));
+}
+
+static uint32_t block_checksum(uint64_t id, uint32_t offset, struct slice stored)
+{
+    char place[12];
+    put_64(place, id);
+    put_32(place + 8, offset);
+    return checksum(checksum(0, (struct slice){place, sizeof place}),
+                    slice_skip(stored, STORED_SIZE_AT));
+}
+
+/* Returns how many bytes it wrote: at most as many as it was given. */
+static size_t compress(struct segment_codec *codec, char *out, struct slice bytes)
+{
+    if (codec->skips > 0) {
+        codec->skips--;
+    } else {
+        if (!codec->compressor)
+            codec->compressor = ZSTD_createCCtx();
+        size_t worthwhile = bytes.size - bytes.size / 5 - 1;
+        size_t size = ZSTD_compressCCtx(codec->compressor, out, worthwhile, bytes.data, bytes.size,
+                                        COMPRESSION_LEVEL);
+        if (!ZSTD_isError(size))
+            return size;
+        codec->skips = SKIPS_AFTER_POOR_RESULT;
+    }
+    slice_write(out, bytes);
+    return bytes.size;
+}
+
+void segment_pack(struct segment_codec *codec, struct buffer *out, uint64_t id, uint32_t offset,
+                  struct slice bytes)
+{
+    char *header = buffer_reserve(out, STORED_HEADER_BYTES + bytes.size);
+    size_t stored_size = compress(codec, header + STORED_HEADER_BYTES, bytes);
+    put_32(header + STORED_SIZE_AT, (uint32_t)stored_size);
+    put_32(header + SIZE_AT, (uint32_t)bytes.size);
+    struct slice stored = {header, STORED_HEADER_BYTES + stored_size};
+    put_32(header, block_checksum(id, offset, stored));
+    buffer_commit(out, header + stored.size);
+}
+
+static bool damaged(const struct disk *disk, uint32_t number, uint64_t offset, const char *fault,
+                    struct error *error)
+{
+    return error_set(error, "%s/%s is damaged at offset %" PRIu64 ": %s", disk->path,
+                     segment_name(number).text, offset, fault);
+}
+
+static bool unpack(struct segment_codec *codec, struct slice stored, char *bytes, size_t size)
+{
+    struct slice body = slice_skip(stored, STORED_HEADER_BYTES);
+    if (get_32(stored.data + STORED_SIZE_AT) != body.size || get_32(stored.data + SIZE_AT) != size)
+        return false;
+    if (body.size == size) {
+        slice_write(bytes, body);
+        return true;
+    }
+    if (!codec->decompressor)
+        codec->decompressor = ZSTD_createDCtx();
+    return ZSTD_decompressDCtx(codec->decompressor, bytes, size, body.data, body.size) == size;
+}
+
+char *segment_read(struct segment_codec *codec, struct disk *disk, uint64_t id,
+                   struct extent extent, size_t size, struct error *error)
+{
+    if (!codec->file || codec->file_number != extent.segment) {
+        close_file(codec);
+        codec->disk = disk;
+        codec->file_number = extent.segment;
+        codec->file = disk->open(disk, segment_name(extent.segment).text, DISK_READ, error);
+    }
+    char *room = buffer_reserve(&codec->stored, extent.size);
+    if (!codec->file || !disk->read(codec->file, extent.offset, room, extent.size, error))
+        return NULL;
+
+    struct slice stored = {room, extent.size};
+    char *bytes = memory_alloc(size);
+    if (get_32(room) == block_checksum(id, extent.offset, stored) &&
+        unpack(codec, stored, bytes, size))
+        return bytes;
+    free(bytes);
+    damaged(disk, extent.segment, extent.offset, "a block fails its checksum", error);
+    return NULL;
+}
+
+static bool check_header(struct disk *disk, struct disk_file *file, uint32_t number, uint64_t id,
+                         uint64_t length, struct error *error)
+{
+    uint64_t size;
+    char header[SEGMENT_HEADER_BYTES];
+    if (!disk->size(file, &size, error))
+        return false;
+    if (size < MAX_OF(length, sizeof header))
+        return damaged(disk, number, size, "the file is cut short", error);
+    if (!disk->read(file, 0, header, sizeof header, error))
+        return false;
+    if (!slice_equal((struct slice){header, MAGIC.size}, MAGIC) ||
+        get_32(header + HEADER_CHECKSUM_AT) !=
+            checksum(0, (struct slice){header, HEADER_CHECKSUM_AT}))
+        return damaged(disk, number, 0, "the file header fails its checksum", error);
+    if (get_32(header + VERSION_AT) != SEGMENT_FORMAT_VERSION)
+        return error_set(error, "%s/%s has format version %" PRIu32 ": run a newer weir",
+                         disk->path, segment_name(number).text, get_32(header + VERSION_AT));
+    return get_64(header + ID_AT) == id ||
+           damaged(disk, number, 0, "it is not the file that the checkpoint names", error);
+}
+
+bool segment_check_header(struct disk *disk, uint32_t number, uint64_t id, uint64_t length,
+                          struct error *error)
+{
+    struct disk_file *file = disk->open(disk, segment_name(number).text, DISK_READ, error);
+    if (!file)
+        return false;
+    bool sound = check_header(disk, file, number, id, length, error);
+    disk->close(file);
+    return sound;
+}

@@ -1,0 +1,124 @@
+/* The parts of a sequence that deal with blocks on disk: reading ahead, and sealing idle ends. */
+#include "store/blocks/sequence_place.h"
+
+/* Loading begins when a reader is this near a cold block, and runs this far. */
+enum { NEAR_BLOCKS = 16, AHEAD_BLOCKS = 64 };
+
+static struct sealed_block *step(struct btree_cursor *cursor, bool backward)
+{
+    return backward ? btree_previous(cursor) : btree_next(cursor);
+}
+
+static bool is_absent(const struct page *page)
+{
+    return !page->memory && !(page->flags & PAGE_LOADING);
+}
+
+static void read_ahead(struct pages *pages, struct btree_cursor *cursor, bool backward)
+{
+    struct sealed_block *at = cursor->item;
+    size_t passed = 0, bytes = 0;
+    for (; at && !is_absent(at->page); at = step(cursor, backward))
+        if (++passed == NEAR_BLOCKS || (bytes += at->size) > NEAR_BLOCKS * BLOCK_BYTES)
+            return;
+    size_t limit = MIN_OF(AHEAD_BLOCKS * BLOCK_BYTES, pages->cache_limit_bytes / 4);
+    for (bytes = 0; at && bytes < limit; at = step(cursor, backward)) {
+        if (!at->page->memory)
+            page_prefetch(pages, at->page);
+        bytes += MAX_OF(at->size, BLOCK_BYTES);
+    }
+}
+
+void sequence_read_ahead_from(struct sequence *sequence, enum sequence_end end)
+{
+    struct btree_cursor cursor;
+    if (backlog_has_cold_blocks(sequence->backlog) && nearest_sealed(sequence, end, &cursor))
+        read_ahead(pages_of(sequence), &cursor, end == SEQUENCE_TAIL);
+}
+
+/* Leaves `cursor` on the sealed block that holds the first of the range's sealed elements, and
+ * returns how many elements there are from that block's first to the range's last sealed one. */
+static uint64_t seek_sealed_part(struct sequence *sequence, uint64_t index, uint64_t count,
+                                 struct btree_cursor *cursor)
+{
+    uint64_t from = MAX_OF(index, sealed_begin(sequence));
+    uint64_t to = MIN_OF(index + count, sealed_end(sequence));
+    if (from >= to)
+        return 0;
+    btree_seek_rank(&sequence->sealed, from - sealed_begin(sequence), cursor);
+    return to - sealed_begin(sequence) - btree_rank(cursor);
+}
+
+void sequence_survey(struct sequence *sequence, uint64_t index, uint64_t count,
+                     struct cold_blocks *cold)
+{
+    struct btree_cursor cursor;
+    for (uint64_t left = seek_sealed_part(sequence, index, count, &cursor);
+         left > 0 && cold->bytes <= cold->limit_bytes; btree_next(&cursor)) {
+        const struct sealed_block *sealed = cursor.item;
+        if (!sealed->page->memory) {
+            *BUFFER_PUSH(&cold->pages, struct page *) = sealed->page;
+            cold->bytes += sealed->size;
+        }
+        left -= MIN_OF(left, sealed->count);
+    }
+}
+
+void sequence_read_ahead(struct sequence *sequence, uint64_t index, bool backward)
+{
+    struct btree_cursor cursor;
+    if (backlog_has_cold_blocks(sequence->backlog) && seek_sealed_part(sequence, index, 1, &cursor))
+        read_ahead(pages_of(sequence), &cursor, backward);
+}
+
+/* The sealed block next to an end, if that end's block fits into it. */
+static struct sealed_block *joinable(struct sequence *sequence, enum sequence_end end,
+                                     struct btree_cursor *cursor)
+{
+    const struct block *block = &sequence->ends[end].block;
+    struct sealed_block *nearest = block->count ? nearest_sealed(sequence, end, cursor) : NULL;
+    return nearest && nearest->size + block_used(block) <= BLOCK_BYTES &&
+                   nearest->count + block->count <= BLOCK_MAX_COUNT
+               ? nearest
+               : NULL;
+}
+
+uint64_t sequence_prefetch_joins(struct sequence *sequence)
+{
+    uint64_t load = 0;
+    for (enum sequence_end end = SEQUENCE_HEAD; end <= SEQUENCE_TAIL; end++) {
+        struct btree_cursor cursor;
+        const struct sealed_block *nearest = joinable(sequence, end, &cursor);
+        if (nearest && !nearest->page->memory)
+            load = page_prefetch(pages_of(sequence), nearest->page);
+    }
+    return load;
+}
+
+/* Without joining, many slow streams would fill the index with tiny blocks. */
+static void seal_end(struct sequence *sequence, enum sequence_end end)
+{
+    struct btree_cursor cursor;
+    const struct sealed_block *nearest = joinable(sequence, end, &cursor);
+    struct keyed_block own = sequence->ends[end];
+    sequence->ends[end].block = (struct block){0};
+    sequence->taken_over[end] = false;
+    if (own.block.count == 0) {
+        block_close(&own.block);
+    } else if (nearest && nearest->page->memory) {
+        struct keyed_block other = unseal(sequence, nearest);
+        struct keyed_block *first = end == SEQUENCE_HEAD ? &own : &other;
+        block_join(&first->block, end == SEQUENCE_HEAD ? &other.block : &own.block);
+        struct sealed_block joined = seal(sequence, *first);
+        btree_replace(&cursor, &joined);
+    } else {
+        seal_at(sequence, end == SEQUENCE_HEAD ? 0 : sealed_end(sequence), own);
+    }
+}
+
+void sequence_seal_ends(struct sequence *sequence)
+{
+    seal_end(sequence, SEQUENCE_HEAD);
+    seal_end(sequence, SEQUENCE_TAIL);
+    sequence_settle_ends(sequence);
+}

@@ -1,0 +1,76 @@
+/* Keeps a keyspace in a data folder: recovers it, and then spills, checkpoints and clears up in the
+ * background. For the thread that owns the keyspace. */
+#pragma once
+
+#include "store/base/clock.h"
+#include "store/checkpoint/checkpointer.h"
+
+struct storage_options {
+    struct disk *disk; /* NULL keeps nothing */
+    struct logger *logger;
+    const struct clock *clock;
+    enum log_sync sync;
+    size_t file_bytes; /* of a log or segment file; 0 for the defaults */
+
+    /* Woken when there is cause for a step. With NULL no thread starts, and the caller does their
+     * work with storage_run_jobs. */
+    struct waker *waker;
+
+    /* Recovers, but changes nothing on disk; the keyspace then has no log. */
+    bool read_only;
+};
+
+/* When to take a checkpoint: once the log has grown by both of these since the last. */
+struct checkpoint_policy {
+    uint64_t min_bytes;
+    uint64_t percent; /* of the last one's size; 0 for no automatic checkpoints */
+};
+
+struct storage {
+    struct storage_options options;
+    struct keyspace *keyspace;
+    struct log *log;
+    struct worker reader, writer;
+    struct checkpointer checkpointer;
+    struct checkpoint_policy policy;
+
+    bool checkpoint_wanted;
+    unsigned pins; /* while there are any, no file is removed */
+
+    bool busy, progressed;
+    uint64_t reported;       /* the attempt whose end has been logged */
+    uint64_t log_removed_to; /* the position before which no log file is kept */
+    uint64_t loaded_at_checkpoint;
+    int64_t checkpoint_at_us, chores_at_us, retry_at_us;
+};
+
+/* `keyspace` must be empty, and its backlog's limit set. A failure closes it. */
+bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log *log,
+                  const struct storage_options *options, struct error *error);
+
+/* Closes the keyspace and the log too. Returns false if the log could not be finished. */
+bool storage_close(struct storage *storage, struct error *error);
+
+/* A turn is: storage_collect, commands, storage_step. One is due after each wake, and ten times a
+ * second. */
+
+/* Takes in what other threads have finished. Returns whether anything has happened that a command
+ * might be waiting for. Blocks that were loaded stay in memory until the step. */
+bool storage_collect(struct storage *storage);
+
+/* Does about `budget_us` of work. */
+void storage_step(struct storage *storage, int64_t now_us, int64_t budget_us);
+
+/* Whether another turn is due at once. */
+bool storage_has_work(const struct storage *storage);
+
+/* Asks for a checkpoint that holds all that has been done so far. That attempt is over once
+ * `checkpointer.ended` reaches the result. There must be a disk. */
+uint64_t storage_request_checkpoint(struct storage *storage);
+
+/* Waits for the jobs that are under way; without threads, runs them and the log's. */
+void storage_run_jobs(struct storage *storage);
+
+/* For a tool with nothing else to do: takes a checkpoint, clears up after it, and waits for both.
+ */
+bool storage_checkpoint_now(struct storage *storage, struct error *error);
