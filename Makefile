@@ -10,7 +10,7 @@ REDIS ?= .peers/redis/bin/redis-server
 VALKEY ?= .peers/valkey/bin/valkey-server
 NATS ?= .peers/nats/usr/sbin/nats-server
 
-C_FILES = $(wildcard *.c) $(shell find $(wildcard store broker gateway tests) -name '*.[ch]')
+C_FILES = $(wildcard *.c) $(shell find $(wildcard store broker gateway cli tests) -name '*.[ch]')
 
 export CMAKE_GENERATOR = Ninja
 configure = cmake -S . -B $(1) --log-level=WARNING -DWEIR_WERROR=$(WERROR)
