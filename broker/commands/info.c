@@ -98,6 +98,9 @@ static void add_memory(struct buffer *out, struct broker *broker)
 static void add_persistence(struct buffer *out, struct broker *broker)
 {
     add_number(out, "loading", 0);
+    add_number(out, "rdb_changes_since_last_save",
+               keyspace_count_change(&broker->keyspace) -
+                   broker->storage.checkpointer.installed.change_count);
     add_number(out, "rdb_bgsave_in_progress", 0);
     add_number(out, "aof_enabled", !config_is_memory_only(broker->config));
     add_number(out, "aof_rewrite_in_progress", 0);

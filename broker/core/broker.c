@@ -45,6 +45,7 @@ static void key_changing(struct keyspace_observer *observer, struct database *da
                          const struct key *key, unsigned flags)
 {
     struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
+    broker->keyspace.has_uncounted_change = true;
     if (flags & EFFECT_WAKES)
         blocking_key_changed(broker->blocking, database, key);
     if (UNLIKELY(broker->watched[database->index].count > 0) && !(flags & EFFECT_METADATA))
@@ -55,6 +56,7 @@ static void database_replacing(struct keyspace_observer *observer, struct databa
                                struct database *successor)
 {
     struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
+    broker->keyspace.has_uncounted_change = true;
     blocking_database_changed(broker->blocking, database);
     watch_database_replaced(broker, database, successor);
 }

@@ -24,6 +24,7 @@ static inline void count(const struct call *call)
 static inline void ran(const struct call *call)
 {
     count(call);
+    keyspace_count_change(&call->broker->keyspace);
     if (call->entry->command.flags & (COMMAND_WRITE | COMMAND_READONLY))
         call->client->depends_on = log_position(&call->broker->log);
 }

@@ -106,6 +106,7 @@ void checkpoint_begin(struct checkpointer *checkpointer, int64_t unix_seconds)
     log_submit(keyspace->log);
     checkpointer->next = (struct checkpoint_summary){.position = keyspace->log->sealed,
                                                      .unix_seconds = unix_seconds};
+    checkpointer->next.change_count = keyspace_count_change(keyspace);
     checkpointer->begun++;
     checkpointer->failed = false;
     checkpointer->phase = CHECKPOINT_FLUSHING;

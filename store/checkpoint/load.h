@@ -8,6 +8,7 @@ struct checkpoint_summary {
     uint64_t end;      /* and how far it must get before the keyspace is right */
     uint64_t bytes;    /* of the file; 0 if there is none */
     int64_t unix_seconds;
+    uint64_t change_count; /* the keyspace's when it began; not stored */
 };
 
 /* `keyspace` must be empty. */

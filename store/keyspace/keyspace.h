@@ -104,6 +104,9 @@ struct keyspace {
     int64_t soonest_expiry_ms; /* no key expires before this */
     uint64_t expired_count;
 
+    bool has_uncounted_change; /* set by the observer */
+    uint64_t change_count;
+
     enum usage_kind usage_kind;
     uint32_t started_ticks; /* when recovery ended */
     bool usage_frozen;      /* look-ups do not count as uses */
@@ -114,6 +117,14 @@ void keyspace_close(struct keyspace *keyspace);
 
 /* Frees every key now, recording nothing. */
 void keyspace_empty(struct keyspace *keyspace);
+
+/* Counts all that has changed since the last call as one change, and returns the total. */
+static inline uint64_t keyspace_count_change(struct keyspace *keyspace)
+{
+    keyspace->change_count += keyspace->has_uncounted_change;
+    keyspace->has_uncounted_change = false;
+    return keyspace->change_count;
+}
 
 /* Lets a checkpoint have the key as it is, before it changes. */
 static inline void key_preserve(struct keyspace *keyspace, unsigned origin, struct key *key)

@@ -64,6 +64,13 @@ def test_info_counts_the_keys_that_groups_wait_for(server, client):
     assert (info["total_blocking_keys"], info["total_blocking_keys_on_nokey"]) == ("1", "0")
 
 
+def test_info_counts_the_changes_that_no_checkpoint_holds(client):
+    client.pipeline([["RPUSH", "jobs", "a", "b"], ["LPOP", "jobs"], ["LPOP", "nothing"]])
+    assert client.info()["rdb_changes_since_last_save"] == "2"
+    client.call("CONFIG", "SET", "auto-aof-rewrite-min-size", 1)
+    wait_for_info(client, "rdb_changes_since_last_save", 0)
+
+
 def test_info_counts_scripts(client):
     client.pipeline(["EVAL", f"return {number}", 0] for number in range(510))
     info = client.info()
