@@ -18,7 +18,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize lint format bench bench-bullmq clean
+.PHONY: build deps configure run test test-peers test-sanitize lint format bench bench-bullmq bench-commands clean
 
 build: configure
 	$(call compile,build) weir
@@ -71,6 +71,9 @@ bench: deps-bench build
 
 bench-bullmq: deps-test deps-peers build
 	node tests/bench/bullmq.js --weir build/weir --redis $(REDIS) $(BENCH_ARGS)
+
+bench-commands: deps-test deps-peers build
+	/usr/bin/python3 tests/bench/redis_benchmark.py --redis $(REDIS) $(BENCH_ARGS)
 
 clean:
 	rm -rf build build-sanitize .pytest_cache

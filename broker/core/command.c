@@ -107,7 +107,7 @@ void command_key_indexes(const struct command *command, const struct slice *argv
         return command->find_keys(argv, argc, indexes);
 
     struct positions keys = command->keys;
-    size_t last = keys.last < 0 ? argc - (size_t)-keys.last : (size_t)keys.last;
+    size_t last = positions_last(keys, argc);
     for (size_t i = keys.first; keys.first && i <= last && i < argc; i += keys.step)
         *BUFFER_PUSH(indexes, size_t) = i;
 

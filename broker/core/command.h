@@ -48,6 +48,11 @@ struct positions {
     int first, last, step;
 };
 
+static inline size_t positions_last(struct positions positions, size_t argc)
+{
+    return positions.last < 0 ? argc - (size_t)-positions.last : (size_t)positions.last;
+}
+
 #define KEYS_BETWEEN(first, last) .keys = {first, last, 1}
 
 struct command_stats {

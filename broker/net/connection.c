@@ -9,6 +9,7 @@
 #include "broker/core/dispatch.h"
 #include "broker/net/linger.h"
 #include "broker/net/listener.h"
+#include "broker/net/pipeline.h"
 #include "broker/resp/request.h"
 #include "broker/resp/resp.h"
 #include "store/base/memory.h"
@@ -23,7 +24,7 @@ enum { SEND_RANGES = 1024, RUN_US = 2000 };
 
 /* Where commands are parsed and run in place. */
 struct workspace {
-    struct request request;
+    struct request request, ahead;
     char input[READ_BYTES];
 };
 
@@ -168,7 +169,9 @@ static struct slice run_commands(struct connection *connection, struct slice inp
 {
     struct client *client = &connection->client;
     struct broker *broker = client->broker;
-    struct request *request = &workspace_for(connection)->request;
+    struct workspace *workspace = workspace_for(connection);
+    struct request *request = &workspace->request;
+    size_t prefetched_until = input.size; /* counted from the end */
     int64_t until_us = 0;
     connection->backlogged = false;
     while (input.size > 0 && client_can_run(client)) {
@@ -185,13 +188,20 @@ static struct slice run_commands(struct connection *connection, struct slice inp
                 refuse_input(client, status, request->error);
             break;
         }
+        if (client->database->keys.count >= LOOKAHEAD_MIN_KEYS && input.size <= prefetched_until &&
+            (input.size > request->size || request->argc > 3)) {
+            size_t covered = pipeline_prefetch(client, &workspace->ahead, input, limits);
+            prefetched_until = input.size - MIN_OF(covered, input.size);
+        }
         if (request->argc > 0 && !dispatch(client, request->argv, request->argc))
             break;
         input = slice_skip(input, request->size);
         if (!until_us)
             until_us = broker->steady_us + RUN_US;
     }
+    broker->keyspace.lookahead.count = 0;
     request_trim(request);
+    request_trim(&workspace->ahead);
     return client->state == CLIENT_OPEN ? input : SLICE("");
 }
 
@@ -314,7 +324,9 @@ struct resp_server *resp_server_start(struct loop *loop, struct error *error)
 
 void resp_server_free(struct resp_server *server)
 {
-    for (size_t i = 0; i < COUNT_OF(server->workspaces); i++)
+    for (size_t i = 0; i < COUNT_OF(server->workspaces); i++) {
         request_close(&server->workspaces[i].request);
+        request_close(&server->workspaces[i].ahead);
+    }
     free(server);
 }

@@ -88,6 +88,11 @@ static struct table_node **bucket_for(const struct table *table, uint32_t hash)
                                     : &table->buckets[hash & table->mask];
 }
 
+struct table_node *const *table_bucket(const struct table *table, uint32_t hash)
+{
+    return bucket_for(table, hash);
+}
+
 static void push(struct table_node **bucket, struct table_node *node)
 {
     node->next = *bucket;

@@ -38,6 +38,9 @@ uint32_t table_hash(struct slice key);
 struct table_node *table_find(struct table *table, struct slice key);
 struct table_node *table_find_hashed(struct table *table, struct slice key, uint32_t hash);
 
+/* Where the search for a hash begins, for prefetching. The table must have two entries or more. */
+struct table_node *const *table_bucket(const struct table *table, uint32_t hash);
+
 /* The key must be absent. table_add_hashed takes the hash from `node`. */
 void table_add(struct table *table, struct table_node *node);
 void table_add_hashed(struct table *table, struct table_node *node);

@@ -43,7 +43,7 @@ void keyspace_close(struct keyspace *keyspace)
 
 struct key *database_peek(struct database *database, struct slice name)
 {
-    struct table_node *node = table_find(&database->keys, name);
+    struct table_node *node = lookahead_find(&database->keyspace->lookahead, &database->keys, name);
     if (!node)
         return NULL;
     if (UNLIKELY(key_is_expired(database->keyspace, key_of(node)))) {

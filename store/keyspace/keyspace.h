@@ -9,6 +9,7 @@
 #include "store/blocks/backlog.h"
 #include "store/ds/btree.h"
 #include "store/ds/table.h"
+#include "store/keyspace/lookahead.h"
 #include "store/log/log.h"
 
 /* Stored in the log: never renumber. */
@@ -93,6 +94,7 @@ struct keyspace {
     unsigned announced_classes;
     struct key *selected; /* the key that the open record last named */
     struct random random;
+    struct lookahead lookahead;
     struct backlog backlog;
 
     struct keyspace_saver *saver; /* or NULL */
