@@ -95,7 +95,7 @@ bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log
         .options = *options,
         .keyspace = keyspace,
         .log = log,
-        .checkpointer = {keyspace, options->disk, &storage->writer},
+        .checkpointer = {.keyspace = keyspace, .disk = options->disk, .writer = &storage->writer},
     };
     worker_init(&storage->reader);
     worker_init(&storage->writer);
@@ -212,8 +212,10 @@ bool storage_collect(struct storage *storage)
 {
     bool progressed = storage->progressed;
     storage->progressed = false;
-    return progressed | collect(&storage->reader) | collect(&storage->writer) |
-           collect(&storage->keyspace->disposer);
+    progressed |= collect(&storage->reader);
+    progressed |= collect(&storage->writer);
+    progressed |= collect(&storage->keyspace->disposer);
+    return progressed;
 }
 
 void storage_step(struct storage *storage, int64_t now_us, int64_t budget_us)
@@ -236,8 +238,9 @@ void storage_step(struct storage *storage, int64_t now_us, int64_t budget_us)
 
     int64_t until_us = 0;
     for (int steps = 0;; steps++) {
-        storage->busy = keyspace_reclaim(keyspace) | backlog_reclaim(&keyspace->backlog) |
-                        checkpoint_step(checkpointer);
+        storage->busy = keyspace_reclaim(keyspace);
+        storage->busy |= backlog_reclaim(&keyspace->backlog);
+        storage->busy |= checkpoint_step(checkpointer);
         if (!storage->busy || steps == STEPS_MAX)
             break;
         int64_t read_us = clock->steady_us(clock);

@@ -98,7 +98,7 @@ void saver_begin(struct saver *saver, struct keyspace *keyspace)
 
 void saver_end(struct saver *saver)
 {
-    for (struct link *link; (link = chain_first(&saver->remainders));)
+    for (struct link *link; (link = chain_shift(&saver->remainders));)
         queued_free(saver, CONTAINER_OF(link, struct queued, link));
     buffer_close(&saver->out);
     saver->keyspace->saver = NULL;
