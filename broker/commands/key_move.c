@@ -1,6 +1,7 @@
 /* Commands that give a value another name or database. */
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
+#include "broker/core/cold.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/value.h"
 
@@ -75,6 +76,8 @@ static void run_copy(struct call *call)
     struct key *old = source ? database_peek(to, name) : NULL;
     if (!source || (old && !may_replace))
         return reply_integer(call, 0);
+    if (!call_load_value(call, source))
+        return;
 
     if (old)
         key_delete(to, old, 0, NULL);

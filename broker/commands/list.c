@@ -3,6 +3,7 @@
 
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
+#include "broker/core/cold.h"
 
 static void reply_length(struct call *call, const struct key *key)
 {
@@ -74,10 +75,10 @@ static void lindex(struct call *call)
     if (!call_find(call, 1, TYPE_LIST, &key) || (key && !call_integer(call, 2, &index, NULL)))
         return;
     struct span span = key ? span_at(key, index) : (struct span){0};
-    if (span.count)
-        reply_elements(call, key, span);
-    else
+    if (span.count == 0)
         reply_null(call);
+    else if (call_load_range(call, list_of(key), span.first, 1))
+        reply_elements(call, key, span);
 }
 
 static void lset(struct call *call)
@@ -91,6 +92,9 @@ static void lset(struct call *call)
         reply_error(call, key ? "ERR index out of range" : ERR_NO_SUCH_KEY);
         return;
     }
+    /* An element that outgrows its block is put in front of its successor. */
+    if (!call_load_range(call, list_of(key), span.first, 2))
+        return;
     list_replace(call->database, key, span.first, call->argv[3]);
     key_changed(call->database, key, EVENT_LIST, "lset");
     reply_ok(call);
@@ -112,15 +116,33 @@ static void lrange(struct call *call)
     struct span span;
     if (!find_span(call, &key, &span))
         return;
+    if (span.count && span.first > 0) /* a later page, likely to be followed by the next */
+        sequence_read_ahead(list_of(key), span.first + span.count, false);
+    if (span.count && !call_load_range(call, list_of(key), span.first, span.count))
+        return;
     reply_array(call, span.count);
     reply_elements(call, key, span);
+}
+
+/* Blocks that go whole are not read. */
+static bool load_cuts(struct call *call, struct sequence *list, struct span kept)
+{
+    if (LIKELY(!call_may_read_disk(call)))
+        return true;
+    struct cold_blocks cold = call_survey(call);
+    uint64_t end = kept.first + kept.count;
+    if (kept.first > 0)
+        sequence_survey(list, kept.first, 1, &cold);
+    if (end > 0 && end < list->length)
+        sequence_survey(list, end - 1, 1, &cold);
+    return call_load(call, &cold);
 }
 
 static void ltrim(struct call *call)
 {
     struct key *key;
     struct span kept;
-    if (!find_span(call, &key, &kept))
+    if (!find_span(call, &key, &kept) || (key && !load_cuts(call, list_of(key), kept)))
         return;
     if (key) {
         uint64_t after = list_of(key)->length - kept.first - kept.count;
@@ -135,30 +157,48 @@ static void ltrim(struct call *call)
 
 /* A walk from one end of a list that stops at each element equal to `wanted`. */
 struct search {
+    struct call *call;
     struct sequence *list; /* NULL if there is none */
     struct slice wanted;
     enum sequence_end from;
     uint64_t limit; /* how many elements it may look at; 0 for all */
     uint64_t looked_at;
     struct sequence_cursor cursor;
+    bool interrupted; /* the command has been refused or postponed */
 };
 
-static struct search search_for(const struct key *key, struct slice wanted, enum sequence_end from)
+static struct search search_for(struct call *call, const struct key *key, struct slice wanted,
+                                enum sequence_end from)
 {
-    return (struct search){.list = key ? list_of(key) : NULL, .wanted = wanted, .from = from};
+    return (struct search){
+        .call = call, .list = key ? list_of(key) : NULL, .wanted = wanted, .from = from};
+}
+
+static bool load_next_block(struct search *search)
+{
+    bool backward = search->from == SEQUENCE_TAIL;
+    uint64_t index = backward ? search->list->length - 1 - search->looked_at : search->looked_at;
+    search->interrupted = !call_load_range(search->call, search->list, index, 1);
+    if (search->call->postponed)
+        sequence_read_ahead(search->list, index, backward);
+    return !search->interrupted;
 }
 
 static bool search_next(struct search *search)
 {
-    if (!search->list)
+    if (!search->list || search->interrupted)
         return false;
     uint64_t length = search->list->length;
     uint64_t limit = search->limit ? MIN_OF(search->limit, length) : length;
     while (search->looked_at < limit) {
+        const struct sequence_cursor *at = &search->cursor;
+        if (at->index == (search->from == SEQUENCE_HEAD ? at->block_last : at->block_first) &&
+            !load_next_block(search))
+            return false;
         if (search->looked_at++ == 0)
             sequence_seek_end(search->list, search->from, &search->cursor);
         else
-            sequence_step_from(&search->cursor, search->from);
+            sequence_scan_from(&search->cursor, search->from);
         if (slice_equal(search->cursor.element, search->wanted))
             return true;
     }
@@ -172,11 +212,14 @@ static void linsert(struct call *call)
     struct key *key;
     if (!call_either(call, 2, sides, &after) || !call_find(call, 1, TYPE_LIST, &key))
         return;
-    struct search pivot = search_for(key, call->argv[3], SEQUENCE_HEAD);
+    struct search pivot = search_for(call, key, call->argv[3], SEQUENCE_HEAD);
     if (!search_next(&pivot)) {
-        reply_integer(call, key ? -1 : 0);
+        if (!pivot.interrupted)
+            reply_integer(call, key ? -1 : 0);
         return;
     }
+    if (!call_load_range(call, pivot.list, pivot.cursor.index + after, 1))
+        return;
     list_insert(call->database, key, pivot.cursor.index + after, call->argv[4]);
     key_changed(call->database, key, EVENT_LIST, "linsert");
     reply_length(call, key);
@@ -190,13 +233,15 @@ static void lrem(struct call *call)
         !call_find(call, 1, TYPE_LIST, &key))
         return;
     struct search search =
-        search_for(key, call->argv[3], count < 0 ? SEQUENCE_TAIL : SEQUENCE_HEAD);
+        search_for(call, key, call->argv[3], count < 0 ? SEQUENCE_TAIL : SEQUENCE_HEAD);
     int64_t most = count == 0 ? INT64_MAX : count < 0 ? -count : count, found = 0;
     uint64_t lowest = UINT64_MAX, highest = 0;
     for (; found < most && search_next(&search); found++) {
         lowest = MIN_OF(lowest, search.cursor.index);
         highest = MAX_OF(highest, search.cursor.index);
     }
+    if (search.interrupted)
+        return;
     if (found) {
         list_remove_alike(call->database, key, lowest, highest - lowest + 1);
         key_changed(call->database, key, EVENT_LIST, "lrem");
@@ -234,15 +279,22 @@ static bool read_lpos_option(struct call *call, size_t index, struct lpos_option
     return refuse(call, ERR_SYNTAX);
 }
 
-/* The array's length comes first, so the matches are counted and then found again. */
-static void reply_positions(struct call *call, struct search search, uint64_t most)
+static void reply_positions(struct call *call, struct search *search, uint64_t most)
 {
+    enum { BYTES_PER_POSITION = 24 }; /* here and in the reply */
+    struct buffer positions = {0};
     size_t count = 0;
-    for (struct search ahead = search; count < most && search_next(&ahead);)
-        count++;
-    reply_array(call, count);
-    for (size_t i = 0; i < count && search_next(&search); i++)
-        reply_integer(call, (int64_t)search.cursor.index);
+    while (count < most && search_next(search)) {
+        *BUFFER_PUSH(&positions, uint64_t) = search->cursor.index;
+        search->interrupted = !call_fits(call, ++count * BYTES_PER_POSITION);
+    }
+    if (!search->interrupted) {
+        const uint64_t *each = buffer_begin(&positions);
+        reply_array(call, count);
+        for (size_t i = 0; i < count; i++)
+            reply_integer(call, (int64_t)each[i]);
+    }
+    buffer_close(&positions);
 }
 
 static void lpos(struct call *call)
@@ -257,17 +309,17 @@ static void lpos(struct call *call)
 
     bool backwards = options.rank < 0;
     struct search search =
-        search_for(key, call->argv[2], backwards ? SEQUENCE_TAIL : SEQUENCE_HEAD);
+        search_for(call, key, call->argv[2], backwards ? SEQUENCE_TAIL : SEQUENCE_HEAD);
     search.limit = (uint64_t)options.max_length;
     int64_t to_skip = (backwards ? -options.rank : options.rank) - 1;
     while (to_skip > 0 && search_next(&search))
         to_skip--;
 
     if (options.count >= 0)
-        reply_positions(call, search, options.count ? (uint64_t)options.count : UINT64_MAX);
+        reply_positions(call, &search, options.count ? (uint64_t)options.count : UINT64_MAX);
     else if (search_next(&search))
         reply_integer(call, (int64_t)search.cursor.index);
-    else
+    else if (!search.interrupted)
         reply_null(call);
 }
 

@@ -3,6 +3,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/list.h"
 #include "broker/core/blocking.h"
+#include "broker/core/cold.h"
 #include "broker/core/refund.h"
 
 static const char *const end_words[] = {[SEQUENCE_HEAD] = "left", [SEQUENCE_TAIL] = "right"};
@@ -26,6 +27,15 @@ static bool put_back(struct database *database, struct slice name, struct slice 
 }
 
 enum pop_kind { POP_AT_ONCE, POP_BLOCKING };
+
+static inline bool load_end(struct call *call, const struct key *key, enum sequence_end end,
+                            uint64_t most)
+{
+    struct sequence *list = list_of(key);
+    uint64_t count = MIN_OF(most, list->length);
+    return count <= list->ends[end].block.count ||
+           call_load_range(call, list, end == SEQUENCE_HEAD ? 0 : list->length - count, count);
+}
 
 /* Replies with `count` elements, which the list must hold, and removes them. May delete `key`. */
 static void hand_out(struct call *call, struct key *key, enum sequence_end end, uint64_t count,
@@ -62,7 +72,7 @@ static void pop(struct call *call, enum sequence_end end)
     int64_t count = 1;
     struct key *key;
     if ((counted && !call_integer_in(call, 2, 0, INT64_MAX, &count, ERR_NOT_POSITIVE)) ||
-        !call_find(call, 1, TYPE_LIST, &key))
+        !call_find(call, 1, TYPE_LIST, &key) || (key && !load_end(call, key, end, (uint64_t)count)))
         return;
     if (key && counted)
         hand_out_array(call, key, end, (uint64_t)count, POP_AT_ONCE);
@@ -91,13 +101,13 @@ static struct wait wait_for_lists(size_t first_key, size_t key_count)
 }
 
 /* Finds the first of the keys that holds a list, and begins a reply of its name and one more item.
- * Returns NULL if the call has been answered or blocked instead. */
+ * Returns NULL if the call has been answered, blocked or postponed instead. */
 static struct key *begin_pop_from_any(struct call *call, const struct wait *wait,
-                                      enum pop_kind kind)
+                                      enum sequence_end end, uint64_t most, enum pop_kind kind)
 {
     for (size_t i = wait->first_key; i < wait->first_key + wait->key_count; i++) {
         struct key *key;
-        if (!call_find(call, i, TYPE_LIST, &key))
+        if (!call_find(call, i, TYPE_LIST, &key) || (key && !load_end(call, key, end, most)))
             return NULL;
         if (key) {
             reply_array(call, 2);
@@ -115,7 +125,7 @@ static void blocking_pop(struct call *call, enum sequence_end end)
     struct wait wait = wait_for_lists(1, call->argc - 2);
     if (!call_timeout_seconds(call, call->argc - 1, &wait.timeout_ms))
         return;
-    struct key *key = begin_pop_from_any(call, &wait, POP_BLOCKING);
+    struct key *key = begin_pop_from_any(call, &wait, end, 1, POP_BLOCKING);
     if (key)
         hand_out(call, key, end, 1, POP_BLOCKING);
 }
@@ -138,7 +148,7 @@ static void multi_pop(struct call *call, enum pop_kind kind)
     struct wait wait = wait_for_lists(request.first_key, request.key_count);
     if (kind == POP_BLOCKING && !call_timeout_seconds(call, 1, &wait.timeout_ms))
         return;
-    struct key *key = begin_pop_from_any(call, &wait, kind);
+    struct key *key = begin_pop_from_any(call, &wait, request.choice, request.count, kind);
     if (key)
         hand_out_array(call, key, request.choice, request.count, kind);
 }
@@ -167,7 +177,7 @@ static void move(struct call *call, enum sequence_end from, enum sequence_end to
             reply_null(call);
         return;
     }
-    if (!call_find(call, 2, TYPE_LIST, &destination))
+    if (!call_find(call, 2, TYPE_LIST, &destination) || !load_end(call, source, from, 1))
         return;
 
     struct sequence_cursor cursor;

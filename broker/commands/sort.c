@@ -1,6 +1,7 @@
 /* SORT and SORT_RO. */
+#include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
-#include "broker/core/call.h"
+#include "broker/core/cold.h"
 #include "store/base/number.h"
 #include "store/keyspace/list_changes.h"
 #include "store/keyspace/string_changes.h"
@@ -165,8 +166,9 @@ static void add_run(struct sort *sort, struct key *key, uint64_t index, uint64_t
 {
     if (key->type == TYPE_LIST) {
         struct sequence_cursor cursor;
-        for (bool more = sequence_seek(list_of(key), index, &cursor); more && count-- > 0;
-             more = backwards ? sequence_previous(&cursor) : sequence_next(&cursor))
+        for (bool more = sequence_seek(list_of(key), index, &cursor); more;
+             more = --count > 0 &&
+                    sequence_step_from(&cursor, backwards ? SEQUENCE_TAIL : SEQUENCE_HEAD))
             add_item(sort, cursor.element);
     } else {
         struct zset_cursor cursor;
@@ -225,12 +227,27 @@ static bool order_items(struct sort *sort)
     return all_numbers;
 }
 
+/* What LIMIT asks for. */
+static struct span selected_span(const struct sort *sort, uint64_t length)
+{
+    uint64_t first = MIN_OF((uint64_t)MAX_OF(sort->offset, 0), length);
+    return (struct span){first, MIN_OF((uint64_t)sort->limit, length - first)}; /* -1 is all */
+}
+
+static bool load_list(const struct sort *sort, struct sequence *list)
+{
+    struct span span =
+        sort->unsorted ? selected_span(sort, list->length) : (struct span){0, list->length};
+    uint64_t first = sort->descending ? list->length - span.first - span.count : span.first;
+    return call_load_range(sort->call, list, first, span.count);
+}
+
 /* Leaves in `items` those that LIMIT asks for, in order. Returns false as order_items does. */
 static bool select_items(struct sort *sort, struct key *key)
 {
     uint64_t length = length_of(key);
-    uint64_t first = MIN_OF((uint64_t)MAX_OF(sort->offset, 0), length);
-    uint64_t count = MIN_OF((uint64_t)sort->limit, length - first); /* negative means all */
+    struct span span = selected_span(sort, length);
+    uint64_t first = span.first, count = span.count;
     if (key->type != TYPE_SET && sort->unsorted) {
         if (count > 0)
             add_run(sort, key, sort->descending ? length - 1 - first : first, count,
@@ -330,6 +347,9 @@ static void run_sort(struct call *call)
     struct key *key = call_read(call, call->argv[1]);
     if (key && key->type != TYPE_LIST && key->type != TYPE_SET && key->type != TYPE_ZSET)
         return reply_error(call, ERR_WRONG_TYPE);
+    if (key && key->type == TYPE_LIST && !load_list(&sort, list_of(key)))
+        return;
+    call_end_loading(call);
     if (key && !select_items(&sort, key))
         reply_error(call, "ERR One or more scores can't be converted into double");
     else if (sort.destination)

@@ -1,6 +1,9 @@
 /* Commands that add and remove a stream's entries. */
+#include <stdlib.h>
+
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
+#include "broker/commands/stream_cold.h"
 #include "broker/commands/stream_replies.h"
 #include "store/keyspace/stream_changes.h"
 
@@ -95,31 +98,50 @@ static uint64_t default_limit(uint64_t node_max_entries)
     return node_max_entries < MOST / NODES ? node_max_entries * NODES : MOST;
 }
 
+/* An entry that is about to be added. */
+struct newcomer {
+    struct stream_id id;
+    size_t size;
+};
+
+/* `stream` is NULL if the newcomer will create it. */
 static uint64_t count_to_trim(struct stream *stream, const struct trim *trim,
-                              uint64_t node_max_entries)
+                              const struct newcomer *newcomer, uint64_t node_max_entries)
 {
-    uint64_t length = stream_length(stream);
-    uint64_t count = trim->strategy == TRIM_MINID
-                         ? stream_count_before(stream, trim->min_id)
-                         : length - MIN_OF(length, (uint64_t)trim->max_length);
+    uint64_t length = (stream ? stream_length(stream) : 0) + (newcomer != NULL);
+    uint64_t count = length - MIN_OF(length, (uint64_t)trim->max_length);
+    if (trim->strategy == TRIM_MINID)
+        count = (stream ? stream_count_before(stream, trim->min_id) : 0) +
+                (newcomer && stream_id_before(newcomer->id, trim->min_id));
     if (!trim->approximate || count == 0)
         return count;
     uint64_t limit = trim->limit_given ? (uint64_t)trim->limit : default_limit(node_max_entries);
     if (limit && count > limit)
         count = limit;
     /* Redis removes whole nodes, and applications have come to count on the slack. */
-    return count == length ? count : count - count % stream_node_entries(stream, node_max_entries);
+    uint64_t bytes = (stream ? stream->entries.bytes : 0) + (newcomer ? newcomer->size : 0);
+    return count == length ? count
+                           : count - count % stream_node_entries(length, bytes, node_max_entries);
 }
 
-static uint64_t apply_trim(struct call *call, struct key *key, const struct trim *trim)
+/* Sets `*count`, and loads the entries on both sides of the cut, whose ids the stream records. */
+static bool plan_trim(struct call *call, const struct key *key, const struct trim *trim,
+                      const struct newcomer *newcomer, uint64_t *count)
 {
-    uint64_t node_max_entries = (uint64_t)call->broker->config->stream_node_max_entries;
-    uint64_t count = count_to_trim(key->value, trim, node_max_entries);
+    struct stream *stream = key ? key->value : NULL;
+    if (stream && trim->strategy == TRIM_MINID && !call_load_ids(call, stream, &trim->min_id, 1))
+        return false;
+    *count = count_to_trim(stream, trim, newcomer,
+                           (uint64_t)call->broker->config->stream_node_max_entries);
+    return !stream || *count == 0 || call_load_range(call, &stream->entries, *count - 1, 2);
+}
+
+static void apply_trim(struct call *call, struct key *key, uint64_t count)
+{
     if (count) {
         stream_trim(call->database, key, count);
         key_changed(call->database, key, EVENT_STREAM, "xtrim");
     }
-    return count;
 }
 
 static void xtrim(struct call *call)
@@ -129,10 +151,16 @@ static void xtrim(struct call *call)
     struct key *key;
     if (!parse_trim_options(call, &at, &trim))
         return;
-    if (at < call->argc)
+    if (at < call->argc) {
         reply_error(call, ERR_SYNTAX);
-    else if (check_trim(call, &trim, true) && call_find(call, 1, TYPE_STREAM, &key))
-        reply_integer(call, key ? (int64_t)apply_trim(call, key, &trim) : 0);
+        return;
+    }
+    uint64_t count;
+    if (!check_trim(call, &trim, true) || !call_find(call, 1, TYPE_STREAM, &key) ||
+        !plan_trim(call, key, &trim, NULL, &count))
+        return;
+    apply_trim(call, key, count);
+    reply_integer(call, (int64_t)count);
 }
 
 static bool parse_new_id(struct call *call, struct slice text, struct addition *addition)
@@ -211,6 +239,11 @@ static void xadd(struct call *call)
         reply_error(call, "ERR Elements are too large to be stored");
         return;
     }
+    uint64_t trimmed = 0;
+    if (addition.trim.strategy != TRIM_NONE &&
+        !plan_trim(call, key, &addition.trim,
+                   &(struct newcomer){addition.id, ENTRY_ID_BYTES + size}, &trimmed))
+        return;
     char *fields = arena_alloc(call->scratch, size);
     fields_pack(fields, strings, string_count);
 
@@ -218,9 +251,45 @@ static void xadd(struct call *call)
         key = stream_create(call->database, call->argv[1]);
     stream_append(call->database, key, addition.id, (struct slice){fields, size});
     key_changed(call->database, key, EVENT_STREAM, "xadd");
-    if (addition.trim.strategy != TRIM_NONE)
-        apply_trim(call, key, &addition.trim);
+    apply_trim(call, key, trimmed);
     reply_id(call, addition.id);
+}
+
+/* If the first entry goes, the stream looks up the id of whichever becomes the first. */
+static bool load_for_deletion(struct call *call, struct stream *stream, const struct stream_id *ids,
+                              size_t count)
+{
+    if (LIKELY(!call_may_read_disk(call)))
+        return true;
+    struct cold_blocks cold = call_survey(call);
+    bool takes_first = false;
+    for (size_t i = 0; i < count; i++) {
+        stream_survey_id(stream, ids[i], &cold);
+        takes_first |= stream_id_equal(ids[i], stream->first_id);
+    }
+    if (takes_first)
+        sequence_survey(&stream->entries, 0, count + 1, &cold);
+    return call_load(call, &cold);
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    const struct stream_id *a = left, *b = right;
+    return stream_id_before(*b, *a) - stream_id_before(*a, *b);
+}
+
+/* Keeps one of each id that the stream holds, and returns how many that is. Once its block has been
+ * emptied, the search for any other would read the block before, which may not be loaded. */
+static size_t keep_present(struct stream *stream, struct stream_id *ids, size_t count)
+{
+    qsort(ids, count, sizeof *ids, compare_ids);
+    struct sequence_cursor cursor = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((kept == 0 || !stream_id_equal(ids[kept - 1], ids[i])) &&
+            stream_find(stream, ids[i], &cursor))
+            ids[kept++] = ids[i];
+    return kept;
 }
 
 static void xdel(struct call *call)
@@ -232,11 +301,14 @@ static void xdel(struct call *call)
         reply_integer(call, 0);
         return;
     }
-    const struct stream_id *ids = call_ids(call, 2);
-    if (!ids)
+    struct stream_id *ids = call_ids(call, 2);
+    size_t count = call->argc - 2;
+    if (!ids || !load_for_deletion(call, key->value, ids, count))
         return;
+    if (count > 1 && call_may_read_disk(call))
+        count = keep_present(key->value, ids, count);
     int64_t deleted = 0;
-    for (size_t i = 0; i < call->argc - 2; i++)
+    for (size_t i = 0; i < count; i++)
         deleted += stream_delete(call->database, key, ids[i]);
     if (deleted)
         key_changed(call->database, key, EVENT_STREAM, "xdel");
@@ -288,7 +360,7 @@ static const char *objection_to(const struct new_ids *ids, struct stream *stream
 {
     if (stream_id_before(ids->last_id, stream->max_deleted_id))
         return "ERR The ID specified in XSETID is smaller than current max_deleted_entry_id";
-    if (stream_range_after(stream, ids->last_id, 1).count)
+    if (stream_count_through(stream, ids->last_id) < stream_length(stream))
         return "ERR The ID specified in XSETID is smaller than the target stream top item";
     if (ids->entries_added >= 0 && (uint64_t)ids->entries_added < stream_length(stream))
         return "ERR The entries_added specified in XSETID is smaller than the target stream length";
@@ -301,6 +373,12 @@ static void xsetid(struct call *call)
     struct key *key;
     if (!parse_new_ids(call, &ids) || !call_find(call, 1, TYPE_STREAM, &key))
         return;
+    if (key && call_may_read_disk(call)) {
+        struct cold_blocks cold = call_survey(call);
+        stream_survey_after(key->value, ids.last_id, &cold);
+        if (!call_load(call, &cold))
+            return;
+    }
     const char *error = key ? objection_to(&ids, key->value) : ERR_NO_SUCH_KEY;
     if (error) {
         reply_error(call, error);

@@ -1,6 +1,7 @@
 /* XINFO: the state of a stream, its groups and their consumers, under Redis's field names. */
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
+#include "broker/commands/stream_cold.h"
 #include "broker/commands/stream_replies.h"
 
 static void field_integer(struct call *call, const char *name, int64_t value)
@@ -68,7 +69,25 @@ static void fields_of_progress(struct call *call, struct stream *stream, const s
         reply_null(call);
     else
         reply_integer(call, (int64_t)group->entries_read);
-    field_count(call, "lag", stream_range_after(stream, group->last_id, UINT64_MAX).count);
+    field_count(call, "lag", stream_length(stream) - stream_count_through(stream, group->last_id));
+}
+
+static bool load_for_lags(struct call *call, struct stream *stream)
+{
+    struct cold_blocks cold = call_survey(call);
+    struct btree_cursor cursor;
+    for (struct group *group = roster_first(&stream->groups, &cursor); group;
+         group = roster_next(&cursor))
+        stream_survey_after(stream, group->last_id, &cold);
+    return call_load(call, &cold);
+}
+
+static bool load_end_entries(struct call *call, struct stream *stream)
+{
+    struct cold_blocks cold = call_survey(call);
+    sequence_survey(&stream->entries, 0, 1, &cold);
+    sequence_survey(&stream->entries, MAX_OF(stream_length(stream), 1) - 1, 1, &cold);
+    return call_load(call, &cold);
 }
 
 enum { STREAM_FIELDS = 13 };
@@ -78,7 +97,8 @@ static void fields_of_stream(struct call *call, const struct stream *stream)
     /* There is no radix tree: these count the units that `~` trims by, which is what clients use
      * them for. */
     uint64_t node_entries =
-        stream_node_entries(stream, (uint64_t)call->broker->config->stream_node_max_entries);
+        stream_node_entries(stream_length(stream), stream->entries.bytes,
+                            (uint64_t)call->broker->config->stream_node_max_entries);
     uint64_t nodes = (stream_length(stream) + node_entries - 1) / node_entries;
     field_count(call, "length", stream_length(stream));
     field_count(call, "radix-tree-keys", nodes);
@@ -170,10 +190,13 @@ static void xinfo_stream(struct call *call)
     struct stream *stream = key->value;
     if (call->argc > 3) {
         uint64_t limit;
-        if (parse_full(call, &limit))
+        if (parse_full(call, &limit) && load_for_lags(call, stream) &&
+            call_load_range(call, &stream->entries, 0, limit))
             reply_full_stream(call, stream, limit);
         return;
     }
+    if (!load_end_entries(call, stream))
+        return;
     reply_map(call, STREAM_FIELDS + 3);
     fields_of_stream(call, stream);
     field_count(call, "groups", roster_count(&stream->groups));
@@ -184,7 +207,7 @@ static void xinfo_stream(struct call *call)
 static void xinfo_groups(struct call *call)
 {
     struct key *key = require_stream(call);
-    if (!key)
+    if (!key || !load_for_lags(call, key->value))
         return;
     struct stream *stream = key->value;
     reply_array(call, roster_count(&stream->groups));

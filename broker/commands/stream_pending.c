@@ -1,6 +1,7 @@
 /* Commands that acknowledge, list and take over a group's pending entries. */
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
+#include "broker/commands/stream_cold.h"
 #include "broker/commands/stream_replies.h"
 
 static void xack(struct call *call)
@@ -217,6 +218,8 @@ static void xclaim(struct call *call)
     if (claim.delivered_ms < 0 || claim.delivered_ms > call->now_ms)
         claim.delivered_ms = call->now_ms;
 
+    if (!call_load_ids(call, claim.place.key->value, ids, id_count))
+        return;
     struct group *group = claim.place.group;
     if (stream_id_before(group->last_id, last_id))
         group_set_id(&claim.place, last_id, group->entries_read);
@@ -248,6 +251,23 @@ static bool parse_autoclaim(struct call *call, struct claim *claim, struct strea
     return true;
 }
 
+/* An entry that is idle enough is either claimed or found lost, and counts toward `most`. */
+static bool load_for_autoclaim(struct call *call, const struct claim *claim, struct stream_id from,
+                               size_t most, int64_t looks)
+{
+    if (LIKELY(!call_may_read_disk(call)))
+        return true;
+    struct cold_blocks cold = call_survey(call);
+    struct pending_walk walk;
+    for (struct pending *entry =
+             pending_walk_start(&walk, &claim->place.group->pending, NULL, from);
+         entry && looks && most; entry = pending_walk_next(&walk), looks--) {
+        stream_survey_id(claim->place.key->value, entry->id, &cold);
+        most -= idle_ms(call, entry) >= claim->min_idle_ms;
+    }
+    return call_load(call, &cold);
+}
+
 static void xautoclaim(struct call *call)
 {
     enum { DEFAULT_LIMIT = 100, LOOKS_PER_ENTRY = 10 };
@@ -258,6 +278,8 @@ static void xautoclaim(struct call *call)
         return;
     struct pending_list *list = &claim.place.group->pending;
     size_t most = MIN_OF((uint64_t)limit, pending_count(list));
+    if (!load_for_autoclaim(call, &claim, from, most, limit * LOOKS_PER_ENTRY))
+        return;
     struct stream_id *lost = arena_alloc(call->scratch, most * sizeof *lost);
     size_t lost_count = 0;
     start_claim(call, &claim, most);

@@ -1,8 +1,12 @@
 /* Commands that read a stream's entries, alone or as a member of a group. */
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
+#include "broker/commands/stream_cold.h"
 #include "broker/commands/stream_replies.h"
 #include "broker/core/blocking.h"
+
+/* About how much a read without COUNT takes from the disk at a time. */
+#define BATCH_BYTES (4 * MIB)
 
 static void reply_interval(struct call *call, bool backward)
 {
@@ -26,7 +30,7 @@ static void reply_interval(struct call *call, bool backward)
         reply_array(call, 0);
     else if (limit <= 0)
         reply_null_array(call);
-    else
+    else if (call_load_between(call, key->value, first, last, (uint64_t)limit, backward))
         reply_range(call, stream_range_between(key->value, first, last, (uint64_t)limit, backward));
 }
 
@@ -63,6 +67,7 @@ struct source {
     struct group_place place;
     enum source_kind kind;
     struct stream_id after;
+    uint64_t limit;
     struct stream_range range;
     struct found_entry *history;
     size_t history_count;
@@ -187,25 +192,90 @@ static bool parse_group_source(struct call *call, struct slice group, size_t key
         return false;
     source->kind =
         stream_id_equal(source->after, STREAM_ID_MAX) ? SOURCE_UNDELIVERED : SOURCE_HISTORY;
+    if (source->kind == SOURCE_UNDELIVERED)
+        source->after = source->place.group->last_id;
     return true;
 }
 
-static void read_plain(const struct request *request, struct source *source)
+static size_t batch_bytes(const struct request *request)
+{
+    return request->limit == UINT64_MAX ? BATCH_BYTES / request->key_count : SIZE_MAX;
+}
+
+static void survey_history(const struct request *request, struct source *source,
+                           struct cold_blocks *cold)
+{
+    struct stream *stream = source->place.key->value;
+    struct consumer *consumer = group_find_consumer(source->place.group, request->consumer);
+    if (!consumer)
+        return;
+    struct stream_id from = source->after;
+    stream_id_increment(&from);
+    struct pending_walk walk;
+    struct pending *entry =
+        pending_walk_start(&walk, &source->place.group->pending, consumer, from);
+    for (uint64_t count = 1; entry && count <= source->limit && !cold_blocks_are_too_many(cold);
+         entry = pending_walk_next(&walk), count++) {
+        stream_survey_id(stream, entry->id, cold);
+        if (cold->seen_bytes > batch_bytes(request) && sequence_is_cold_from(&stream->entries, 0))
+            source->limit = count;
+        else if (cold->seen_bytes > batch_bytes(request))
+            return;
+    }
+}
+
+static void survey_entries(const struct request *request, struct source *source,
+                           struct cold_blocks *cold)
+{
+    struct stream *stream = source->place.key->value;
+    struct sequence *entries = &stream->entries;
+    if (source->kind == SOURCE_LAST_ENTRY) {
+        sequence_survey(entries, entries->length - MIN_OF(entries->length, 1), 1, cold);
+        return;
+    }
+    uint64_t first = stream_count_through(stream, source->after);
+    if (request->limit == UINT64_MAX && sequence_is_cold_from(entries, first))
+        source->limit = sequence_count_within(entries, first, batch_bytes(request));
+    uint64_t count = MIN_OF(source->limit, entries->length - first);
+    sequence_survey(entries, first, count, cold);
+    sequence_read_ahead(entries, first + count, false);
+}
+
+/* Where a source begins must be read before what it yields is known. */
+static bool load_sources(struct call *call, const struct request *request, struct source *sources)
+{
+    struct source *end = sources + request->key_count;
+    struct cold_blocks starts = call_survey(call), cold = starts;
+    for (struct source *source = sources; source < end; source++)
+        if (source->place.key && source->kind != SOURCE_HISTORY &&
+            source->kind != SOURCE_LAST_ENTRY)
+            stream_survey_after(source->place.key->value, source->after, &starts);
+    if (!call_load(call, &starts))
+        return false;
+    for (struct source *source = sources; source < end; source++) {
+        cold.seen_bytes = 0;
+        if (source->place.key)
+            (source->kind == SOURCE_HISTORY ? survey_history : survey_entries)(request, source,
+                                                                               &cold);
+    }
+    return call_load(call, &cold);
+}
+
+static void read_plain(struct source *source)
 {
     if (!source->place.key)
         return;
     struct stream *stream = source->place.key->value;
     source->range = source->kind == SOURCE_LAST_ENTRY
                         ? stream_range_between(stream, STREAM_ID_ZERO, STREAM_ID_MAX, 1, true)
-                        : stream_range_after(stream, source->after, request->limit);
+                        : stream_range_after(stream, source->after, source->limit);
 }
 
-static void read_history(struct call *call, const struct request *request,
-                         struct consumer *consumer, struct source *source)
+static void read_history(struct call *call, struct consumer *consumer, struct source *source)
 {
     struct stream_id from = source->after;
     stream_id_increment(&from);
-    size_t most = MIN_OF(request->limit, consumer->pending_count);
+    size_t most = MIN_OF(source->limit, consumer->pending_count);
     source->history = arena_alloc(call->scratch, most * sizeof *source->history);
 
     bool any_exists = false;
@@ -228,10 +298,15 @@ static void read_with_group(struct call *call, const struct request *request, st
     const struct group_place *place = &source->place;
     struct consumer *consumer = call_consumer(call, place, request->consumer);
     if (source->kind == SOURCE_HISTORY) {
-        read_history(call, request, consumer, source);
+        read_history(call, consumer, source);
         return;
     }
-    source->range = stream_range_after(place->key->value, place->group->last_id, request->limit);
+    /* For a stream that is named twice, only the first read was loaded. */
+    struct stream *stream = place->key->value;
+    if (!stream_id_equal(source->after, place->group->last_id) &&
+        sequence_is_cold_from(&stream->entries, 0))
+        return;
+    source->range = stream_range_after(stream, place->group->last_id, source->limit);
     if (source->range.count)
         group_deliver(place, consumer, source->range, request->no_ack, call->now_ms);
 }
@@ -287,18 +362,20 @@ static void read_streams(struct call *call, bool with_group)
     struct source *sources = arena_alloc(call->scratch, request.key_count * sizeof *sources);
     for (size_t i = 0; i < request.key_count; i++) {
         size_t key_index = request.first_key + i, id_index = key_index + request.key_count;
-        sources[i] = (struct source){0};
+        sources[i] = (struct source){.limit = request.limit};
         if (with_group ? !parse_group_source(call, request.group, key_index, id_index, &sources[i])
                        : !parse_plain_source(call, key_index, id_index, &sources[i]))
             return;
     }
+    if (UNLIKELY(call_may_read_disk(call)) && !load_sources(call, &request, sources))
+        return;
     /* The reply begins with its size, and a stream named twice may answer only once. */
     size_t answers = 0;
     for (size_t i = 0; i < request.key_count; i++) {
         if (with_group)
             read_with_group(call, &request, &sources[i]);
         else
-            read_plain(&request, &sources[i]);
+            read_plain(&sources[i]);
         answers += has_answer(&sources[i]);
     }
     if (answers)

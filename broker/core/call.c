@@ -147,6 +147,8 @@ struct glob *call_glob(struct call *call, size_t index)
 
 static struct key *count_read(struct call *call, struct slice name, struct key *key)
 {
+    if (UNLIKELY(call->client->load_waits > 0)) /* the first attempt has counted it */
+        return key;
     call->broker->stats.key_hits += key != NULL;
     call->broker->stats.key_misses += key == NULL;
     if (!key)

@@ -18,7 +18,9 @@ struct call {
     int64_t now_ms;        /* Unix time; it stands still during a command */
     bool may_block;
     bool blocked;
-    bool failed; /* an error was replied */
+    bool failed;        /* an error was replied */
+    bool postponed;     /* it counts as blocked, and is dispatched again: see cold.h */
+    bool loaded_blocks; /* without waiting, so that the cache may be past its limit */
 };
 
 #define ERR_SYNTAX "ERR syntax error"

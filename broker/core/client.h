@@ -59,6 +59,8 @@ struct client {
     bool authenticated;
     bool no_evict, no_touch;
     bool output_paused; /* until it reads its replies */
+    uint8_t load_waits; /* how often its next command has been postponed: see cold.h */
+    uint64_t awaited_load;
 
     uint64_t id;
     struct database *database;

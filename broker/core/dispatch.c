@@ -2,6 +2,7 @@
 
 #include "broker/core/admission.h"
 #include "broker/core/blocking.h"
+#include "broker/core/cold.h"
 #include "broker/core/eviction.h"
 #include "broker/core/output.h"
 #include "broker/core/refund.h"
@@ -27,6 +28,8 @@ static inline void ran(const struct call *call)
     keyspace_count_change(&call->broker->keyspace);
     if (call->entry->command.flags & (COMMAND_WRITE | COMMAND_READONLY))
         call->client->depends_on = log_position(&call->broker->log);
+    if (UNLIKELY(call->loaded_blocks))
+        pages_shed(&call->broker->keyspace.backlog.pages);
 }
 
 /* Reading the clock costs as much as a fast command, so a run of one fast command is timed whole.
@@ -46,7 +49,7 @@ static inline void run(struct call *call)
     struct client *outer = broker->current;
     broker->current = client;
     if (!outer)
-        broker->keyspace.usage_frozen = client->no_touch;
+        broker->keyspace.usage_frozen = client->no_touch || client->load_waits > 0;
     entry->command.run(call);
     broker->current = outer;
     broker->timed_calls++;
@@ -167,16 +170,18 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
         /* It has been given its error. */
     } else if (client->transaction && !(call.entry->command.flags & COMMAND_UNQUEUED)) {
         transaction_queue(&call);
-    } else if (UNLIKELY(must_wait(&call))) {
+    } else if (UNLIKELY(client_awaits_blocks(client) || must_wait(&call))) {
         chain_append(&broker->throttled, &client->throttled_link);
         return false;
     } else {
         run(&call);
     }
+    if (!call.postponed)
+        client->load_waits = 0;
     end(&call, marks);
     if (!chain_is_empty(&broker->changed_keys) && !broker->current)
         blocking_serve(broker->blocking);
-    return true;
+    return !call.postponed;
 }
 
 bool dispatch_resume(struct client *client, struct command_entry *entry, struct slice *argv,

@@ -11,10 +11,11 @@ bool eviction_make_room(struct broker *broker);
 /* Brings the gauge up to date with what other threads have freed. */
 void broker_calibrate_memory(struct broker *broker);
 
-/* Clients' buffers and the log's, as the gauge sees them. */
+/* Clients' buffers, the log's, and blocks brought in for a moment, as the gauge sees them. */
 static inline size_t broker_exempt_memory(const struct broker *broker)
 {
     return atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
+           pages_surplus_bytes(&broker->keyspace.backlog.pages) +
            buffer_footprint(&broker->log.record) +
            (broker->log.handed_bytes - broker->log_freed_bytes);
 }

@@ -102,10 +102,12 @@ static void finish_load(struct job *work)
 
 uint64_t page_prefetch(struct pages *pages, struct page *page)
 {
-    if (!(page->flags & PAGE_LOADING))
+    if (!(page->flags & PAGE_LOADING)) {
         *BUFFER_PUSH(&pages->wanted, struct page *) = page;
+        pages->loading_bytes += page->size;
+    }
     page->flags |= PAGE_LOADING;
-    return pages->loads_begun + (buffer_size(&pages->wanted) > 0);
+    return pages_last_load(pages);
 }
 
 void pages_start_loading(struct pages *pages)

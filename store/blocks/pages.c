@@ -101,6 +101,8 @@ void page_free(struct pages *pages, struct page *page)
 
 void page_end_io(struct pages *pages, struct page *page, enum page_flag flag)
 {
+    if (flag == PAGE_LOADING)
+        pages->loading_bytes -= page->size;
     page->flags &= ~flag;
     if (page->flags == PAGE_FREED) {
         page->generation = pages->generation; /* no checkpoint under way has seen it */
@@ -111,6 +113,7 @@ void page_end_io(struct pages *pages, struct page *page, enum page_flag flag)
 void page_cache(struct pages *pages, struct page *page, char *memory)
 {
     page->memory = memory;
+    page->unreadable = false;
     chain_append(&pages->cached, &page->link);
     pages->cached_bytes += page->size;
     pages->loaded_bytes += page->size;

@@ -24,6 +24,7 @@ struct page {
     uint32_t generation;  /* of the last checkpoint begun before it was made */
     uint16_t begin;       /* of its bytes in `memory` */
     uint8_t flags;
+    bool unreadable; /* a command has been refused for it, and it has not been read since */
 };
 
 struct pages {
@@ -45,6 +46,7 @@ struct pages {
 
     struct buffer wanted; /* of struct page *: to load next */
     uint64_t loads_begun, loads_done;
+    size_t loading_bytes;
     struct buffer moving; /* of struct page *: to copy out of sparse segments */
     struct buffer packed; /* the writer's */
     bool is_writing;
@@ -77,6 +79,13 @@ char *page_memory(struct pages *pages, struct page *page);
 /* Frees a page that is in memory, and returns its memory or a copy for the caller to own. */
 char *page_take(struct pages *pages, struct page *page, size_t *begin);
 
+/* What the cache holds, or is about to, beyond its limit. */
+static inline size_t pages_surplus_bytes(const struct pages *pages)
+{
+    size_t bytes = pages->cached_bytes + pages->loading_bytes;
+    return bytes - MIN_OF(bytes, pages->cache_limit_bytes);
+}
+
 /* Drops cached pages down to the limit, but never the one last read. */
 void pages_shed(struct pages *pages);
 
@@ -86,7 +95,13 @@ void pages_end_retaining(struct pages *pages);
 
 /* In page_io.c: the work done off the keyspace thread. */
 
-/* Asks for a cold page to be loaded. Returns what `loads_done` will have reached by then. */
+/* What `loads_done` will have reached once all that has been asked for is loaded. */
+static inline uint64_t pages_last_load(const struct pages *pages)
+{
+    return pages->loads_begun + (buffer_size(&pages->wanted) > 0);
+}
+
+/* Asks for a cold page to be loaded, and returns that. */
 uint64_t page_prefetch(struct pages *pages, struct page *page);
 void pages_start_loading(struct pages *pages);
 

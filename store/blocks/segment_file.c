@@ -131,8 +131,10 @@ char *segment_read(struct segment_codec *codec, struct disk *disk, uint64_t id,
         codec->file = disk->open(disk, segment_name(extent.segment).text, DISK_READ, error);
     }
     char *room = buffer_reserve(&codec->stored, extent.size);
-    if (!codec->file || !disk->read(codec->file, extent.offset, room, extent.size, error))
+    if (!codec->file || !disk->read(codec->file, extent.offset, room, extent.size, error)) {
+        error_wrap(error, "the block at offset %" PRIu32, extent.offset);
         return NULL;
+    }
 
     struct slice stored = {room, extent.size};
     char *bytes = memory_alloc(size);

@@ -152,13 +152,28 @@ static inline bool sequence_scan_from(struct sequence_cursor *cursor, enum seque
 
 struct cold_blocks {
     struct buffer pages; /* of struct page * */
-    size_t bytes;
-    size_t limit_bytes; /* a survey stops once `bytes` is past this */
+    size_t bytes;        /* theirs, and an allowance for what a command makes of each element */
+    size_t limit_bytes;
+    size_t seen_bytes;       /* of the sealed blocks surveyed, cold or not */
+    const struct page *last; /* of those; it is not counted again */
 };
 
-/* Adds the blocks that reading `count` elements from `index` would have to wait for. */
+/* A survey stops here. Any one element, with its neighbour, can be had however large it is. */
+static inline bool cold_blocks_are_too_many(const struct cold_blocks *cold)
+{
+    return cold->bytes > cold->limit_bytes && BUFFER_COUNT(&cold->pages, struct page *) > 2;
+}
+
+/* Adds the blocks that reading `count` elements from `index` would have to wait for, and counts a
+ * use of the others. */
 void sequence_survey(struct sequence *sequence, uint64_t index, uint64_t count,
                      struct cold_blocks *cold);
+
+/* Whether any element from `index` on is only on disk. */
+bool sequence_is_cold_from(struct sequence *sequence, uint64_t index);
+
+/* How many elements from `index` on lie in the blocks that begin within `bytes` of its own. */
+uint64_t sequence_count_within(struct sequence *sequence, uint64_t index, size_t bytes);
 
 /* Starts loading the blocks that a reader at `index` will soon reach. */
 void sequence_read_ahead(struct sequence *sequence, uint64_t index, bool backward);

@@ -4,6 +4,8 @@
 /* Loading begins when a reader is this near a cold block, and runs this far. */
 enum { NEAR_BLOCKS = 16, AHEAD_BLOCKS = 64 };
 
+#define ELEMENT_ALLOWANCE_BYTES ((size_t)32)
+
 static struct sealed_block *step(struct btree_cursor *cursor, bool backward)
 {
     return backward ? btree_previous(cursor) : btree_next(cursor);
@@ -11,7 +13,7 @@ static struct sealed_block *step(struct btree_cursor *cursor, bool backward)
 
 static bool is_absent(const struct page *page)
 {
-    return !page->memory && !(page->flags & PAGE_LOADING);
+    return !page->memory && !(page->flags & PAGE_LOADING) && !page->unreadable;
 }
 
 static void read_ahead(struct pages *pages, struct btree_cursor *cursor, bool backward)
@@ -21,9 +23,11 @@ static void read_ahead(struct pages *pages, struct btree_cursor *cursor, bool ba
     for (; at && !is_absent(at->page); at = step(cursor, backward))
         if (++passed == NEAR_BLOCKS || (bytes += at->size) > NEAR_BLOCKS * BLOCK_BYTES)
             return;
-    size_t limit = MIN_OF(AHEAD_BLOCKS * BLOCK_BYTES, pages->cache_limit_bytes / 4);
+    /* All readers together leave most of the cache alone. */
+    size_t share = pages->cache_limit_bytes / 4;
+    size_t limit = MIN_OF(AHEAD_BLOCKS * BLOCK_BYTES, share - MIN_OF(share, pages->loading_bytes));
     for (bytes = 0; at && bytes < limit; at = step(cursor, backward)) {
-        if (!at->page->memory)
+        if (is_absent(at->page))
             page_prefetch(pages, at->page);
         bytes += MAX_OF(at->size, BLOCK_BYTES);
     }
@@ -49,19 +53,52 @@ static uint64_t seek_sealed_part(struct sequence *sequence, uint64_t index, uint
     return to - sealed_begin(sequence) - btree_rank(cursor);
 }
 
+static void survey_block(struct pages *pages, const struct sealed_block *sealed,
+                         struct cold_blocks *cold)
+{
+    cold->last = sealed->page;
+    cold->seen_bytes += sealed->size;
+    if (sealed->page->memory) {
+        page_memory(pages, sealed->page);
+        return;
+    }
+    *BUFFER_PUSH(&cold->pages, struct page *) = sealed->page;
+    cold->bytes += sealed->size + sealed->count * ELEMENT_ALLOWANCE_BYTES;
+}
+
 void sequence_survey(struct sequence *sequence, uint64_t index, uint64_t count,
                      struct cold_blocks *cold)
 {
     struct btree_cursor cursor;
     for (uint64_t left = seek_sealed_part(sequence, index, count, &cursor);
-         left > 0 && cold->bytes <= cold->limit_bytes; btree_next(&cursor)) {
+         left > 0 && !cold_blocks_are_too_many(cold); btree_next(&cursor)) {
         const struct sealed_block *sealed = cursor.item;
-        if (!sealed->page->memory) {
-            *BUFFER_PUSH(&cold->pages, struct page *) = sealed->page;
-            cold->bytes += sealed->size;
-        }
+        if (sealed->page != cold->last)
+            survey_block(pages_of(sequence), sealed, cold);
         left -= MIN_OF(left, sealed->count);
     }
+}
+
+bool sequence_is_cold_from(struct sequence *sequence, uint64_t index)
+{
+    struct btree_cursor cursor;
+    if (!seek_sealed_part(sequence, index, sequence->length, &cursor))
+        return false;
+    for (const struct sealed_block *at = cursor.item; at; at = btree_next(&cursor))
+        if (!at->page->memory)
+            return true;
+    return false;
+}
+
+uint64_t sequence_count_within(struct sequence *sequence, uint64_t index, size_t bytes)
+{
+    struct btree_cursor cursor;
+    if (seek_sealed_part(sequence, index, sequence->length, &cursor))
+        for (size_t passed = ((struct sealed_block *)cursor.item)->size; btree_next(&cursor);
+             passed += ((struct sealed_block *)cursor.item)->size)
+            if (passed > bytes)
+                return sealed_begin(sequence) + btree_rank(&cursor) - index;
+    return sequence->length - index;
 }
 
 void sequence_read_ahead(struct sequence *sequence, uint64_t index, bool backward)

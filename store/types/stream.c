@@ -40,54 +40,74 @@ static bool lies_before(const struct sequence_cursor *cursor, struct stream_id i
     return stream_id_before(entry_id(cursor->element), id);
 }
 
-/* To the first entry at or after `id`; false if there is none. */
-static bool seek(struct stream *stream, struct stream_id id, struct sequence_cursor *cursor)
+static bool spans(const struct stream *stream, struct stream_id id)
 {
-    struct sequence_key key = {id.ms, id.sequence};
-    if (stream_id_before(stream->last_id, id) ||
-        !sequence_seek_block(&stream->entries, key, cursor))
-        return false;
+    return !stream_id_before(id, stream->first_id) && !stream_id_before(stream->last_id, id);
+}
+
+/* How many entries lie before `id`. Reads one block at most, and may leave the cursor in it. */
+static uint64_t seek(struct stream *stream, struct stream_id id, struct sequence_cursor *cursor)
+{
+    if (!spans(stream, id) ||
+        !sequence_seek_block(&stream->entries, (struct sequence_key){id.ms, id.sequence}, cursor))
+        return stream_id_before(id, stream->first_id) ? 0 : stream_length(stream);
     if (cursor->block_last + 1 == stream_length(stream) && lies_before(cursor, id)) {
         /* Readers that keep up ask for the newest entries, so the last block is read backward. */
         sequence_seek_end(&stream->entries, SEQUENCE_TAIL, cursor);
         while (!lies_before(cursor, id))
             sequence_previous(cursor);
     }
-    while (lies_before(cursor, id))
-        if (!sequence_next(cursor))
-            return false;
-    return true;
+    for (; lies_before(cursor, id); sequence_next(cursor))
+        if (cursor->index == cursor->block_last)
+            return cursor->index + 1;
+    return cursor->index;
+}
+
+void stream_survey_id(struct stream *stream, struct stream_id id, struct cold_blocks *cold)
+{
+    struct sequence_key key = {id.ms, id.sequence};
+    if (spans(stream, id))
+        sequence_survey(&stream->entries, sequence_block_index(&stream->entries, key), 1, cold);
+}
+
+void stream_survey_after(struct stream *stream, struct stream_id id, struct cold_blocks *cold)
+{
+    if (stream_id_increment(&id))
+        stream_survey_id(stream, id, cold);
 }
 
 uint64_t stream_count_before(struct stream *stream, struct stream_id id)
 {
-    if (!stream_id_before(stream->first_id, id))
-        return 0;
     struct sequence_cursor cursor;
-    return seek(stream, id, &cursor) ? cursor.index : stream_length(stream);
+    return seek(stream, id, &cursor);
+}
+
+uint64_t stream_count_through(struct stream *stream, struct stream_id id)
+{
+    return stream_id_increment(&id) ? stream_count_before(stream, id) : stream_length(stream);
 }
 
 bool stream_find(struct stream *stream, struct stream_id id, struct sequence_cursor *cursor)
 {
-    if (cursor->sequence && sequence_next(cursor) && stream_id_equal(entry_id(cursor->element), id))
+    if (cursor->sequence && cursor->index < cursor->block_last && sequence_next(cursor) &&
+        stream_id_equal(entry_id(cursor->element), id))
         return true;
-    if (seek(stream, id, cursor))
-        return stream_id_equal(entry_id(cursor->element), id);
-    *cursor = (struct sequence_cursor){0};
-    return false;
+    cursor->sequence = NULL;
+    seek(stream, id, cursor);
+    return cursor->sequence && stream_id_equal(entry_id(cursor->element), id);
 }
 
 struct stream_range stream_range_between(struct stream *stream, struct stream_id first,
                                          struct stream_id last, uint64_t limit, bool backward)
 {
     struct stream_range range = {.backward = backward};
-    if (stream_id_before(last, first) || !seek(stream, first, &range.cursor))
+    if (stream_id_before(last, first))
         return range;
-    uint64_t end =
-        stream_id_increment(&last) ? stream_count_before(stream, last) : stream_length(stream);
-    range.count = MIN_OF(end - range.cursor.index, limit);
-    if (backward && range.count)
-        sequence_seek(&stream->entries, end - 1, &range.cursor);
+    uint64_t begin = seek(stream, first, &range.cursor), end = stream_count_through(stream, last);
+    range.count = MIN_OF(end - begin, limit);
+    uint64_t start = backward ? end - 1 : begin;
+    if (range.count && (!range.cursor.sequence || range.cursor.index != start))
+        sequence_seek(&stream->entries, start, &range.cursor);
     return range;
 }
 
@@ -98,12 +118,12 @@ struct stream_range stream_range_after(struct stream *stream, struct stream_id i
     return stream_range_between(stream, id, STREAM_ID_MAX, limit, false);
 }
 
-uint64_t stream_node_entries(const struct stream *stream, uint64_t node_max_entries)
+uint64_t stream_node_entries(uint64_t length, uint64_t bytes, uint64_t node_max_entries)
 {
     enum { NODE_BYTES = 4096 };
-    if (stream_length(stream) == 0)
+    if (length == 0)
         return 1;
-    uint64_t mean_bytes = stream->entries.bytes / stream_length(stream);
+    uint64_t mean_bytes = bytes / length;
     uint64_t fitting = MAX_OF(NODE_BYTES / mean_bytes, 1);
     return node_max_entries ? MIN_OF(fitting, node_max_entries) : fitting;
 }

@@ -44,6 +44,14 @@ struct group *stream_add_group(struct stream *stream, struct slice name, uint32_
 /* How many entries have an id below `id`. */
 uint64_t stream_count_before(struct stream *stream, struct stream_id id);
 
+/* The same, counting `id` too. */
+uint64_t stream_count_through(struct stream *stream, struct stream_id id);
+
+/* These add the block, if it is cold, that would be read to find `id` or to count the entries
+ * before it; and to count those through it, or find where those after it begin. */
+void stream_survey_id(struct stream *stream, struct stream_id id, struct cold_blocks *cold);
+void stream_survey_after(struct stream *stream, struct stream_id id, struct cold_blocks *cold);
+
 /* Moves to the entry with that id, or returns false. `cursor` must be zeroed, or be as an earlier
  * call on the unchanged stream left it: finding the entry after the last one found is quick. */
 bool stream_find(struct stream *stream, struct stream_id id, struct sequence_cursor *cursor);
@@ -64,8 +72,9 @@ static inline struct slice stream_range_take(struct stream_range *range)
     return entry;
 }
 
-/* How many entries Redis would keep in one node, given its `stream-node-max-entries`. */
-uint64_t stream_node_entries(const struct stream *stream, uint64_t node_max_entries);
+/* How many entries Redis would keep in one node of a stream of that length and size, given its
+ * `stream-node-max-entries`. */
+uint64_t stream_node_entries(uint64_t length, uint64_t bytes, uint64_t node_max_entries);
 
 /* What `entries_read` becomes when the group is given the next `count` entries, which run from
  * `first` to `last`. */
