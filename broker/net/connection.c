@@ -45,6 +45,7 @@ struct connection {
     struct request_progress progress;
     int descriptor;
     bool watching, readable, input_ended;
+    bool hung_up;    /* its input has an end, which may not have been read yet */
     bool backlogged; /* `unread` holds commands that could run now */
 };
 
@@ -58,11 +59,12 @@ static struct workspace *workspace_for(const struct connection *connection)
     return &connection->server->workspaces[connection->client.broker->busy];
 }
 
-static void on_readable(evutil_socket_t descriptor UNUSED, short events UNUSED, void *context)
+static void on_readable(evutil_socket_t descriptor UNUSED, short events, void *context)
 {
     struct connection *connection = context;
     struct client *client = &connection->client;
     connection->readable = true;
+    connection->hung_up |= (events & EV_CLOSED) != 0;
     /* A waiter may be hanging up, and must not be handed a job first. */
     chain_append(client->waiter ? &client->broker->early : &client->broker->ready,
                  &client->input.link);
@@ -85,11 +87,12 @@ static void on_writable(evutil_socket_t descriptor UNUSED, short events UNUSED, 
 static bool wants_input(const struct connection *connection)
 {
     const struct client *client = &connection->client;
-    if (client->state != CLIENT_OPEN || connection->input_ended)
+    if (client->state == CLIENT_CLOSED || connection->input_ended)
         return false;
     if (client->waiter)
         return true;
-    if (client->output_paused)
+    /* One that is owed a job may hang up while it is throttled, or after QUIT. */
+    if (client->owed_wakeup || (client->output_paused && client->state == CLIENT_OPEN))
         return buffer_size(&connection->unread) <
                MIN_OF(PAUSED_INPUT_BYTES,
                       (size_t)client->broker->config->query_buffer_limit_bytes / 2);
@@ -209,11 +212,9 @@ static void run_input(struct task *task)
 {
     struct client *client = CONTAINER_OF(task, struct client, input);
     struct connection *connection = connection_of(client);
-    /* A client that is owed a job is always read, in case it has hung up. */
-    bool reading = connection->readable && wants_input(connection) &&
-                   (!connection->backlogged || client->owed_wakeup);
+    bool reading = connection->readable && wants_input(connection) && !connection->backlogged;
     struct slice input = reading ? read_input(connection) : buffer_slice(&connection->unread);
-    if (connection->input_ended && client->owed_wakeup)
+    if ((connection->hung_up || connection->input_ended) && client->owed_wakeup)
         client_input_ended(client);
     keep_input(connection, run_commands(connection, input));
 
@@ -294,8 +295,8 @@ static void accept_connection(struct service *service, int descriptor)
     struct connection *connection = memory_zeroed(sizeof *connection);
     connection->server = server;
     connection->descriptor = descriptor;
-    connection->read_event =
-        event_new(server->loop->base, descriptor, EV_READ | EV_PERSIST, on_readable, connection);
+    connection->read_event = event_new(server->loop->base, descriptor,
+                                       EV_READ | EV_CLOSED | EV_PERSIST, on_readable, connection);
     resp_encoder_init(&connection->encoder, &connection->client.outbox);
     client_init(&connection->client, server->loop->broker, &transport, &connection->encoder.encoder,
                 run_input);

@@ -131,6 +131,28 @@ def test_job_stays_queued_when_its_waiter_leaves_in_the_same_turn(server, client
     assert items(server.crash_and_restart().connect()) == [b"a", b"b", b"c"]
 
 
+@pytest.mark.parametrize("last_word", ["QUIT", "PING"])
+def test_job_stays_queued_when_its_waiter_says_something_and_leaves(server, client, last_word):
+    waiter = block(server, "BRPOP", "jobs", 0)
+    with server.paused():
+        waiter.send(last_word)
+        waiter.close()
+        client.send("LPUSH", "jobs", "a")
+    assert client.read() == 1
+    wait_for_info(client, "connected_clients", 1)
+    assert items(client) == [b"a"]
+
+
+def test_job_goes_back_if_its_waiter_leaves_after_its_quit_has_run(server, client):
+    client.call("RPUSH", "large", b"x" * (16 * MIB))
+    waiter = server.connect(receive_buffer=64 * 1024)
+    waiter.send_raw(encode("LINDEX", "large", 0) + encode("BRPOP", "jobs", 0) + encode("QUIT"))
+    wait_for_info(client, "blocked_clients", 1)
+    client.call("LPUSH", "jobs", "a")
+    waiter.half_close()
+    wait_until(lambda: items(client) == [b"a"], "the job is back")
+
+
 def test_job_of_a_waiter_that_left_goes_to_the_next_one(server, client):
     leaver, stayer = (block(server, "BRPOP", "jobs", 0) for _ in range(2))
     with server.paused():
