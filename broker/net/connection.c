@@ -20,7 +20,7 @@
  * any reply, and would otherwise wait for us as we wait for them. */
 #define PAUSED_INPUT_BYTES (128 * MIB)
 
-enum { SEND_RANGES = 1024, RUN_US = 2000 };
+enum { SEND_RANGES = 1024, RUN_US = 2000, REQUESTS_PER_CLOCK_READ = 256 };
 
 /* Where commands are parsed and run in place. */
 struct workspace {
@@ -177,7 +177,10 @@ static struct slice run_commands(struct connection *connection, struct slice inp
     size_t prefetched_until = input.size; /* counted from the end */
     int64_t until_us = 0;
     connection->backlogged = false;
-    while (input.size > 0 && client_can_run(client)) {
+    for (unsigned count = 1; input.size > 0 && client_can_run(client); count++) {
+        /* Requests that are blank, refused or only queued do not read the clock themselves. */
+        if (UNLIKELY(count % REQUESTS_PER_CLOCK_READ == 0))
+            broker_read_clock(broker);
         if (UNLIKELY(until_us && broker->steady_us > until_us)) {
             connection->backlogged = true;
             client_queue_input(client);

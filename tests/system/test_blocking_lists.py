@@ -206,3 +206,13 @@ def test_each_job_goes_to_exactly_one_of_many_workers(server, client):
         results = list(results)
     assert all(taken == sorted(taken) for taken in results)
     assert sorted(sum(results, [])) == list(range(2000))
+
+
+def test_others_take_turns_with_a_long_backlog_of_refused_commands(server, client):
+    waiter = server.connect()
+    backlog = encode("CLIENT", "REPLY", "OFF") + b"x\n" * 2_000_000 + encode("SET", "done", 1)
+    waiter.send_raw(encode("BRPOP", "jobs", 0) + backlog)
+    wait_until(lambda: b" qbuf=%d " % len(backlog) in client.call("CLIENT", "LIST"), "all is read")
+    client.call("LPUSH", "jobs", "a")
+    assert client.call("EXISTS", "done") == 0
+    wait_until(lambda: client.call("EXISTS", "done"), "the backlog has run")
