@@ -21,6 +21,7 @@ struct call {
     bool failed;        /* an error was replied */
     bool postponed;     /* it counts as blocked, and is dispatched again: see cold.h */
     bool loaded_blocks; /* without waiting, so that the cache may be past its limit */
+    bool noted_refund;
 };
 
 #define ERR_SYNTAX "ERR syntax error"

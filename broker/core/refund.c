@@ -4,13 +4,20 @@
 
 #include "broker/core/blocking.h"
 
-/* In `client->refunds`, each note is followed by the key's name and the element, and padded. */
+/* In `client->refunds`, each note is followed by the key's name and the element, and padded. Only
+ * a command's first note has the name, which may be far longer than its elements. */
 struct note {
     uint64_t reply_end; /* in the outbox */
     refund_restore *restore;
     struct database *database;
     uint64_t detail;
     uint32_t name_size, element_size;
+    bool is_first;
+};
+
+struct payment {
+    const struct note *note;
+    struct slice name;
 };
 
 static size_t note_size(size_t name_size, size_t element_size)
@@ -40,8 +47,11 @@ void refund_note(struct call *call, refund_restore *restore, struct slice name,
     struct buffer *refunds = &call->client->refunds;
     if (!refunds->data)
         buffer_reserve(refunds, FIRST_CAPACITY);
+    bool is_first = !call->noted_refund;
+    call->noted_refund = true;
+    name.size = is_first ? name.size : 0;
     struct note *note = buffer_extend(refunds, note_size(name.size, element.size));
-    *note = (struct note){0, restore, call->database, detail, name.size, element.size};
+    *note = (struct note){0, restore, call->database, detail, name.size, element.size, is_first};
     slice_write(slice_write((char *)(note + 1), name), element);
 }
 
@@ -68,14 +78,19 @@ void refunds_pay(struct client *client)
     refunds_settle(client);
     struct buffer order = {0};
     size_t offset = 0;
-    for (struct note *note; (note = note_at(client, offset)); offset = note_end(note, offset))
-        *BUFFER_PUSH(&order, struct note *) = note;
+    struct slice name = SLICE("");
+    for (struct note *note; (note = note_at(client, offset)); offset = note_end(note, offset)) {
+        if (note->is_first)
+            name = (struct slice){(const char *)(note + 1), note->name_size};
+        *BUFFER_PUSH(&order, struct payment) = (struct payment){note, name};
+    }
 
-    struct note **notes = buffer_begin(&order);
-    for (size_t i = BUFFER_COUNT(&order, struct note *); i-- > 0;) {
-        struct slice name = {(const char *)(notes[i] + 1), notes[i]->name_size};
-        struct slice element = {name.data + name.size, notes[i]->element_size};
-        if (notes[i]->restore(notes[i]->database, name, element, notes[i]->detail))
+    const struct payment *payments = buffer_begin(&order);
+    for (size_t i = BUFFER_COUNT(&order, struct payment); i-- > 0;) {
+        const struct note *note = payments[i].note;
+        struct slice element = {(const char *)(note + 1) + note->name_size, note->element_size};
+        name = payments[i].name;
+        if (note->restore(note->database, name, element, note->detail))
             broker->stats.jobs_returned++;
         else
             logger_write(broker->logger, LEVEL_WARNING,

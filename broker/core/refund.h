@@ -9,8 +9,8 @@
 typedef bool refund_restore(struct database *database, struct slice name, struct slice element,
                             uint64_t detail);
 
-/* Notes, by copying it, an element that the running command hands out. Several are put back in
- * reverse order. Does nothing for a call that cannot block. */
+/* Notes, by copying it, an element that the running command hands out. Several must be of one key,
+ * and are put back in reverse order. Does nothing for a call that cannot block. */
 void refund_note(struct call *call, refund_restore *restore, struct slice name,
                  struct slice element, uint64_t detail);
 
