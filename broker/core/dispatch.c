@@ -111,6 +111,8 @@ static inline struct marks begin(struct call *call, struct client *client, struc
         .scratch = &client->broker->scratch,
         .may_block = true,
     };
+    client->outbox.ceiling_bytes =
+        client->no_evict ? 0 : (size_t)client->broker->config->maxmemory_clients_bytes;
     return (struct marks){outbox_total(&client->outbox), buffer_size(&client->refunds)};
 }
 
@@ -135,7 +137,7 @@ static inline void end(struct call *call, struct marks marks)
     end_reply(call, marks);
     if (UNLIKELY(buffer_size(&client->deferred) > 0))
         broker->hooks.command_done(client);
-    if (UNLIKELY(outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES))
+    if (UNLIKELY(outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES || client->outbox.overflowed))
         client->output_paused = true;
     if (UNLIKELY(broker->current)) /* this ran during a pause in a long script */
         return;

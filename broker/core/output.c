@@ -61,10 +61,21 @@ static void enforce_limit(struct client *client)
         timer_start(&broker->timers, &client->close_timer, due_us);
 }
 
+static void evict_client(struct client *client, size_t bytes)
+{
+    client_log(client,
+               "is disconnected: it holds %zu bytes, and clients are past maxmemory-clients",
+               bytes);
+    client->broker->stats.clients_evicted++;
+    client_close(client, CLOSE_EVICTED);
+}
+
 static void flush(struct client *client)
 {
     if (UNLIKELY(client == client->broker->current)) /* its reply is not yet whole, nor gated */
         return;
+    if (UNLIKELY(client->outbox.overflowed))
+        return evict_client(client, outbox_pinned(&client->outbox));
     uint64_t sent = client->outbox.sent;
     if (outbox_sendable(&client->outbox) > 0)
         client->transport->send(client);
@@ -120,13 +131,8 @@ static void evict(struct broker *broker)
     size_t count = BUFFER_COUNT(&found, struct candidate);
     if (count > 0)
         qsort(candidates, count, sizeof *candidates, largest_first);
-    for (size_t i = 0; i < count && over_memory_limit(broker); i++) {
-        client_log(candidates[i].client,
-                   "is disconnected: it holds %zu bytes, and clients are past maxmemory-clients",
-                   candidates[i].bytes);
-        broker->stats.clients_evicted++;
-        client_close(candidates[i].client, CLOSE_EVICTED);
-    }
+    for (size_t i = 0; i < count && over_memory_limit(broker); i++)
+        evict_client(candidates[i].client, candidates[i].bytes);
     buffer_close(&found);
 }
 

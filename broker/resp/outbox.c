@@ -73,7 +73,10 @@ void outbox_grow(struct outbox *outbox, size_t size)
         capacity = MIN_OF((size_t)outbox->tail_blob->capacity * 4, LARGEST_BLOB);
     if (size > capacity / 2)
         capacity = size + SMALLEST_BLOB;
+    if (UNLIKELY(outbox->overflowed))
+        outbox_truncate(outbox, outbox->tail_offset);
     seal_tail(outbox);
+    outbox->overflowed |= outbox->ceiling_bytes && outbox->range_bytes > outbox->ceiling_bytes;
     outbox->tail_blob = blob_new(capacity, outbox->meter);
     outbox->tail_begin = outbox->tail_end = outbox->tail_blob->data;
     outbox->tail_limit = outbox->tail_begin + capacity;

@@ -34,6 +34,11 @@ struct outbox {
     size_t first_sent;  /* of the first range */
     size_t range_bytes; /* memory pinned by `ranges` */
     atomic_size_t *meter;
+
+    /* One command can ask for any amount. Once this much is pinned, unless it is 0, further replies
+     * are dropped, and the outbox is fit only to be closed. */
+    size_t ceiling_bytes;
+    bool overflowed;
 };
 
 /* Drops what is unsent. */

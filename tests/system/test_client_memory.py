@@ -16,3 +16,24 @@ def test_blocking_pop_of_many_elements_does_not_copy_the_name_for_each(server, c
     client.call("RPUSH", name, *["a"] * count)
     assert client.call("BLMPOP", 0, 1, name, "LEFT", "COUNT", count) == [name, [b"a"] * count]
     server.assert_memory_below(100 * MIB)
+
+
+@pytest.mark.parametrize("request_bytes", [
+    encode("MGET", *["k"] * 400),
+    encode("MULTI") + encode("GET", "k") * 400 + encode("EXEC"),
+], ids=["MGET", "EXEC"])
+def test_one_reply_stops_growing_at_the_limit(server, client, request_bytes):
+    client.call("SET", "k", b"x" * MIB)
+    greedy = server.connect()
+    greedy.send_raw(request_bytes + encode("PING"))
+    wait_for_info(client, "evicted_clients", 1)
+    server.assert_memory_below(100 * MIB)
+
+
+def test_jobs_in_a_reply_that_is_too_large_go_back(server, client):
+    jobs = [b"%d" % number * (MIB // 4) for number in range(40)]
+    for job in jobs:
+        client.call("RPUSH", "jobs", job)
+    server.connect().send("BLMPOP", 0, 1, "jobs", "LEFT", "COUNT", len(jobs))
+    wait_for_info(client, "evicted_clients", 1)
+    assert [client.call("LPOP", "jobs") for _ in jobs] == jobs
