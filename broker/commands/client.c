@@ -29,7 +29,7 @@ static void set_label(struct call *call, char **label, const char *what)
     struct slice text = call->argv[call->argc - 1];
     if (!call_check_label(call, text, what))
         return;
-    label_replace(label, text);
+    client_set_label(call->client, label, text);
     reply_ok(call);
 }
 
@@ -97,7 +97,7 @@ static void append_line(struct buffer *out, const struct client *client)
     buffer_printf(
         out, " qbuf=%zu qbuf-free=0 argv-mem=0 multi-mem=%zu obl=0 oll=%zu omem=%zu tot-mem=%zu",
         client->input_bytes, queued_bytes, output_ranges, output_bytes,
-        sizeof *client + client->input_bytes + queued_bytes + output_bytes);
+        sizeof *client + client_memory_bytes(client));
     buffer_printf(out, " cmd=%s user=" DEFAULT_USER " redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
                   client->last_command ? client->last_command->full_name : "NULL",
                   client->encoder->protocol, or_empty(client->library_name),

@@ -1,12 +1,10 @@
 #include "broker/commands/connection.h"
 
 #include <sodium.h>
-#include <stdlib.h>
 
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
 #include "broker/pubsub/pubsub.h"
-#include "store/base/memory.h"
 
 bool call_check_label(struct call *call, struct slice text, const char *what)
 {
@@ -18,12 +16,6 @@ bool call_check_label(struct call *call, struct slice text, const char *what)
         }
     }
     return true;
-}
-
-void label_replace(char **label, struct slice text)
-{
-    free(*label);
-    *label = text.size ? memory_text(text) : NULL;
 }
 
 struct glob *call_name_glob(struct call *call, size_t index)
@@ -120,7 +112,7 @@ static void run_hello(struct call *call)
                                  "option can be used to authenticate the client and select the "
                                  "RESP protocol version at the same time");
     if (name)
-        label_replace(&client->name, *name);
+        client_set_label(client, &client->name, *name);
     pubsub_set_protocol(client, (int)protocol);
     reply_greeting(call, protocol);
 }

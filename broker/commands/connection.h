@@ -14,9 +14,6 @@ enum { MICROSECONDS_PER_SECOND = 1000000 };
 /* Refuses text that would break a line of CLIENT LIST. `what` begins the error. */
 bool call_check_label(struct call *call, struct slice text, const char *what);
 
-/* Sets a client's name or library; empty text clears it. */
-void label_replace(char **label, struct slice text);
-
 /* As call_glob, but to match lower-case names whatever the pattern's letter case. */
 struct glob *call_name_glob(struct call *call, size_t index);
 

@@ -39,6 +39,7 @@ struct waiter {
     struct slice *argv;
     size_t argc;
     struct timer deadline;
+    size_t charged_bytes;
     size_t place_count;
     struct place places[];
 };
@@ -171,6 +172,7 @@ static void waiter_free(struct waiter *waiter)
     timer_stop(&client->broker->timers, &waiter->deadline);
     blocking->client_count--;
     client->waiter = NULL;
+    client_discharge(client, waiter->charged_bytes);
     client_queue_input(client);
     free(waiter);
 }
@@ -206,6 +208,7 @@ static struct waiter *waiter_new(const struct call *call, size_t place_count)
         .argv = (struct slice *)(waiter->places + place_count),
         .argc = call->argc,
         .deadline = {.fire = time_out},
+        .charged_bytes = size,
     };
     char *bytes = (char *)(waiter->argv + call->argc);
     for (size_t i = 0; i < call->argc; i++) {
@@ -239,7 +242,11 @@ bool call_block(struct call *call, const struct wait *wait)
         struct awaited_key *key =
             await_key(broker->blocking, call->database, call->argv[wait->first_key + i]);
         take_place(waiter, open_lane(broker->blocking, key, wait));
+        /* As if it were the key's only waiter. */
+        waiter->charged_bytes +=
+            sizeof *key + table_key(&key->node).size + sizeof(struct lane) + wait->group.size;
     }
+    client_charge(call->client, waiter->charged_bytes);
     if (wait->timeout_ms > 0 && wait->timeout_ms < (INT64_MAX - broker->steady_us) / 1000)
         timer_start(&broker->timers, &waiter->deadline,
                     broker->steady_us + wait->timeout_ms * 1000);

@@ -81,6 +81,32 @@ void client_set_input_bytes(struct client *client, size_t bytes)
     client->input_bytes = bytes;
 }
 
+void client_charge(struct client *client, size_t bytes)
+{
+    client->state_bytes += bytes;
+    atomic_fetch_add_explicit(&client->broker->client_memory, bytes, memory_order_relaxed);
+}
+
+void client_discharge(struct client *client, size_t bytes)
+{
+    client->state_bytes -= bytes;
+    atomic_fetch_sub_explicit(&client->broker->client_memory, bytes, memory_order_relaxed);
+}
+
+void client_set_label(struct client *client, char **label, struct slice text)
+{
+    client_discharge(client, *label ? strlen(*label) : 0);
+    free(*label);
+    *label = text.size ? memory_text(text) : NULL;
+    client_charge(client, *label ? strlen(*label) : 0);
+}
+
+size_t client_memory_bytes(const struct client *client)
+{
+    return outbox_pinned(&client->outbox) + client->input_bytes + client->state_bytes +
+           (client->transaction ? client->transaction->bytes : 0);
+}
+
 static void end_activity(struct client *client)
 {
     if (client->waiter)
@@ -96,8 +122,7 @@ void client_reset(struct client *client)
     client->authenticated = !*client->broker->config->requirepass;
     client->reply_mode = REPLY_ON;
     client->no_evict = client->no_touch = false;
-    free(client->name);
-    client->name = NULL;
+    client_set_label(client, &client->name, SLICE(""));
 }
 
 void client_finish(struct client *client, enum close_reason reason)
@@ -142,6 +167,9 @@ void client_close(struct client *client, enum close_reason reason)
     link_remove(&client->throttled_link);
     outbox_close(&client->outbox);
     client_set_input_bytes(client, 0);
+    client_set_label(client, &client->name, SLICE(""));
+    client_set_label(client, &client->library_name, SLICE(""));
+    client_set_label(client, &client->library_version, SLICE(""));
 
     struct btree_cursor cursor;
     btree_seek(&broker->clients, id_order, &client->id, &cursor);
@@ -158,8 +186,5 @@ void client_free(struct client *client)
     link_remove(&client->held_link);
     outbox_close(&client->outbox);
     client_set_input_bytes(client, 0);
-    free(client->name);
-    free(client->library_name);
-    free(client->library_version);
     client->transport->free(client);
 }

@@ -81,6 +81,7 @@ struct client {
     struct timer close_timer;
     int64_t over_soft_limit_since_us; /* 0 when under it */
     size_t input_bytes;               /* memory that the transport holds for unexecuted input */
+    size_t state_bytes;               /* for its names, subscriptions, watches and wait */
 
     char *name, *library_name, *library_version; /* each may be NULL */
     const struct command_entry *last_command;
@@ -134,6 +135,16 @@ PRINTF_LIKE(2) void client_log(const struct client *client, const char *format, 
 
 /* Counts toward maxmemory-clients. */
 void client_set_input_bytes(struct client *client, size_t bytes);
+
+/* Likewise: memory that is kept for as long as the client has asked for something. */
+void client_charge(struct client *client, size_t bytes);
+void client_discharge(struct client *client, size_t bytes);
+
+/* Sets the client's name, library name or library version. An empty `text` clears it. */
+void client_set_label(struct client *client, char **label, struct slice text);
+
+/* All that it holds toward maxmemory-clients. */
+size_t client_memory_bytes(const struct client *client);
 
 /* Back to the state of a new connection, as RESET asks; the protocol is the caller's to reset. */
 void client_reset(struct client *client);

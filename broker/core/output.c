@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "broker/core/refund.h"
-#include "broker/core/transaction.h"
 
 enum { LAST_FRAME_US = 1000000 };
 
@@ -121,8 +120,7 @@ static void evict(struct broker *broker)
     struct btree_cursor cursor;
     for (struct client **at = btree_first(&broker->clients, &cursor); at;
          at = btree_next(&cursor)) {
-        size_t bytes = outbox_pinned(&(*at)->outbox) + (*at)->input_bytes +
-                       ((*at)->transaction ? (*at)->transaction->bytes : 0);
+        size_t bytes = client_memory_bytes(*at);
         if (bytes > share && !(*at)->no_evict && *at != broker->current)
             *BUFFER_PUSH(&found, struct candidate) = (struct candidate){*at, bytes};
     }

@@ -22,6 +22,12 @@ static struct watched_key *watched_key_of(struct table_node *node)
     return CONTAINER_OF(node, struct watched_key, node);
 }
 
+/* Each watcher of a key is charged as if it were the only one. */
+static size_t watch_bytes(const struct watched_key *key)
+{
+    return sizeof(struct watch) + sizeof *key + table_key(&key->node).size;
+}
+
 void watch_add(struct client *client, struct database *database, struct slice name)
 {
     /* A key that has already expired goes now, so that its going is not a change. */
@@ -46,15 +52,17 @@ void watch_add(struct client *client, struct database *database, struct slice na
     client->broker->watching_clients += client->watches.count == 0;
     table_add_hashed(&client->watches, &watch->node);
     key->watcher_count++;
+    client_charge(client, watch_bytes(key));
 }
 
 static void watch_free(struct table_node *node, void *context)
 {
-    struct broker *broker = context;
+    struct client *client = context;
     struct watch *watch = CONTAINER_OF(node, struct watch, node);
     struct watched_key *key = watch->key;
+    client_discharge(client, watch_bytes(key));
     if (--key->watcher_count == 0) {
-        table_remove(&broker->watched[key->database->index], &key->node);
+        table_remove(&client->broker->watched[key->database->index], &key->node);
         free(key);
     }
     free(watch);
@@ -65,7 +73,7 @@ void watch_clear(struct client *client)
     if (client->watches.count == 0)
         return;
     client->broker->watching_clients--;
-    table_clear(&client->watches, watch_free, client->broker);
+    table_clear(&client->watches, watch_free, client);
 }
 
 static void check_watch(struct table_node *node, void *broken)

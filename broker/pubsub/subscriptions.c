@@ -65,6 +65,14 @@ static void topic_free(struct pubsub *pubsub, struct topic *topic)
     free(topic);
 }
 
+/* An estimate. Each subscriber of a topic is charged as if it were the only one. */
+static size_t subscription_bytes(const struct topic *topic)
+{
+    enum { MATCHER_BYTES_PER_PATTERN_BYTE = 32 };
+    return sizeof(struct subscription) + sizeof(struct member) + sizeof *topic +
+           table_key(&topic->node).size * (topic->glob ? MATCHER_BYTES_PER_PATTERN_BYTE : 1);
+}
+
 static struct subscription *subscription_find(struct client *client, struct topic *topic)
 {
     if (!topic || !client->subscriber)
@@ -96,6 +104,7 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
     join_audience(client, subscription);
     topic->subscriber_count++;
     client->subscriptions[kind]++;
+    client_charge(client, subscription_bytes(topic));
 }
 
 static void subscription_free(struct client *client, struct subscription *subscription)
@@ -108,6 +117,7 @@ static void subscription_free(struct client *client, struct subscription *subscr
     free(subscription);
 
     client->subscriptions[topic->kind]--;
+    client_discharge(client, subscription_bytes(topic));
     if (--topic->subscriber_count == 0)
         topic_free(pubsub, topic);
     if (client->subscriber->by_topic.count == 0) {

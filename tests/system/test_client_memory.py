@@ -3,7 +3,7 @@ import pytest
 
 from support.resp import encode
 from support.server import MIB
-from support.wait import wait_for_info
+from support.wait import wait_for_info, wait_until
 
 
 @pytest.fixture
@@ -37,3 +37,21 @@ def test_jobs_in_a_reply_that_is_too_large_go_back(server, client):
     server.connect().send("BLMPOP", 0, 1, "jobs", "LEFT", "COUNT", len(jobs))
     wait_for_info(client, "evicted_clients", 1)
     assert [client.call("LPOP", "jobs") for _ in jobs] == jobs
+
+
+@pytest.mark.parametrize("command", ["SUBSCRIBE", "PSUBSCRIBE", "WATCH"])
+def test_subscriptions_and_watches_count(server, client, command):
+    hoarder = server.connect()
+    with pytest.raises(ConnectionError):
+        for batch in range(200):
+            hoarder.pipeline((command, b"%01000d" % (batch * 100 + i)) for i in range(100))
+    assert client.info()["evicted_clients"] == "1"
+
+
+@pytest.mark.parametrize("words", [("CLIENT", "SETNAME", b"x" * MIB), ("BLPOP", b"x" * MIB, 0)],
+                         ids=["name", "wait"])
+def test_names_and_waits_count(server, client, words):
+    for _ in range(12):
+        server.connect().send(*words)
+    wait_until(lambda: int(client.info()["evicted_clients"]) >= 4, "the excess is evicted")
+    wait_until(lambda: int(client.info()["mem_clients_normal"]) >= 4 * MIB, "the rest is counted")
