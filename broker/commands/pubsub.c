@@ -3,6 +3,8 @@
 #include "broker/core/call.h"
 #include "store/ds/glob.h"
 
+enum { USUAL_CHANNEL_BYTES = 256 };
+
 static bool name_fits(struct call *call, enum topic_kind kind, size_t index)
 {
     if (kind == TOPIC_PATTERN)
@@ -57,9 +59,18 @@ static void unsubscribe_from(struct call *call, enum topic_kind kind)
 
 static void publish_to(struct call *call, enum topic_kind kind)
 {
-    if (name_fits(call, kind, 1))
-        reply_integer(call, pubsub_publish(call->broker->pubsub, kind, call->argv[1], call->argv[2],
-                                           call->client->depends_on));
+    if (!name_fits(call, kind, 1))
+        return;
+    size_t reached = 0;
+    const char *refusal =
+        pubsub_publish(call->client, kind, call->argv[1], call->argv[2], &reached);
+    if (refusal)
+        reply_error(call, refusal);
+    else
+        reply_integer(call, reached);
+    /* With a long name it may not have been fast, and the client's turn has to end in time. */
+    if (UNLIKELY(call->argv[1].size >= USUAL_CHANNEL_BYTES))
+        broker_read_clock(call->broker);
 }
 
 struct listing {

@@ -10,8 +10,7 @@ static void publish(struct broker *broker, struct slice prefix, const struct dat
     char *out = buffer_reserve(&channel, prefix.size + NUMBER_MAX_DIGITS + 3 + subject.size);
     out = number_write(slice_write(out, prefix), database->index);
     buffer_commit(&channel, slice_write(slice_write(out, SLICE("__:")), subject));
-    pubsub_publish(broker->pubsub, TOPIC_CHANNEL, buffer_slice(&channel), payload,
-                   log_position(&broker->log));
+    pubsub_announce(broker->pubsub, buffer_slice(&channel), payload);
     buffer_close(&channel);
 }
 

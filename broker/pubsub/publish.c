@@ -6,7 +6,7 @@
 #include "store/base/varint.h"
 #include "store/ds/glob_index.h"
 
-enum { SWEEP_US = 100000 };
+enum { SWEEP_US = 100000, MATCH_MAX_STEPS = 5000000 };
 
 static size_t measure_resp(const struct message *message)
 {
@@ -108,23 +108,24 @@ static size_t reach_topic(struct pubsub *pubsub, const struct topic *topic,
     return topic->subscriber_count;
 }
 
-static size_t reach(struct pubsub *pubsub, struct message *message, uint64_t depends_on,
-                    bool only_count)
+/* Returns false, having delivered nothing, if matching patterns would take over `most_steps`. */
+static bool reach(struct pubsub *pubsub, struct message *message, uint64_t depends_on,
+                  bool only_count, size_t most_steps, size_t *reached)
 {
-    const struct topic *topic = topic_find(pubsub, message->kind, message->channel);
-    size_t reached = topic ? reach_topic(pubsub, topic, message, depends_on, only_count) : 0;
-    if (message->kind == TOPIC_SHARD || pubsub->topics[TOPIC_PATTERN].count == 0)
-        return reached;
+    struct glob_values patterns = {0};
+    if (message->kind != TOPIC_SHARD && pubsub->topics[TOPIC_PATTERN].count > 0 &&
+        !glob_index_match(pubsub->patterns, message->channel, most_steps, &patterns))
+        return false;
 
-    size_t count;
-    void *const *matches = glob_index_match(pubsub->patterns, message->channel, &count);
+    const struct topic *topic = topic_find(pubsub, message->kind, message->channel);
+    *reached = topic ? reach_topic(pubsub, topic, message, depends_on, only_count) : 0;
     message->kind = TOPIC_PATTERN;
-    for (size_t i = 0; i < count; i++) {
-        topic = matches[i];
+    for (size_t i = 0; i < patterns.count; i++) {
+        topic = patterns.values[i];
         message->pattern = table_key(&topic->node);
-        reached += reach_topic(pubsub, topic, message, depends_on, only_count);
+        *reached += reach_topic(pubsub, topic, message, depends_on, only_count);
     }
-    return reached;
+    return true;
 }
 
 /* A deferred message is | kind | channel | payload |, the last two with varint lengths. */
@@ -137,16 +138,38 @@ static void defer(struct buffer *deferred, enum topic_kind kind, struct slice ch
     buffer_commit(deferred, slice_write(varint_write(out, payload.size), payload));
 }
 
-size_t pubsub_publish(struct pubsub *pubsub, enum topic_kind kind, struct slice channel,
-                      struct slice payload, uint64_t depends_on)
+static bool publish(struct pubsub *pubsub, enum topic_kind kind, struct slice channel,
+                    struct slice payload, uint64_t depends_on, size_t most_steps, size_t *reached)
 {
     struct client *publisher = pubsub->broker->current;
     bool deferring = publisher && (client_is_subscribed(publisher) || pubsub->broker->nesting > 0);
     struct message message = {.kind = kind, .channel = channel, .payload = payload};
-    size_t reached = reach(pubsub, &message, depends_on, deferring);
-    if (deferring && reached > 0)
+    if (!reach(pubsub, &message, depends_on, deferring, most_steps, reached))
+        return false;
+    if (deferring && *reached > 0) {
         defer(&publisher->deferred, kind, channel, payload);
-    return reached;
+        publisher->depends_on = MAX_OF(publisher->depends_on, depends_on);
+    }
+    return true;
+}
+
+const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struct slice channel,
+                           struct slice payload, size_t *reached)
+{
+    struct broker *broker = publisher->broker;
+    size_t limit = (size_t)broker->config->maxmemory_clients_bytes;
+    if (UNLIKELY(limit && buffer_size(&publisher->deferred) > limit))
+        return "ERR the messages of this script or transaction are past maxmemory-clients";
+    if (!publish(broker->pubsub, kind, channel, payload, publisher->depends_on, MATCH_MAX_STEPS,
+                 reached))
+        return "ERR channel name is too long to match against the subscribed patterns in time";
+    return NULL;
+}
+
+void pubsub_announce(struct pubsub *pubsub, struct slice channel, struct slice payload)
+{
+    publish(pubsub, TOPIC_CHANNEL, channel, payload, log_position(&pubsub->broker->log), SIZE_MAX,
+            &(size_t){0});
 }
 
 void pubsub_deliver_deferred(struct client *client)
@@ -156,7 +179,7 @@ void pubsub_deliver_deferred(struct client *client)
         rest = slice_skip(rest, 1);
         varint_take_bytes(&rest, &message.channel);
         varint_take_bytes(&rest, &message.payload);
-        reach(client->broker->pubsub, &message, client->depends_on, false);
+        reach(client->broker->pubsub, &message, client->depends_on, false, SIZE_MAX, &(size_t){0});
     }
     buffer_close(&client->deferred);
 }

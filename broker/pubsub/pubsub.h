@@ -38,10 +38,14 @@ struct slice pubsub_first_subscription(const struct client *client, enum topic_k
 /* Switches a RESP client between protocols 2 and 3, its subscriptions included. */
 void pubsub_set_protocol(struct client *client, int protocol);
 
-/* Queues a message for every subscriber, held until log position `depends_on` is committed, and
- * returns the number of deliveries. `kind` is TOPIC_CHANNEL or TOPIC_SHARD. */
-size_t pubsub_publish(struct pubsub *pubsub, enum topic_kind kind, struct slice channel,
-                      struct slice payload, uint64_t depends_on);
+/* Queues a message for every subscriber, held until what the publisher depends on is committed, and
+ * counts the deliveries. `kind` is TOPIC_CHANNEL or TOPIC_SHARD. Returns NULL, or the error with
+ * which it refuses the message. */
+const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struct slice channel,
+                           struct slice payload, size_t *reached);
+
+/* Publishes news of a change, held until that is committed. It is too late to refuse it. */
+void pubsub_announce(struct pubsub *pubsub, struct slice channel, struct slice payload);
 
 /* A message cannot go into the middle of a reply, nor leave before the writes that follow it in its
  * transaction or script. So those, and what a subscriber's command publishes, are only counted at

@@ -187,6 +187,11 @@ bool glob_matches(const struct glob *glob, struct slice text)
                   glob->tail_start - glob->head_end) != NULL;
 }
 
+size_t glob_steps_per_byte(const struct glob *glob)
+{
+    return glob->automaton && glob->head_end < glob->tail_start ? glob->automaton->words : 1;
+}
+
 bool glob_next_segment(const struct glob *glob, struct glob_segment *segment)
 {
     size_t start = MAX_OF(segment->start + segment->size, (size_t)glob->head_end);

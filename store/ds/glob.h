@@ -13,6 +13,9 @@ void glob_free(struct glob *glob);
  * pattern matches an empty text: `*` does not. */
 bool glob_matches(const struct glob *glob, struct slice text);
 
+/* The most steps, of about a nanosecond, that glob_matches takes for each byte of a text. */
+size_t glob_steps_per_byte(const struct glob *glob);
+
 /* The rest is for matching in steps. A text matches if its ends do, and the glob's segments, which
  * are its parts between two stars, occur in order in the middle of the text. */
 bool glob_ends_match(const struct glob *glob, struct slice text, struct slice *middle);

@@ -179,7 +179,8 @@ static void try_entry(struct trie_member *member, void *context)
         *BUFFER_PUSH(search->matches, void *) = entry->value;
 }
 
-void *const *glob_index_match(struct glob_index *index, struct slice text, size_t *count)
+bool glob_index_match(struct glob_index *index, struct slice text, size_t most_steps,
+                      struct glob_values *found)
 {
     struct search search = {.text = text, .matches = &index->matches};
     buffer_clear(&index->matches);
@@ -192,11 +193,14 @@ void *const *glob_index_match(struct glob_index *index, struct slice text, size_
             rest.data += shelf->distance;
         trie_search(&shelf->trie, rest, try_entry, &search);
     }
+    bool finished = true;
     if (UNLIKELY(search.candidates.data)) {
-        glob_sweep(buffer_begin(&search.candidates),
-                   BUFFER_COUNT(&search.candidates, struct glob_candidate), text, &index->matches);
+        finished = glob_sweep(buffer_begin(&search.candidates),
+                              BUFFER_COUNT(&search.candidates, struct glob_candidate), text,
+                              most_steps, &index->matches);
         buffer_close(&search.candidates);
     }
-    *count = BUFFER_COUNT(&index->matches, void *);
-    return buffer_begin(&index->matches);
+    *found =
+        (struct glob_values){buffer_begin(&index->matches), BUFFER_COUNT(&index->matches, void *)};
+    return finished;
 }

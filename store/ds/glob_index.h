@@ -13,6 +13,13 @@ void glob_index_free(struct glob_index *index);
 struct glob_entry *glob_index_add(struct glob_index *index, struct slice pattern, void *value);
 void glob_index_remove(struct glob_index *index, struct glob_entry *entry);
 
-/* The values of the globs that match `text`, each once. The array belongs to the index and lasts
- * until the next call on it. */
-void *const *glob_index_match(struct glob_index *index, struct slice text, size_t *count);
+/* The array belongs to the index and lasts until the next call on it. */
+struct glob_values {
+    void *const *values;
+    size_t count;
+};
+
+/* Finds the values of the globs that match `text`, each once. Returns false if the text is long,
+ * and so full of near misses that it would take more than `most_steps` (see glob.h). */
+bool glob_index_match(struct glob_index *index, struct slice text, size_t most_steps,
+                      struct glob_values *found);

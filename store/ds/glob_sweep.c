@@ -25,11 +25,13 @@ struct sweep {
     struct trie waiting;
     struct buffer woken; /* of struct waiter * */
     struct buffer *matches;
+    size_t steps, most_steps;
 };
 
 static void match_alone(struct sweep *sweep, const struct glob_candidate *candidate)
 {
-    if (glob_matches(candidate->glob, sweep->text))
+    sweep->steps += sweep->text.size * glob_steps_per_byte(candidate->glob);
+    if (sweep->steps <= sweep->most_steps && glob_matches(candidate->glob, sweep->text))
         *BUFFER_PUSH(sweep->matches, void *) = candidate->value;
 }
 
@@ -49,6 +51,7 @@ static void wake(struct trie_member *member, void *woken)
 static void try_segment(struct sweep *sweep, struct waiter *waiter, size_t literal_at)
 {
     const struct glob_segment *segment = &waiter->segment;
+    sweep->steps += WAKING_COSTS_BYTES + segment->size;
     if (literal_at < waiter->from + segment->literal_offset)
         return;
     size_t start = literal_at - segment->literal_offset;
@@ -66,7 +69,8 @@ static void try_segment(struct sweep *sweep, struct waiter *waiter, size_t liter
 
 static void pass_over_text(struct sweep *sweep)
 {
-    for (size_t at = 0; at < sweep->text.size && sweep->waiting.root; at++) {
+    for (size_t at = 0;
+         at < sweep->text.size && sweep->waiting.root && sweep->steps <= sweep->most_steps; at++) {
         buffer_clear(&sweep->woken);
         trie_search(&sweep->waiting, slice_skip(sweep->text, at), wake, &sweep->woken);
         struct waiter **woken = buffer_begin(&sweep->woken);
@@ -76,14 +80,15 @@ static void pass_over_text(struct sweep *sweep)
     buffer_close(&sweep->woken);
 }
 
-void glob_sweep(const struct glob_candidate *candidates, size_t count, struct slice text,
-                struct buffer *matches)
+bool glob_sweep(const struct glob_candidate *candidates, size_t count, struct slice text,
+                size_t most_steps, struct buffer *matches)
 {
-    struct sweep sweep = {.text = text, .waiting.side = TRIE_AT_START, .matches = matches};
+    struct sweep sweep = {
+        .text = text, .waiting.side = TRIE_AT_START, .matches = matches, .most_steps = most_steps};
     if (count < FEWEST_WORTH_SWEEPING) {
         for (size_t i = 0; i < count; i++)
             match_alone(&sweep, &candidates[i]);
-        return;
+        return sweep.steps <= most_steps;
     }
     struct waiter *waiters = memory_zeroed(count * sizeof *waiters);
     for (size_t i = 0; i < count; i++) {
@@ -100,4 +105,5 @@ void glob_sweep(const struct glob_candidate *candidates, size_t count, struct sl
         if (link_is_chained(&waiters[i].member.link))
             trie_remove(&sweep.waiting, &waiters[i].member);
     free(waiters);
+    return sweep.steps <= most_steps;
 }

@@ -10,6 +10,7 @@ struct glob_candidate {
 };
 
 /* Pushes on `matches` the value of each candidate that matches. A glob costs a pass of its own
- * only if one of its segments has a `?` or a class, and the text is full of near misses of it. */
-void glob_sweep(const struct glob_candidate *candidates, size_t count, struct slice text,
-                struct buffer *matches);
+ * only if one of its segments has a `?` or a class, and the text is full of near misses of it.
+ * Returns false, with only some of the matches, rather than take more than `most_steps`. */
+bool glob_sweep(const struct glob_candidate *candidates, size_t count, struct slice text,
+                size_t most_steps, struct buffer *matches);

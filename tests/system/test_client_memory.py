@@ -55,3 +55,10 @@ def test_names_and_waits_count(server, client, words):
         server.connect().send(*words)
     wait_until(lambda: int(client.info()["evicted_clients"]) >= 4, "the excess is evicted")
     wait_until(lambda: int(client.info()["mem_clients_normal"]) >= 4 * MIB, "the rest is counted")
+
+
+def test_script_cannot_publish_without_limit(server, client):
+    server.connect().call("SUBSCRIBE", "news")
+    script = "for i = 1, 400 do redis.call('PUBLISH', 'news', ARGV[1]) end"
+    assert "past maxmemory-clients" in client.error("EVAL", script, 0, b"x" * MIB)
+    server.assert_memory_below(100 * MIB)

@@ -209,3 +209,14 @@ def test_idle_subscriber_costs_under_1500_bytes(start_server):
     resident = server.memory_bytes()
     subscribe(3000)
     server.assert_memory_below(resident + 3000 * 1500, "VmRSS")
+
+
+def test_name_that_nearly_matches_very_many_patterns_is_refused_whole(server, client):
+    count = 2000
+    name = "".join(f".{number}." for number in range(count)).ljust(CHANNEL_MAX_BYTES, "-")
+    subscriber = server.connect()
+    subscriber.pipeline(("PSUBSCRIBE", f"*.{number}.*[xy]*") for number in range(count))
+    subscriber.call("SUBSCRIBE", name)
+    assert "too long to match" in client.error("PUBLISH", name, "refused")
+    assert client.call("PUBLISH", ".7.".ljust(CHANNEL_MAX_BYTES - 1, "-") + "x", "fine") == 1
+    assert subscriber.read()[-1] == b"fine"

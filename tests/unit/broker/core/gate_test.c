@@ -123,12 +123,31 @@ static void nothing_is_acknowledged_after_a_failed_sync(void **state)
     rig_expect(rig, WRITER, "");
 }
 
+/* More keys are due than one turn deletes, so it is the WATCH that finds the last one expired. */
+static void a_subscriber_hears_of_an_expiry_that_it_caused_only_after_the_commit(void **state)
+{
+    struct rig *rig = *state;
+    rig_send(rig, WRITER,
+             "CONFIG SET notify-keyspace-events Kx\nSET k v PX 2\n"
+             "EVAL \"for i = 1, 3000 do redis.call('SET', i, i, 'PX', 1) end\" 0");
+    rig_send(rig, SUBSCRIBER, "HELLO 3\nSUBSCRIBE __keyspace@0__:k");
+    rig_settle(rig);
+    buffer_close(&rig->clients[SUBSCRIBER].received);
+    rig->now_us += 10000;
+    rig_send(rig, SUBSCRIBER, "WATCH k");
+    rig_expect(rig, SUBSCRIBER, "");
+    rig_settle(rig);
+    rig_expect(rig, SUBSCRIBER,
+               "+OK\r\n>3\r\n$7\r\nmessage\r\n$16\r\n__keyspace@0__:k\r\n$7\r\nexpired\r\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(acknowledged_push_survives_power_loss),
         RIG_TEST(writes_and_reads_of_them_wait_for_the_commit),
         RIG_TEST(a_publish_waits_only_for_its_own_clients_writes),
+        RIG_TEST(a_subscriber_hears_of_an_expiry_that_it_caused_only_after_the_commit),
         RIG_TEST(held_messages_do_not_count_against_a_subscriber),
         RIG_TEST(the_soft_limit_cuts_off_only_after_its_time),
         RIG_TEST(a_job_goes_to_the_next_waiter_if_the_first_leaves),

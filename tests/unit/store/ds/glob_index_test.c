@@ -30,15 +30,15 @@ static size_t expect_same_as_trying_each(struct glob_index *index,
                                          struct subscription *subscriptions, size_t count,
                                          struct slice text)
 {
-    size_t found;
-    void *const *values = glob_index_match(index, text, &found);
-    for (size_t i = 0; i < found; i++)
-        ((struct subscription *)values[i])->reports++;
+    struct glob_values found;
+    assert_true(glob_index_match(index, text, SIZE_MAX, &found));
+    for (size_t i = 0; i < found.count; i++)
+        ((struct subscription *)found.values[i])->reports++;
     for (struct subscription *each = subscriptions; each < subscriptions + count; each++) {
         assert_int_equal(each->reports, each->glob && glob_matches(each->glob, text));
         each->reports = 0;
     }
-    return found;
+    return found.count;
 }
 
 static struct slice draw(struct random *random, const char *const *pieces, size_t kinds,
