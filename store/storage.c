@@ -157,7 +157,7 @@ static void do_chores(struct storage *storage, int64_t now_us)
     struct pages *pages = &storage->keyspace->backlog.pages;
     if (!pages->write_failed)
         storage->retry_at_us = now_us + RETRY_US;
-    else if (now_us >= storage->retry_at_us)
+    else if (now_us >= storage->retry_at_us && !storage->options.read_only)
         pages->write_failed = false;
 
     int64_t since_us = now_us - storage->checkpoint_at_us;

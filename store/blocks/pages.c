@@ -80,7 +80,7 @@ static char *let_go_of_memory(struct pages *pages, struct page *page)
 
 static bool is_retained(const struct pages *pages, const struct page *page)
 {
-    return pages->retaining && page->generation != pages->generation;
+    return pages->retaining && (page->generation != pages->generation || page->was_idle_end);
 }
 
 void page_free(struct pages *pages, struct page *page)
@@ -106,6 +106,7 @@ void page_end_io(struct pages *pages, struct page *page, enum page_flag flag)
     page->flags &= ~flag;
     if (page->flags == PAGE_FREED) {
         page->generation = pages->generation; /* no checkpoint under way has seen it */
+        page->was_idle_end = false;
         page_free(pages, page);
     }
 }

@@ -24,7 +24,8 @@ struct page {
     uint32_t generation;  /* of the last checkpoint begun before it was made */
     uint16_t begin;       /* of its bytes in `memory` */
     uint8_t flags;
-    bool unreadable; /* a command has been refused for it, and it has not been read since */
+    bool unreadable : 1;   /* a command has been refused for it, and it has not been read since */
+    bool was_idle_end : 1; /* sealed with no change to its key, which a checkpoint may yet save */
 };
 
 struct pages {

@@ -140,9 +140,9 @@ static void seal_end(struct sequence *sequence, enum sequence_end end)
     struct keyed_block own = sequence->ends[end];
     sequence->ends[end].block = (struct block){0};
     sequence->taken_over[end] = false;
-    if (own.block.count == 0) {
-        block_close(&own.block);
-    } else if (nearest && nearest->page->memory) {
+    if (own.block.count == 0)
+        return block_close(&own.block);
+    if (nearest && nearest->page->memory) {
         struct keyed_block other = unseal(sequence, nearest);
         struct keyed_block *first = end == SEQUENCE_HEAD ? &own : &other;
         block_join(&first->block, end == SEQUENCE_HEAD ? &other.block : &own.block);
@@ -151,6 +151,7 @@ static void seal_end(struct sequence *sequence, enum sequence_end end)
     } else {
         seal_at(sequence, end == SEQUENCE_HEAD ? 0 : sealed_end(sequence), own);
     }
+    nearest_sealed(sequence, end, &cursor)->page->was_idle_end = true;
 }
 
 void sequence_seal_ends(struct sequence *sequence)

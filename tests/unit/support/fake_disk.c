@@ -417,6 +417,13 @@ struct disk *fake_disk_new(uint64_t seed)
     return &fake->disk;
 }
 
+void fake_disk_seed(struct disk *disk, uint64_t seed)
+{
+    struct fake *fake = lock(disk);
+    fake->random.state = seed;
+    unlock(fake, true);
+}
+
 size_t fake_disk_count(struct disk *disk, unsigned kinds)
 {
     struct fake *fake = lock(disk);

@@ -25,6 +25,9 @@ enum fake_operation {
 /* Free it with disk_close. */
 struct disk *fake_disk_new(uint64_t seed);
 
+/* Chooses anew what failures and losses of power will keep. */
+void fake_disk_seed(struct disk *disk, uint64_t seed);
+
 /* How many operations of these kinds have been tried. */
 size_t fake_disk_count(struct disk *disk, unsigned kinds);
 

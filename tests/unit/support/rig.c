@@ -50,24 +50,35 @@ static void run_input(struct task *task)
     request_close(&request);
 }
 
-static void open_node(struct rig *rig)
+bool rig_open(struct rig *rig, struct error *error)
 {
-    struct error error;
     struct broker_options options = {&rig->config, &rig->logger, &rig->clock,
                                      rig->disk,    NULL,         rig->file_bytes};
-    if (!node_open(&rig->broker, &options, &error))
+    return node_open(&rig->broker, &options, error);
+}
+
+void rig_must_open(struct rig *rig)
+{
+    struct error error;
+    if (!rig_open(rig, &error))
         fail_msg("%s", error.message);
 }
 
-int rig_setup(void **state)
+struct rig *rig_new(struct disk *disk)
 {
-    struct rig *rig = *state = memory_zeroed(sizeof *rig);
+    struct rig *rig = memory_zeroed(sizeof *rig);
     rig->clock = (struct clock){read_clock, read_clock};
     rig->now_us = INT64_C(1700000000000000);
     rig->logger = (struct logger){stderr, LEVEL_NOTHING};
     config_init(&rig->config);
-    rig->disk = fake_disk_new(test_random().state);
-    open_node(rig);
+    rig->disk = disk;
+    return rig;
+}
+
+int rig_setup(void **state)
+{
+    *state = rig_new(fake_disk_new(test_random().state));
+    rig_must_open(*state);
     return 0;
 }
 
@@ -92,7 +103,7 @@ void rig_turn(struct rig *rig)
         fail_msg("%s", error.message);
 }
 
-void rig_send(struct rig *rig, int who, const char *lines)
+void rig_queue(struct rig *rig, int who, const char *lines)
 {
     static const struct transport transport = {send_output, free_client, describe};
     struct rig_client *peer = &rig->clients[who];
@@ -104,6 +115,11 @@ void rig_send(struct rig *rig, int who, const char *lines)
     }
     buffer_printf(&peer->input, "%s\n", lines);
     client_queue_input(&peer->client);
+}
+
+void rig_send(struct rig *rig, int who, const char *lines)
+{
+    rig_queue(rig, who, lines);
     rig_turn(rig);
 }
 
@@ -141,5 +157,5 @@ void rig_lose_power(struct rig *rig)
     struct error error;
     fake_disk_lose_power(rig->disk);
     node_close(&rig->broker, &error);
-    open_node(rig);
+    rig_must_open(rig);
 }

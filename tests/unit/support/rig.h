@@ -31,8 +31,16 @@ int rig_setup(void **state);
 int rig_teardown(void **state);
 #define RIG_TEST(test) cmocka_unit_test_setup_teardown(test, rig_setup, rig_teardown)
 
-/* Gives a client, connecting it if need be, one or more lines of inline commands, and runs a turn.
- */
+/* For a test that sets `config` first. Takes `disk`, which may be NULL. Open the rig before use,
+ * and end with rig_teardown. */
+struct rig *rig_new(struct disk *disk);
+bool rig_open(struct rig *rig, struct error *error);
+void rig_must_open(struct rig *rig);
+
+/* Gives a client, connecting it if need be, one or more lines of inline commands. */
+void rig_queue(struct rig *rig, int who, const char *lines);
+
+/* The same, and runs a turn. */
 void rig_send(struct rig *rig, int who, const char *lines);
 
 void rig_turn(struct rig *rig);

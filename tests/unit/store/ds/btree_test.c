@@ -293,12 +293,93 @@ static void trees_of_few_items_are_small(void **state UNUSED)
         btree_clear(&trees[i], NULL);
 }
 
+/* A snapshot that is being read, and a copy of what it must show. */
+struct reading {
+    struct btree_snapshot snapshot;
+    struct buffer expected;
+};
+
+static void begin_reading(struct reading *reading, struct btree *tree)
+{
+    reading->snapshot = btree_snapshot(tree);
+    struct btree_cursor cursor;
+    for (uint64_t *item = btree_first(tree, &cursor); item; item = btree_next(&cursor))
+        *BUFFER_PUSH(&reading->expected, uint64_t) = *item;
+}
+
+static bool read_leaf(struct reading *reading)
+{
+    size_t count;
+    const uint64_t *items = btree_snapshot_peek(&reading->snapshot, &count);
+    if (!items) {
+        assert_int_equal(buffer_size(&reading->expected), 0);
+        return false;
+    }
+    assert_in_range(count, 1, BUFFER_COUNT(&reading->expected, uint64_t));
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(items[i * MOST_WORDS], ((uint64_t *)buffer_begin(&reading->expected))[i]);
+    buffer_consume(&reading->expected, count * sizeof *items);
+    btree_snapshot_advance(&reading->snapshot);
+    return true;
+}
+
+/* Makes the same change to the tree and to `model`, which has the first word of each item. */
+static void change_both(struct random *random, struct btree *tree, struct buffer *model,
+                        size_t most)
+{
+    uint64_t item[MOST_WORDS] = {random_next(random)};
+    size_t count = tree->weight, rank = random_below(random, count + 1);
+    struct btree_cursor cursor;
+    btree_seek_rank(tree, rank, &cursor);
+    buffer_reserve(model, sizeof *item);
+    uint64_t *words = buffer_begin(model), roll = random_below(random, 8);
+    if (rank == count || (roll < 5 && count < most)) {
+        btree_insert(&cursor, item);
+        memmove(words + rank + 1, words + rank, (count - rank) * sizeof *item);
+        words[rank] = *item;
+    } else if (roll == 5) {
+        words[rank] = *(uint64_t *)btree_edit(&cursor) = *item;
+    } else if (roll == 6) {
+        btree_replace(&cursor, item);
+        words[rank] = *item;
+    } else {
+        size_t run = 1 + random_below(random, MIN_OF(count - rank, count < most ? 3 : 40));
+        btree_remove(&cursor, run);
+        memmove(words + rank, words + rank + run, (count - rank - run) * sizeof *item);
+    }
+    model->end = tree->weight * sizeof *item;
+}
+
+static void snapshots_stay_as_the_tree_was(void **state UNUSED)
+{
+    static const struct btree_type type = {.item_size = MOST_WORDS * sizeof(uint64_t)};
+    static const size_t sizes[] = {3, 30, 2500, 100, 0, 1000, 10};
+    struct random random = test_random();
+    struct btree tree = {.type = &type};
+    struct buffer model = {0};
+    struct reading readings[3] = {0};
+    for (size_t step = 0; step < 8000 * COUNT_OF(sizes); step++) {
+        change_both(&random, &tree, &model, sizes[step / 8000]);
+        struct reading *reading = &readings[random_below(&random, COUNT_OF(readings))];
+        if (random_below(&random, 4) || read_leaf(reading))
+            continue;
+        begin_reading(reading, &tree);
+        assert_slice_equal(buffer_slice(&reading->expected), buffer_slice(&model));
+    }
+    btree_clear(&tree, NULL);
+    for (size_t i = 0; i < COUNT_OF(readings); i++)
+        while (read_leaf(&readings[i]))
+            continue;
+    buffer_close(&model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(growth_at_either_end_packs_leaves),
         cmocka_unit_test(thinning_gives_memory_back),
         cmocka_unit_test(trees_of_few_items_are_small),
+        cmocka_unit_test(snapshots_stay_as_the_tree_was),
         cmocka_unit_test(small_trees_follow_the_model),
         cmocka_unit_test(wide_tree_follows_the_model),
         cmocka_unit_test(tall_weighted_tree_follows_the_model),

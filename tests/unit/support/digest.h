@@ -1,0 +1,6 @@
+#pragma once
+
+#include "store/keyspace/keyspace.h"
+
+/* A hash of all that recovery must bring back, whatever its layout. Reads every block. */
+uint64_t keyspace_digest(struct keyspace *keyspace);
