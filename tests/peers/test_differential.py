@@ -9,7 +9,7 @@ import pytest
 
 from peers.session import FAMILIES, Session
 from peers.wrappers import NotifiedSession, TransactionSession, WatchedSession
-from support.server import ROOT
+from support.server import CHURNING, ROOT
 
 REDIS = ROOT / ".peers/redis/bin/redis-server"
 STEPS = int(os.environ.get("WEIR_STEPS", 6000))
@@ -44,6 +44,13 @@ def drive(session):
 @pytest.mark.parametrize("mix", MIXES)
 def test_replies_match_redis(start_server, redis, mix, protocol, rng):
     drive(Session(start_server("--appendfsync", "no"), redis, protocol, rng, MIXES[mix]))
+
+
+@pytest.mark.timeout(60 + STEPS // 20)
+def test_replies_match_redis_amid_spills_and_checkpoints(start_server, redis, protocol, rng):
+    weir = start_server("--appendfsync", "no", *CHURNING)
+    drive(Session(weir, redis, protocol, rng, MIXES["all"]))
+    assert (weir.dir / "checkpoint").exists()
 
 
 @pytest.mark.timeout(60 + STEPS // 20)

@@ -14,6 +14,9 @@ ROOT = Path(__file__).resolve().parents[2]
 WEIR = Path(os.environ.get("WEIR_BINARY", ROOT / "build/weir")).resolve()
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 MIB = 1 << 20
+# Flags that keep backlogs on disk, and take one checkpoint after another.
+CHURNING = ("--backlog-memory", "64kb",
+            "--auto-aof-rewrite-min-size", "1", "--auto-aof-rewrite-percentage", "1")
 
 
 def reserve_port():

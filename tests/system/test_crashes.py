@@ -4,7 +4,10 @@ import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.resp import NULL_ARRAY, encode, fields
+from support.server import CHURNING
 from support.wait import wait_until
 
 KILLS = 50
@@ -101,7 +104,9 @@ class Load:
         return lengths, fields(group)["pending"], fields(group)["last-delivered-id"]
 
 
-def test_fifty_kills_under_load_lose_nothing_and_bring_nothing_back(server, rng):
+@pytest.mark.parametrize("flags", [(), CHURNING], ids=["defaults", "churning"])
+def test_fifty_kills_under_load_lose_nothing_and_bring_nothing_back(start_server, flags, rng):
+    server = start_server(*flags)
     summaries = {}
     for number in range(KILLS):
         load = Load(number)
@@ -116,3 +121,5 @@ def test_fifty_kills_under_load_lose_nothing_and_bring_nothing_back(server, rng)
         load.check_stream(client)
         summaries[load] = load.summary(client)
     assert {load: load.summary(client) for load in summaries} == summaries
+    if flags:
+        assert (server.dir / "checkpoint").exists() and any(server.dir.glob("segment-*"))
