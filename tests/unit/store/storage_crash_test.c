@@ -62,15 +62,6 @@ static noreturn void crash_and_verify(void)
     _exit(EXIT_SUCCESS);
 }
 
-/* A server that cannot read a block stops. */
-static char *stop_on_unreadable(void *context, const struct sealed_block *block,
-                                const struct error *error)
-{
-    if (trial.is_child && error->code == EIO)
-        crash_and_verify();
-    return fail_unreadable(context, block, error);
-}
-
 /* Returns true in the child of an error, which carries on. */
 static bool try_fate(int fate, enum fake_operation kind)
 {
@@ -94,6 +85,13 @@ static bool try_fate(int fate, enum fake_operation kind)
     return false;
 }
 
+/* If that read fails, recovery ends the process, and a command is refused: the twin knows neither.
+ */
+static bool needs_block_now(void)
+{
+    return trial.is_replaying_blocks || trial.player.rig->broker.current;
+}
+
 static void before(enum fake_operation kind)
 {
     if (!trial.is_armed || trial.is_child)
@@ -106,7 +104,7 @@ static void before(enum fake_operation kind)
     } else if (changes) {
         if (!try_fate(ENOSPC, kind))
             try_fate(EIO, kind);
-    } else if (!trial.is_replaying_blocks) { /* that would end the process before we could check */
+    } else if (!needs_block_now()) {
         try_fate(EIO, kind);
     }
 }
@@ -201,7 +199,7 @@ static void recover(size_t earliest)
         crash_and_verify();
     if (!opened)
         fail_msg("%s", error.message);
-    player->rig->broker.keyspace.backlog.unreadable = stop_on_unreadable;
+    player->rig->broker.keyspace.backlog.unreadable = fail_unreadable;
     player_resume(player, earliest);
 }
 

@@ -1,4 +1,7 @@
 /* Checkpoints of a keyspace that is changing. */
+#include <errno.h>
+
+#include "broker/node.h"
 #include "store/blocks/sequence.h"
 #include "tests/unit/support/digest.h"
 #include "tests/unit/support/fake_disk.h"
@@ -59,11 +62,59 @@ static void a_block_sealed_during_a_checkpoint_outlives_its_pop(void **state)
     assert_int_equal(keyspace_digest(keyspace), digest);
 }
 
+static struct rig *rig_with_a_backlog(uint64_t seed)
+{
+    struct rig *rig = rig_new(fake_disk_new(seed));
+    rig->config.appendfsync = LOG_SYNC_EVERYSEC;
+    rig_must_open(rig);
+    rig_expect_reply(rig, "EVAL \"for i=1,3 do redis.call('rpush','jobs',('x'):rep(9000)) end\" 0",
+                     "$-1\r\n");
+    log_request_sync(&rig->broker.log);
+    rig_settle(rig);
+    rig->broker.keyspace.backlog.limit_bytes = 0;
+    return rig;
+}
+
+/* With log files of the usual size, nothing else happens to sync the folder in between. */
+static void a_new_segment_is_in_the_folder_before_a_checkpoint_names_it(void **state UNUSED)
+{
+    struct random random = test_random();
+    bool is_taken = false;
+    for (size_t spared = 0; !is_taken; spared++) {
+        for (int attempt = 0; attempt < 32; attempt++) {
+            struct rig *rig = rig_with_a_backlog(random_next(&random));
+            fake_disk_halt(rig->disk, spared);
+            is_taken = storage_checkpoint_now(&rig->broker.storage, &(struct error){0});
+            assert_true(!is_taken || rig->broker.keyspace.backlog.pages.written_bytes > 0);
+            rig_lose_power(rig);
+            rig_expect_reply(rig, "LLEN jobs", ":3\r\n");
+            rig_teardown((void **)&rig);
+        }
+    }
+}
+
+static void a_checkpoint_that_fails_after_its_rename_keeps_its_segments(void **state UNUSED)
+{
+    struct rig *rig = rig_with_a_backlog(test_random().state);
+    fake_disk_fail(rig->disk, FAKE_SYNC_FOLDER, 1, EIO); /* the first is the segment's */
+    assert_false(storage_checkpoint_now(&rig->broker.storage, &(struct error){0}));
+    rig_expect_reply(rig, "DEL jobs", ":1\r\n");
+    rig_advance_ms(rig, 500);
+    rig_settle(rig);
+    assert_true(node_close(&rig->broker, &(struct error){0}));
+    rig_must_open(rig);
+    assert_true(rig->broker.storage.checkpointer.installed.position > 0);
+    rig_expect_reply(rig, "LLEN jobs", ":0\r\n");
+    rig_teardown((void **)&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_checkpoint_of_a_long_workload_recovers),
         RIG_TEST(a_block_sealed_during_a_checkpoint_outlives_its_pop),
+        cmocka_unit_test(a_new_segment_is_in_the_folder_before_a_checkpoint_names_it),
+        cmocka_unit_test(a_checkpoint_that_fails_after_its_rename_keeps_its_segments),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
