@@ -18,7 +18,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize lint format bench bench-bullmq bench-commands clean
+.PHONY: build deps configure run test test-peers test-sanitize lint format bench soak bench-bullmq bench-commands clean
 
 build: configure
 	$(call compile,build) weir
@@ -68,6 +68,11 @@ format: deps-lint
 bench: deps-bench build
 	$(call compile,build) weir-bench
 	build/weir-bench --weir build/weir --redis $(REDIS) --valkey $(VALKEY) --nats $(NATS) $(BENCH_ARGS)
+
+# Fails unless memory and disk use stay flat. BENCH_ARGS='--soak-minutes 2' shortens it.
+soak: deps-bench build
+	$(call compile,build) weir-bench
+	build/weir-bench --weir build/weir $(BENCH_ARGS) soak
 
 bench-bullmq: deps-test deps-peers build
 	node tests/bench/bullmq.js --weir build/weir --redis $(REDIS) $(BENCH_ARGS)

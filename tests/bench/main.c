@@ -17,6 +17,14 @@ static void allow_many_connections(void)
         fail("raising the limit on open files: %s", strerror(errno));
 }
 
+static bool takes_part(const struct options *options, const struct row *row, enum product product)
+{
+    enum { MEMORY_PER_BACKLOG_BYTE = 3 };
+    double needed_bytes = MEMORY_PER_BACKLOG_BYTE * row_backlog_bytes(row, &options->settings);
+    return options->programs[product] && row->products & 1U << product &&
+           (product == WEIR || needed_bytes <= (double)memory_available());
+}
+
 /* Each round starts with a different server. Returns the number of failures. */
 static size_t run_round(const struct options *options, const struct row *row, size_t round,
                         struct result *result)
@@ -26,7 +34,7 @@ static size_t run_round(const struct options *options, const struct row *row, si
         enum product product = (round + turn) % PRODUCT_COUNT;
         const char *program = options->programs[product];
         struct series *series = &result->series[product];
-        if (!program || !(row->products & 1U << product) || series->failed)
+        if (!takes_part(options, row, product) || series->failed || (row->runs_once && round > 0))
             continue;
         struct sample *sample = &series->samples[series->count++];
         series->failed = !trial_run(row, &options->settings, product, program, sample);

@@ -16,7 +16,7 @@
 #include "tests/bench/rows.h"
 
 /* The flags before these name a program, and have the values of enum product. */
-enum { ROUNDS = PRODUCT_COUNT, SECONDS, PAYLOAD, FOLDER, ATTACH, HELP };
+enum { ROUNDS = PRODUCT_COUNT, SECONDS, PAYLOAD, BACKLOG, SOAK, FOLDER, ATTACH, HELP };
 
 static const struct option flags[] = {
     {"weir", required_argument, NULL, WEIR},
@@ -26,31 +26,41 @@ static const struct option flags[] = {
     {"rounds", required_argument, NULL, ROUNDS},
     {"seconds", required_argument, NULL, SECONDS},
     {"payload", required_argument, NULL, PAYLOAD},
+    {"backlog-gib", required_argument, NULL, BACKLOG},
+    {"soak-minutes", required_argument, NULL, SOAK},
     {"dir", required_argument, NULL, FOLDER},
     {"attach", required_argument, NULL, ATTACH},
     {"help", no_argument, NULL, HELP},
     {0},
 };
 
-static const struct options defaults = {
-    .rounds = 3, .settings = {.seconds = 1.2, .payload_bytes = 100, .folder = "/var/tmp"}};
+static const struct options defaults = {.rounds = 3,
+                                        .settings = {.seconds = 1.2,
+                                                     .soak_minutes = 10,
+                                                     .backlog_gib = 10,
+                                                     .payload_bytes = 100,
+                                                     .folder = "/var/tmp"}};
 
 static void print_help(void)
 {
-    printf("Usage: weir-bench [OPTION...] [ROW...]\n\n"
-           "  --weir PATH, --redis PATH, --valkey PATH, --nats PATH\n"
-           "                    the servers to compare; any that is missing is skipped\n"
-           "  --rounds N        runs of each row on each server (%zu)\n"
-           "  --seconds S       measured time of each run (%g)\n"
-           "  --payload BYTES   for the rows that set no size of their own (%zu)\n"
-           "  --dir PATH        where the servers' scratch data goes, on a real disk (%s)\n"
-           "  --attach COMMAND  a shell command to run during the measured time and end with\n"
-           "                    SIGINT. It sees $PID, $SERVER and $ROW. For example:\n"
-           "                    --attach 'perf record -g -o $SERVER-$ROW.data -p $PID'\n\n"
-           "Exits with 1 if a server fails a check. A missed goal only shows in the table.\n\n"
-           "Rows (all by default):\n",
-           defaults.rounds, defaults.settings.seconds, defaults.settings.payload_bytes,
-           defaults.settings.folder);
+    printf(
+        "Usage: weir-bench [OPTION...] [ROW...]\n\n"
+        "  --weir PATH, --redis PATH, --valkey PATH, --nats PATH\n"
+        "                    the servers to compare; any that is missing is skipped\n"
+        "  --rounds N        runs of each row on each server (%zu)\n"
+        "  --seconds S       measured time of each run (%g)\n"
+        "  --payload BYTES   for the rows that set no size of their own (%zu)\n"
+        "  --backlog-gib N   the size of the largest backlog (%g). It needs twice that on disk,\n"
+        "                    and peers take part only with three times that in memory\n"
+        "  --soak-minutes N  how long the soak row runs (%g)\n"
+        "  --dir PATH        where the servers' scratch data goes, on a real disk (%s)\n"
+        "  --attach COMMAND  a shell command to run during the measured time and end with\n"
+        "                    SIGINT. It sees $PID, $SERVER and $ROW. For example:\n"
+        "                    --attach 'perf record -g -o $SERVER-$ROW.data -p $PID'\n\n"
+        "Exits with 1 if a server fails a check. A missed goal only shows in the table.\n\n"
+        "Rows (all but soak by default):\n",
+        defaults.rounds, defaults.settings.seconds, defaults.settings.payload_bytes,
+        defaults.settings.backlog_gib, defaults.settings.soak_minutes, defaults.settings.folder);
     for (size_t i = 0; i < row_count; i++)
         printf("  %-18s %s\n", rows[i].name, rows[i].work);
 }
@@ -64,11 +74,11 @@ static size_t parse_count(int flag, size_t least, size_t most)
     return value;
 }
 
-static double parse_seconds(void)
+static double parse_amount(int flag)
 {
     double value;
     if (!number_parse_double(slice_of(optarg), &value) || value < 0.01 || value > 3600)
-        fail("--seconds takes a number from 0.01 to 3600, not '%s'", optarg);
+        fail("--%s takes a number from 0.01 to 3600, not '%s'", flags[flag].name, optarg);
     return value;
 }
 
@@ -79,7 +89,13 @@ static void apply_flag(struct options *options, int flag)
         options->rounds = parse_count(flag, 1, MAX_ROUNDS);
         break;
     case SECONDS:
-        options->settings.seconds = parse_seconds();
+        options->settings.seconds = parse_amount(flag);
+        break;
+    case BACKLOG:
+        options->settings.backlog_gib = parse_amount(flag);
+        break;
+    case SOAK:
+        options->settings.soak_minutes = parse_amount(flag);
         break;
     case PAYLOAD:
         options->settings.payload_bytes = parse_count(flag, PAYLOAD_MIN_BYTES, 64 * KIB);
@@ -104,7 +120,7 @@ static void choose_rows(struct options *options, int count, char **names)
 {
     options->chosen = memory_alloc(row_count * sizeof *options->chosen);
     for (size_t row = 0; row < row_count; row++)
-        options->chosen[row] = count == 0;
+        options->chosen[row] = count == 0 && !rows[row].only_by_name;
     for (int i = 0; i < count; i++) {
         size_t row = 0;
         while (row < row_count && strcmp(rows[row].name, names[i]) != 0)
@@ -134,13 +150,19 @@ static void skip_missing_programs(struct options *options)
         fail("there is no server to measure; see --help");
 }
 
-static void require_disk(const char *folder)
+static void require_disk(const struct options *options)
 {
+    const char *folder = options->settings.folder;
     struct statfs status;
     if (statfs(folder, &status) < 0)
         fail("--dir %s: %s", folder, strerror(errno));
     if (status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC)
         fail("%s is in memory, where a sync costs nothing; give --dir a folder on disk", folder);
+    double free_bytes = (double)status.f_bavail * (double)status.f_bsize;
+    for (size_t i = 0; i < row_count; i++)
+        if (options->chosen[i] && 2 * row_backlog_bytes(&rows[i], &options->settings) > free_bytes)
+            fail("%s has %.1f GiB free, too little for the row '%s'; lower --backlog-gib", folder,
+                 free_bytes / GIB, rows[i].name);
 }
 
 static void choose_cores(struct settings *settings)
@@ -163,6 +185,6 @@ void options_parse(struct options *options, int count, char **arguments)
         apply_flag(options, flag);
     choose_rows(options, count - optind, arguments + optind);
     skip_missing_programs(options);
-    require_disk(options->settings.folder);
+    require_disk(options);
     choose_cores(&options->settings);
 }

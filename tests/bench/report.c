@@ -59,8 +59,11 @@ static void print_number(FILE *out, double value)
 
 void report_figure(FILE *out, enum unit unit, double figure)
 {
-    static const char *const suffixes[] = {
-        [UNIT_CPU_NS] = " ns", [UNIT_BYTES] = " B", [UNIT_MIB] = " MiB", [UNIT_TIMES] = "x"};
+    static const char *const suffixes[] = {[UNIT_CPU_NS] = " ns",
+                                           [UNIT_BYTES] = " B",
+                                           [UNIT_MIB] = " MiB",
+                                           [UNIT_TIMES] = "x",
+                                           [UNIT_MS] = " ms"};
     print_number(out, figure);
     fputs(suffixes[unit], out);
 }
@@ -78,14 +81,14 @@ static void print_method(const struct options *options)
     }
 }
 
-static void print_figures(const struct row *row, const struct result *result)
+static void print_figures(const struct row *row, const struct result *result, enum metric metric)
 {
     printf("| %s | %s |", row->name, row->work);
     for (enum product product = 0; product < PRODUCT_COUNT; product++) {
         const struct series *series = &result->series[product];
         putchar(' ');
         if (has_figures(series))
-            report_figure(stdout, row->unit, median(series, METRIC_FIGURE));
+            report_figure(stdout, row->unit, median(series, metric));
         else
             fputs(series->failed ? "**FAILED**" : "-", stdout);
         fputs(" |", stdout);
@@ -106,7 +109,7 @@ static void print_speed(const struct row *row, const struct result *result)
         }
     }
     double throughput_goal = row->goal >= doubling_goal ? 2 : 1;
-    print_figures(row, result);
+    print_figures(row, result, METRIC_FIGURE);
     if (!comparable || isinf(best_ns)) {
         printf(" - | %gx | - | %gx | - |\n", row->goal, throughput_goal);
         return;
@@ -137,16 +140,25 @@ static void print_details(const struct row *row, const struct result *result)
     }
 }
 
-static void print_limit(const struct row *row, const struct result *result)
+static void print_limit(const struct row *row, const struct result *result, enum metric metric)
 {
     const struct series *weir = &result->series[WEIR];
-    print_figures(row, result);
+    print_figures(row, result, metric);
     putchar(' ');
     report_figure(stdout, row->unit, row->goal);
     if (has_figures(weir))
-        printf(" | %s |\n", median(weir, METRIC_FIGURE) <= row->goal ? "yes" : "**no**");
+        printf(" | %s |\n", median(weir, metric) <= row->goal ? "yes" : "**no**");
     else
         puts(" | - |");
+}
+
+static void print_limits(const struct row *row, const struct result *result)
+{
+    print_limit(row, result, METRIC_FIGURE);
+    struct row second = {
+        .name = "", .work = row->second.work, .unit = row->second.unit, .goal = row->second.goal};
+    if (second.work)
+        print_limit(&second, result, METRIC_SECOND_FIGURE);
 }
 
 static const struct table {
@@ -164,10 +176,11 @@ static const struct table {
      "| Generator busy |\n"
      "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |",
      true, print_details},
-    {"Growth. Memory is the rise in the server's resident set.\n\n"
+    {"Growth and stalls. Memory is the rise in the server's resident set, or for a backlog all of "
+     "it.\n\n"
      "| Row | Work | weir | Redis | Valkey | NATS | Goal, at most | Met |\n"
      "| --- | --- | ---: | ---: | ---: | ---: | ---: | --- |",
-     false, print_limit},
+     false, print_limits},
 };
 
 void report_print(const struct options *options, const struct result *results)

@@ -10,6 +10,9 @@ enum {
 };
 
 /* clang-format off */
+#define RESTART {"restart with it after kill -9", UNIT_MS, 1000}
+#define MAIN_THREAD {"most CPU time on the main thread during one PING", UNIT_MS, 10}
+
 const struct row rows[] = {
     {"fanout", "1 publisher, 1,000 in flight, 100 subscribers",
      run_pubsub, ALL_SERVERS, UNIT_CPU_NS, .goal = 3,
@@ -64,6 +67,27 @@ const struct row rows[] = {
      run_pending_entries, RESP_SERVERS, UNIT_BYTES, .goal = 36,
      .clients = 8, .window = 100, .depth = 100, .entries = 500000,
      .payload_bytes = PAYLOAD_MIN_BYTES, .appendfsync = "everysec"},
+
+    {"backlog", "peak memory to fill, check and partly drain a backlog in 2 streams and 2 lists",
+     run_backlog, RESP_SERVERS, UNIT_MIB, .goal = 256, .second = RESTART,
+     .streams = 2, .lists = 2, .backlog_share = 1, .runs_once = true},
+    {"backlog-many", "the same in 100,000 streams, which take turns to get 100 entries",
+     run_backlog, RESP_SERVERS, UNIT_MIB, .goal = 256, .second = RESTART,
+     .streams = 100000, .backlog_share = 1, .runs_once = true},
+    {"trim", "worst PING while a stream and a list are each trimmed of 5M entries",
+     run_trim_stall, RESP_SERVERS, UNIT_MS, .goal = 10, .second = MAIN_THREAD,
+     .entries = 5000000},
+    {"delete", "worst PING while a stream and a list of 5M entries are deleted",
+     run_delete_stall, RESP_SERVERS, UNIT_MS, .goal = 10, .second = MAIN_THREAD,
+     .entries = 5000000},
+    {"compact", "worst PING while 500 MB, half strings and half a stream, is compacted under writes",
+     run_compaction_stall, RESP_SERVERS, UNIT_MS, .goal = 10, .second = MAIN_THREAD},
+    {"replay", "p99 of a push and pop while old entries are read from disk, against without",
+     run_replay, RESP_SERVERS, UNIT_TIMES, .goal = 2,
+     .second = {"the same, of the median", UNIT_TIMES, 1.5}, .backlog_share = 0.1},
+    {"soak", "memory late against early in steady push and pop on 2 trimmed streams and 2 lists",
+     run_soak, 1 << WEIR, UNIT_TIMES, .goal = 1.1, .second = {"the same, of disk", UNIT_TIMES, 1.1},
+     .streams = 2, .lists = 2, .backlog_share = 0.05, .runs_once = true, .only_by_name = true},
 };
 /* clang-format on */
 

@@ -11,6 +11,7 @@ enum unit {
     UNIT_BYTES,  /* for these, the goal is the most that weir's figure may be */
     UNIT_MIB,
     UNIT_TIMES,
+    UNIT_MS,
 };
 
 struct row {
@@ -29,4 +30,15 @@ struct row {
     size_t payload_bytes;    /* 0 for the size on the command line */
     const char *appendfsync; /* NULL for always */
     bool over_websocket;
+
+    size_t streams, lists;
+    double backlog_share; /* of --backlog-gib */
+    bool runs_once;       /* whatever --rounds says */
+    bool only_by_name;
+
+    struct {
+        const char *work; /* NULL if the row gives one figure only */
+        enum unit unit;
+        double goal;
+    } second;
 };

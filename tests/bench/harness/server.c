@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <ftw.h>
 #include <netinet/in.h>
 #include <signal.h>
@@ -79,7 +80,7 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
     char port[16], http_port[16], data[PATH_ROOM], config[PATH_ROOM];
     snprintf(port, sizeof port, "%d", server->port.number);
     snprintf(http_port, sizeof http_port, "%d", server->http_port.number);
-    if (mkdir(path_of(server, "data", data), S_IRWXU) < 0)
+    if (mkdir(path_of(server, "data", data), S_IRWXU) < 0 && errno != EEXIST)
         return error_from_errno(error, "creating %s", data);
     if (server->product == NATS &&
         !write_nats_config(server, path_of(server, "nats.conf", config), error))
@@ -115,8 +116,13 @@ bool server_start(struct server *server, const char *parent_folder, struct error
     }
     if (!port_reserve(&server->port, error) || !port_reserve(&server->http_port, error))
         return false;
+    return server_launch(server, error);
+}
+
+bool server_launch(struct server *server, struct error *error)
+{
     char log[PATH_ROOM];
-    int log_fd = open(path_of(server, "log", log), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    int log_fd = open(path_of(server, "log", log), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     if (log_fd < 0)
         return error_from_errno(error, "creating %s", log);
     bool started = spawn(server, log_fd, error);
@@ -130,12 +136,18 @@ static int remove_entry(const char *path, UNUSED const struct stat *status, UNUS
     return remove(path);
 }
 
-void server_stop(struct server *server)
+void server_kill(struct server *server)
 {
     if (server->pid) {
         kill(server->pid, SIGKILL);
         waitpid(server->pid, NULL, 0);
     }
+    server->pid = 0;
+}
+
+void server_stop(struct server *server)
+{
+    server_kill(server);
     close(server->port.holder_fd);
     close(server->http_port.holder_fd);
     if (server->folder[0] && nftw(server->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) < 0)
@@ -164,19 +176,73 @@ int64_t server_cpu_ns(const struct server *server)
     return clock_read_ns(clock);
 }
 
-/* smaps_rollup counts the pages; the figures in status and statm may lag. */
-double server_resident_bytes(const struct server *server)
+/* The number after `label`, on the first line of /proc/PID/`name` that starts with it. */
+static double process_figure(const struct server *server, const char *name, const char *label)
 {
     char path[64], line[256];
-    snprintf(path, sizeof path, "/proc/%d/smaps_rollup", (int)server->pid);
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)server->pid, name);
     FILE *file = fopen(path, "re");
     if (!file)
         fail("opening %s: %s", path, strerror(errno));
     while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, "Rss:", 4) == 0) {
+        if (strncmp(line, label, strlen(label)) == 0) {
             fclose(file);
-            return strtod(line + 4, NULL) * KIB;
+            return strtod(line + strlen(label), NULL);
         }
     }
-    fail("%s gives no resident size", path);
+    fail("%s has no line that starts with '%s'", path, label);
+}
+
+int64_t server_main_thread_cpu_ns(const struct server *server)
+{
+    return (int64_t)process_figure(server, "schedstat", "");
+}
+
+/* smaps_rollup counts the pages; the figures in status and statm may lag. */
+double server_resident_bytes(const struct server *server)
+{
+    return process_figure(server, "smaps_rollup", "Rss:") * KIB;
+}
+
+double server_peak_resident_bytes(const struct server *server)
+{
+    return process_figure(server, "status", "VmHWM:") * KIB;
+}
+
+/* Returns the space that the files take. One that is removed meanwhile is passed over. */
+static double visit_files(const struct server *server, void (*visit)(const char *path))
+{
+    FTS *walk =
+        fts_open((char *[]){(char *)server->folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    if (!walk)
+        fail("listing %s: %s", server->folder, strerror(errno));
+    double bytes = 0;
+    for (FTSENT *entry; (entry = fts_read(walk));) {
+        if (entry->fts_info != FTS_F)
+            continue;
+        bytes += (double)entry->fts_statp->st_blocks * S_BLKSIZE;
+        if (visit)
+            visit(entry->fts_path);
+    }
+    fts_close(walk);
+    return bytes;
+}
+
+double server_disk_bytes(const struct server *server)
+{
+    return visit_files(server, NULL);
+}
+
+static void uncache(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    close(fd);
+}
+
+void server_uncache_files(const struct server *server)
+{
+    visit_files(server, uncache);
 }

@@ -34,6 +34,10 @@ void product_version(const char *program, char *version, size_t size);
  * without waiting for it to listen. Call server_stop even if this fails. */
 bool server_start(struct server *server, const char *parent_folder, struct error *error);
 
+/* These end the process with SIGKILL, and start another on the same folder and ports. */
+void server_kill(struct server *server);
+bool server_launch(struct server *server, struct error *error);
+
 /* Kills the process and removes its folder. */
 void server_stop(struct server *server);
 
@@ -42,4 +46,13 @@ void server_show_log(const struct server *server);
 
 /* User and system time of all threads. Exact while the server is idle. */
 int64_t server_cpu_ns(const struct server *server);
+
+/* While the thread runs, this moves only at the kernel's ticks, a few milliseconds apart. */
+int64_t server_main_thread_cpu_ns(const struct server *server);
+
 double server_resident_bytes(const struct server *server);
+double server_peak_resident_bytes(const struct server *server);
+double server_disk_bytes(const struct server *server);
+
+/* Drops the server's files from the kernel's cache, so that reading them takes the disk. */
+void server_uncache_files(const struct server *server);

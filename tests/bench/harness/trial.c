@@ -14,6 +14,35 @@
 
 enum { ATTACH_DELAY_MS = 500, SIGNAL_EXIT_BASE = 128 };
 
+struct trial_shared {
+    struct sample sample;
+    int64_t restarted_ns;
+    _Atomic pid_t restarted_pid;
+};
+
+static bool restart(struct trial *trial)
+{
+    struct error error;
+    server_kill(&trial->server);
+    trial->shared->restarted_ns = clock_read_ns(CLOCK_MONOTONIC);
+    if (!server_launch(&trial->server, &error)) {
+        fprintf(stderr, "weir-bench: %s\n", error.message);
+        return false;
+    }
+    trial->shared->restarted_pid = trial->server.pid;
+    return true;
+}
+
+int64_t trial_crash_server(struct trial *trial)
+{
+    trial->shared->restarted_pid = 0;
+    kill(getppid(), SIGUSR1);
+    while (trial->shared->restarted_pid == 0)
+        sleep_ms(1);
+    trial->server.pid = trial->shared->restarted_pid;
+    return trial->shared->restarted_ns;
+}
+
 static void report_end(const char *who, int status)
 {
     if (WIFSIGNALED(status))
@@ -23,12 +52,15 @@ static void report_end(const char *who, int status)
 }
 
 /* Returns whether the generator finished. Sets `interruption` if a signal came first. */
-static bool supervise(struct server *server, pid_t generator, const sigset_t *signals,
+static bool supervise(struct trial *trial, pid_t generator, const sigset_t *signals,
                       int *interruption)
 {
+    struct server *server = &trial->server;
     for (;;) {
         int number = sigwaitinfo(signals, NULL), status;
-        if (number > 0 && number != SIGCHLD) {
+        if (number == SIGUSR1 && !restart(trial))
+            break;
+        if (number > 0 && number != SIGCHLD && number != SIGUSR1) {
             *interruption = number;
             break;
         }
@@ -48,8 +80,7 @@ static bool supervise(struct server *server, pid_t generator, const sigset_t *si
     return false;
 }
 
-static bool generate(struct trial *trial, struct sample *shared, const sigset_t *signals,
-                     int *interruption)
+static bool generate(struct trial *trial, const sigset_t *signals, int *interruption)
 {
     pid_t generator = process_fork();
     if (generator < 0) {
@@ -59,10 +90,10 @@ static bool generate(struct trial *trial, struct sample *shared, const sigset_t 
     if (generator == 0) {
         process_pin(trial->settings->generator_core);
         trial->row->run(trial);
-        *shared = trial->sample;
+        trial->shared->sample = trial->sample;
         _exit(EXIT_SUCCESS);
     }
-    bool finished = supervise(&trial->server, generator, signals, interruption);
+    bool finished = supervise(trial, generator, signals, interruption);
     if (!finished && !*interruption)
         server_show_log(&trial->server);
     return finished;
@@ -71,19 +102,19 @@ static bool generate(struct trial *trial, struct sample *shared, const sigset_t 
 bool trial_run(const struct row *row, const struct settings *settings, enum product product,
                const char *program, struct sample *sample)
 {
-    struct sample *shared =
+    struct trial_shared *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         fail("mapping shared memory: %s", strerror(errno));
 
-    static const int awaited[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    static const int awaited[] = {SIGCHLD, SIGUSR1, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
     sigset_t signals, previous;
     sigemptyset(&signals);
     for (size_t i = 0; i < COUNT_OF(awaited); i++)
         sigaddset(&signals, awaited[i]);
     sigprocmask(SIG_BLOCK, &signals, &previous);
 
-    struct trial trial = {.row = row, .settings = settings};
+    struct trial trial = {.row = row, .settings = settings, .shared = shared};
     trial.server = (struct server){.product = product,
                                    .program = program,
                                    .appendfsync = row->appendfsync ? row->appendfsync : "always",
@@ -93,7 +124,7 @@ bool trial_run(const struct row *row, const struct settings *settings, enum prod
     bool finished = false;
     if (server_start(&trial.server, settings->folder, &error)) {
         fprintf(stderr, "%-18s %-6s pid %-7d ", row->name, product_name(product), trial.server.pid);
-        finished = generate(&trial, shared, &signals, &interruption);
+        finished = generate(&trial, &signals, &interruption);
     } else {
         fprintf(stderr, "weir-bench: %s\n", error.message);
     }
@@ -103,7 +134,7 @@ bool trial_run(const struct row *row, const struct settings *settings, enum prod
         exit(SIGNAL_EXIT_BASE + interruption);
     }
     sigprocmask(SIG_SETMASK, &previous, NULL);
-    *sample = *shared;
+    *sample = shared->sample;
     munmap(shared, sizeof *shared);
     return finished;
 }

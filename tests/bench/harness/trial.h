@@ -1,11 +1,13 @@
 /* One row run once against one fresh server. */
 #pragma once
 
+#include "store/base/util.h"
 #include "tests/bench/harness/row.h"
 #include "tests/bench/harness/server.h"
 
 enum metric {
-    METRIC_FIGURE, /* in the row's unit; only UNIT_CPU_NS rows need the others */
+    METRIC_FIGURE, /* in the row's unit; only UNIT_CPU_NS rows need those after the second */
+    METRIC_SECOND_FIGURE,
     METRIC_PER_SECOND,
     METRIC_P50_US,
     METRIC_P99_US,
@@ -19,7 +21,8 @@ struct sample {
 };
 
 struct settings {
-    double seconds;
+    double seconds, soak_minutes;
+    double backlog_gib;
     size_t payload_bytes;
     const char *folder;
     const char *attach; /* a shell command, or NULL */
@@ -31,12 +34,22 @@ struct trial {
     const struct settings *settings;
     struct server server;
     struct sample sample;
+    struct trial_shared *shared; /* between the generator and its supervisor */
 };
+
+static inline double row_backlog_bytes(const struct row *row, const struct settings *settings)
+{
+    return row->backlog_share * settings->backlog_gib * (double)GIB;
+}
 
 /* Starts the server, runs the row in a generator process, and leaves nothing behind. Returns
  * false, having said why, if either failed. When interrupted it cleans up and exits. */
 bool trial_run(const struct row *row, const struct settings *settings, enum product product,
                const char *program, struct sample *sample);
+
+/* For the generator: has the server killed with SIGKILL and started again on the same folder.
+ * Returns when it was started, on CLOCK_MONOTONIC. */
+int64_t trial_crash_server(struct trial *trial);
 
 /* For the generator: these bracket the measured time with the `attach` command, if any. */
 pid_t trial_attach(const struct trial *trial);

@@ -18,3 +18,13 @@ void run_pending_entries(struct trial *trial);
 
 /* append.c */
 void run_append(struct trial *trial);
+
+/* backlog.c */
+void run_backlog(struct trial *trial);
+void run_replay(struct trial *trial);
+void run_soak(struct trial *trial);
+
+/* stall.c */
+void run_trim_stall(struct trial *trial);
+void run_delete_stall(struct trial *trial);
+void run_compaction_stall(struct trial *trial);
