@@ -98,7 +98,9 @@ def test_a_volatile_policy_never_takes_a_key_without_a_deadline(client, policy):
     assert client.call("EXISTS", *names("permanent", 50)) == 50
 
 
-def test_by_default_producers_are_refused_until_workers_have_drained(client):
+def test_by_default_producers_are_refused_until_workers_have_drained(start_server):
+    # With a disk, the list would go there instead.
+    client = start_server("--appendonly", "no", "--save", "").connect()
     client.call("CONFIG", "SET", "maxmemory", data_bytes(client) + 2 * MIB)
     replies = [client.pipeline([("RPUSH", "jobs", VALUE)])[0] for _ in range(700)]
     accepted = len(replies) - replies.count(OOM)
