@@ -37,6 +37,8 @@ static const struct {
     {"connection", connection_commands},
     {"connection", client_commands},
     {"server", server_commands},
+    {"server", persistence_commands},
+    {"server", backup_commands},
     {"server", config_commands},
     {"server", info_commands},
     {"server", memory_commands},

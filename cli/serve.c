@@ -59,7 +59,9 @@ static void run(struct config *config, struct logger *logger)
     struct broker broker;
     struct loop loop;
     struct doorbell commits;
-    struct broker_options options = {config, logger, &system_clock, NULL, &commits.waker, 0};
+    struct progress progress = progress_on_stderr();
+    struct broker_options options = {config, logger, &system_clock, .waker = &commits.waker,
+                                     .progress = &progress};
     if (!config_is_memory_only(config)) {
         options.disk = disk_open(config->dir, &error);
         if (!options.disk)

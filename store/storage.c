@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "store/base/memory.h"
+#include "store/inventory.h"
 #include "store/keyspace/reclaim.h"
 #include "store/storage_recovery.h"
 
@@ -19,6 +20,7 @@ struct removal {
     struct disk *disk;
     struct buffer segments; /* of struct segment_name */
     uint64_t log_before;    /* 0 to leave the log alone */
+    bool backup_marker;
 };
 
 static void run_removal(struct job *job)
@@ -29,6 +31,8 @@ static void run_removal(struct job *job)
     const struct segment_name *names = buffer_begin(&removal->segments);
     for (size_t i = 0; i < BUFFER_COUNT(&removal->segments, struct segment_name); i++)
         removal->disk->remove(removal->disk, names[i].text, &ignored);
+    if (removal->backup_marker)
+        removal->disk->remove(removal->disk, BACKUP_COMPLETE_NAME, &ignored);
     if (removal->log_before)
         log_remove_before(removal->disk, removal->log_before, &ignored);
 }
@@ -49,7 +53,10 @@ static void remove_unneeded(struct storage *storage, bool log_too)
     segments_take_unneeded(&storage->keyspace->backlog.pages.segments, &removal.segments);
     if (log_too && storage->log_removed_to < storage->checkpointer.installed.position)
         storage->log_removed_to = removal.log_before = storage->checkpointer.installed.position;
-    if (!removal.segments.data && !removal.log_before)
+    removal.backup_marker =
+        storage->is_restored && log_durable(storage->log) >= storage->restored_to;
+    storage->is_restored &= !removal.backup_marker;
+    if (!removal.segments.data && !removal.log_before && !removal.backup_marker)
         return;
     struct removal *job = memory_alloc(sizeof *job);
     *job = removal;
@@ -113,11 +120,15 @@ bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log
     }
     backlog_step(backlog);
 
-    if (!start_workers(storage, error) || !storage_recover(storage, error)) {
+    if (!start_workers(storage, error) ||
+        !(options->recover ? options->recover : storage_recover)(storage, error)) {
         release(storage);
         return false;
     }
     keyspace->log = options->read_only ? NULL : log;
+    const struct checkpoint_summary *last = &storage->checkpointer.installed;
+    storage->saved_unix_seconds =
+        last->bytes ? last->unix_seconds : options->clock->unix_us(options->clock) / 1000000;
     storage->checkpoint_at_us = options->clock->steady_us(options->clock);
     return true;
 }
@@ -177,6 +188,11 @@ static void report_checkpoint(struct storage *storage, int64_t now_us)
         logger_write(storage->options.logger, LEVEL_VERBOSE,
                      "Checkpoint of %" PRIu64 " bytes taken in %" PRId64 " ms",
                      checkpointer->installed.bytes, (now_us - storage->checkpoint_at_us) / 1000);
+    if (!checkpointer->failed)
+        storage->saved_unix_seconds = checkpointer->installed.unix_seconds;
+    storage->saves += !checkpointer->failed;
+    storage->consecutive_failures = checkpointer->failed ? storage->consecutive_failures + 1 : 0;
+    storage->attempt_us = now_us - storage->checkpoint_at_us;
     storage->reported = checkpointer->ended;
     storage->checkpoint_at_us = now_us;
     storage->chores_at_us = 0;
@@ -215,6 +231,10 @@ bool storage_collect(struct storage *storage)
     progressed |= collect(&storage->reader);
     progressed |= collect(&storage->writer);
     progressed |= collect(&storage->keyspace->disposer);
+    /* Now, so that whoever is told that a checkpoint has ended finds it counted. */
+    const struct clock *clock = storage->options.clock;
+    if (storage->reported != storage->checkpointer.ended)
+        report_checkpoint(storage, clock->steady_us(clock));
     return progressed;
 }
 

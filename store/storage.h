@@ -2,8 +2,10 @@
  * background. For the thread that owns the keyspace. */
 #pragma once
 
-#include "store/base/clock.h"
+#include "store/base/progress.h"
 #include "store/checkpoint/checkpointer.h"
+
+struct storage;
 
 struct storage_options {
     struct disk *disk; /* NULL keeps nothing */
@@ -18,6 +20,11 @@ struct storage_options {
 
     /* Recovers, but changes nothing on disk; the keyspace then has no log. */
     bool read_only;
+
+    struct progress *progress; /* of recovery; optional */
+
+    /* For `weir check`: fills the keyspace and opens the log, in place of the usual recovery. */
+    bool (*recover)(struct storage *storage, struct error *error);
 };
 
 /* When to take a checkpoint: once the log has grown by both of these since the last. */
@@ -36,6 +43,13 @@ struct storage {
 
     bool checkpoint_wanted;
     unsigned pins; /* while there are any, no file is removed */
+
+    /* Of the attempts that have ended. Before the first, the time is that of the start. */
+    int64_t saved_unix_seconds, attempt_us;
+    uint64_t saves, consecutive_failures;
+
+    bool is_restored; /* from a backup, whose marker goes once the log is durable up to here: */
+    uint64_t restored_to;
 
     bool busy, progressed;
     uint64_t reported;       /* the attempt whose end has been logged */
@@ -67,6 +81,12 @@ bool storage_has_work(const struct storage *storage);
 /* Asks for a checkpoint that holds all that has been done so far. That attempt is over once
  * `checkpointer.ended` reaches the result. There must be a disk. */
 uint64_t storage_request_checkpoint(struct storage *storage);
+
+/* Whether a checkpoint is under way or about to be. */
+static inline bool storage_is_saving(const struct storage *storage)
+{
+    return storage->checkpoint_wanted || storage->reported != storage->checkpointer.begun;
+}
 
 /* Waits for the jobs that are under way; without threads, runs them and the log's. */
 void storage_run_jobs(struct storage *storage);

@@ -1,34 +1,22 @@
 #include "store/storage_recovery.h"
 
+#include "store/inventory.h"
 #include "store/keyspace/reclaim.h"
 #include "store/keyspace/replay.h"
+#include "store/keyspace/stream_changes.h"
+#include "store/log/format.h"
 #include "store/log/recovery.h"
 
-struct survey {
-    bool has_checkpoint, has_temporary;
-    struct buffer segments; /* of uint32_t */
-};
-
-static void note_file(void *context, const char *name)
-{
-    struct survey *survey = context;
-    uint32_t number;
-    survey->has_checkpoint |= strcmp(name, CHECKPOINT_NAME) == 0;
-    survey->has_temporary |= strcmp(name, CHECKPOINT_TEMPORARY_NAME) == 0;
-    if (segment_name_parse(name, &number))
-        *BUFFER_PUSH(&survey->segments, uint32_t) = number;
-}
-
-static bool load(struct storage *storage, const struct survey *survey, struct error *error)
+static bool load(struct storage *storage, const struct inventory *inventory, struct error *error)
 {
     struct disk *disk = storage->options.disk;
     struct segments *segments = &storage->keyspace->backlog.pages.segments;
-    const uint32_t *numbers = buffer_begin(&survey->segments);
-    for (size_t i = 0; i < BUFFER_COUNT(&survey->segments, uint32_t); i++)
-        segments->last_number = MAX_OF(segments->last_number, numbers[i]);
-    if (!survey->has_checkpoint)
+    for (size_t i = 0; i < inventory_segment_count(inventory); i++)
+        segments->last_number = MAX_OF(segments->last_number, inventory_segment(inventory, i));
+    if (!inventory->has_checkpoint)
         return true;
-    if (!checkpoint_load(storage->keyspace, disk, &storage->checkpointer.installed, error))
+    if (!checkpoint_load(storage->keyspace, disk, &storage->checkpointer.installed,
+                         storage->options.progress, error))
         return false;
     struct btree_cursor cursor;
     for (struct segment *at = segments_first(segments, &cursor); at; at = segments_next(&cursor))
@@ -37,9 +25,10 @@ static bool load(struct storage *storage, const struct survey *survey, struct er
     return true;
 }
 
-static bool replay_and_relieve(void *context, struct slice body, struct error *error)
+bool storage_replay(void *context, struct slice body, struct error *error)
 {
     struct replay *replay = context;
+    progress_add(replay->progress, LOG_RECORD_HEADER_BYTES + body.size);
     if (!replay_record(replay, body, error))
         return false;
     while (keyspace_reclaim(replay->keyspace))
@@ -53,6 +42,8 @@ static bool open_log(struct storage *storage, struct error *error)
     const struct storage_options *options = &storage->options;
     struct replay replay;
     replay_init(&replay, storage->keyspace);
+    replay.progress = options->progress;
+    progress_begin(options->progress, "Replaying the log", 0);
     struct log_options log_options = {
         .disk = options->disk,
         .logger = options->logger,
@@ -61,7 +52,7 @@ static bool open_log(struct storage *storage, struct error *error)
         .waker = options->waker,
         .start = storage->checkpointer.installed.position,
         .durable = storage->checkpointer.installed.end,
-        .replay = replay_and_relieve,
+        .replay = storage_replay,
         .context = &replay,
     };
     if (!options->read_only)
@@ -73,17 +64,16 @@ static bool open_log(struct storage *storage, struct error *error)
 }
 
 /* These only take up room, so a failure is no reason not to start. */
-static void remove_leftovers(struct storage *storage, const struct survey *survey)
+static void remove_leftovers(struct storage *storage, const struct inventory *inventory)
 {
     struct disk *disk = storage->options.disk;
     struct error ignored;
-    if (survey->has_temporary)
+    if (inventory->has_temporary_checkpoint)
         disk->remove(disk, CHECKPOINT_TEMPORARY_NAME, &ignored);
-    const uint32_t *numbers = buffer_begin(&survey->segments);
-    for (size_t i = 0; i < BUFFER_COUNT(&survey->segments, uint32_t); i++) {
-        struct segment_name name = segment_name(numbers[i]);
-        const struct segment *segment =
-            segments_find(&storage->keyspace->backlog.pages.segments, numbers[i]);
+    for (size_t i = 0; i < inventory_segment_count(inventory); i++) {
+        struct segment_name name = segment_name(inventory_segment(inventory, i));
+        const struct segment *segment = segments_find(&storage->keyspace->backlog.pages.segments,
+                                                      inventory_segment(inventory, i));
         if (!segment) {
             disk->remove(disk, name.text, &ignored);
             continue;
@@ -97,18 +87,42 @@ static void remove_leftovers(struct storage *storage, const struct survey *surve
     }
 }
 
+/* Readers may have seen entries that the backup lacks, and their ids may be used again. */
+static void adopt_backup(struct storage *storage)
+{
+    storage->keyspace->log = storage->log;
+    streams_incarnate_all(storage->keyspace);
+    log_request_sync(storage->log);
+    storage->is_restored = true;
+    storage->restored_to = storage->log->sealed;
+}
+
+static void point_to_check(const struct disk *disk, struct error *error)
+{
+    struct error cause = *error;
+    error_set(error, "%s. Run `weir check %s`.", cause.message, disk->path);
+    error->code = cause.code;
+}
+
 bool storage_recover(struct storage *storage, struct error *error)
 {
     struct disk *disk = storage->options.disk;
     if (!disk)
         return open_log(storage, error);
-    struct survey survey = {0};
+    struct inventory inventory;
     /* Opening the log syncs the folder. So the checkpoint that was loaded is there for good, before
      * anything that only an older one needed is removed. */
-    bool recovered = disk->list(disk, note_file, &survey, error) && load(storage, &survey, error) &&
-                     open_log(storage, error);
-    if (recovered && !storage->options.read_only)
-        remove_leftovers(storage, &survey);
-    buffer_close(&survey.segments);
+    bool recovered = inventory_take(&inventory, disk, error) &&
+                     inventory_is_whole(&inventory, disk, error) &&
+                     load(storage, &inventory, error) && open_log(storage, error);
+    progress_clear(storage->options.progress);
+    if (recovered && !storage->options.read_only) {
+        remove_leftovers(storage, &inventory);
+        if (inventory.is_complete_backup)
+            adopt_backup(storage);
+    }
+    if (!recovered && error_is_damage(error))
+        point_to_check(disk, error);
+    inventory_close(&inventory);
     return recovered;
 }

@@ -1,7 +1,10 @@
-/* For storage.c. */
+/* For storage.c and `weir check`. */
 #pragma once
 
 #include "store/storage.h"
 
 /* Loads the checkpoint, replays and opens the log, and only then removes what a crash left over. */
 bool storage_recover(struct storage *storage, struct error *error);
+
+/* As replay_record, but keeps memory within bounds over a long log. */
+bool storage_replay(void *context, struct slice body, struct error *error);

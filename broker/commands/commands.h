@@ -6,6 +6,8 @@
 extern const struct command connection_commands[];
 extern const struct command client_commands[];
 extern const struct command server_commands[];
+extern const struct command persistence_commands[];
+extern const struct command backup_commands[];
 extern const struct command config_commands[];
 extern const struct command info_commands[];
 extern const struct command introspection_commands[];

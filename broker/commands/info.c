@@ -94,6 +94,37 @@ static void add_memory(struct buffer *out, struct broker *broker)
     add_text(out, "mem_allocator", memory_allocator_name);
 }
 
+/* Redis's two kinds of save are one here, so each fact has two names. */
+static void add_checkpoints(struct buffer *out, struct broker *broker)
+{
+    const struct storage *storage = &broker->storage;
+    const struct checkpoint_summary *last = &storage->checkpointer.installed;
+    bool is_saving = storage_is_saving(storage);
+    int64_t running_us = storage->reported != storage->checkpointer.begun
+                             ? broker->steady_us - storage->checkpoint_at_us
+                             : 0;
+    int64_t current = is_saving ? running_us / MICROSECONDS_PER_SECOND : -1;
+    int64_t previous = storage->reported ? storage->attempt_us / MICROSECONDS_PER_SECOND : -1;
+    const char *status = storage->consecutive_failures ? "err" : "ok";
+    add_number(out, "rdb_bgsave_in_progress", is_saving);
+    add_number(out, "rdb_last_save_time", storage->saved_unix_seconds);
+    add_text(out, "rdb_last_bgsave_status", status);
+    buffer_printf(out, "rdb_last_bgsave_time_sec:%" PRId64 "\r\n", previous);
+    buffer_printf(out, "rdb_current_bgsave_time_sec:%" PRId64 "\r\n", current);
+    add_number(out, "rdb_saves", storage->saves);
+    add_number(out, "rdb_saves_consecutive_failures", storage->consecutive_failures);
+    add_number(out, "aof_rewrite_in_progress", is_saving);
+    add_number(out, "aof_rewrite_scheduled", broker->rewrite_attempt > storage->checkpointer.begun);
+    buffer_printf(out, "aof_last_rewrite_time_sec:%" PRId64 "\r\n", previous);
+    buffer_printf(out, "aof_current_rewrite_time_sec:%" PRId64 "\r\n", current);
+    add_text(out, "aof_last_bgrewrite_status", status);
+    add_number(out, "aof_rewrites", storage->saves);
+    add_number(out, "aof_rewrites_consecutive_failures", storage->consecutive_failures);
+    add_bytes(out, "checkpoint_bytes", last->bytes);
+    add_bytes(out, "log_bytes_since_checkpoint",
+              storage->options.disk ? broker->log.sealed - last->position : 0);
+}
+
 /* weir listens only once it has recovered, and exits when a write to the log fails. */
 static void add_persistence(struct buffer *out, struct broker *broker)
 {
@@ -101,12 +132,18 @@ static void add_persistence(struct buffer *out, struct broker *broker)
     add_number(out, "rdb_changes_since_last_save",
                keyspace_count_change(&broker->keyspace) -
                    broker->storage.checkpointer.installed.change_count);
-    add_number(out, "rdb_bgsave_in_progress", 0);
+    add_checkpoints(out, broker);
     add_number(out, "aof_enabled", !config_is_memory_only(broker->config));
-    add_number(out, "aof_rewrite_in_progress", 0);
     add_text(out, "aof_last_write_status", "ok");
     add_number(out, "log_position", log_position(&broker->log));
     add_number(out, "log_committed_position", broker->committed);
+    add_number(out, "log_durable_position", log_durable(&broker->log));
+
+    const struct backlog *backlog = &broker->keyspace.backlog;
+    add_bytes(out, "backlog_memory", backlog_memory(backlog));
+    add_bytes(out, "segment_bytes", backlog->pages.segments.total_bytes);
+    add_bytes(out, "segment_live_bytes", backlog->pages.segments.live_bytes);
+    add_number(out, "backups_in_progress", broker->storage.pins);
 }
 
 static void add_stats(struct buffer *out, struct broker *broker)

@@ -40,6 +40,8 @@ struct waiter {
     size_t argc;
     struct timer deadline;
     size_t charged_bytes;
+    struct await await;
+    struct link polled_link;
     size_t place_count;
     struct place places[];
 };
@@ -48,6 +50,7 @@ struct blocking {
     struct broker *broker;
     struct table *awaited;       /* one for each database */
     struct awaited_key *serving; /* keeps its empty lanes until it has been served */
+    struct chain polled;         /* waiters that have an `await` of their own */
     size_t client_count, key_count, group_key_count;
 };
 
@@ -82,6 +85,7 @@ struct blocking *blocking_new(struct broker *broker)
 {
     struct blocking *blocking = memory_zeroed(sizeof *blocking);
     blocking->broker = broker;
+    chain_init(&blocking->polled);
     blocking->awaited = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
     return blocking;
 }
@@ -169,6 +173,7 @@ static void waiter_free(struct waiter *waiter)
             forget_key_if_idle(blocking, key);
         }
     }
+    link_remove(&waiter->polled_link);
     timer_stop(&client->broker->timers, &waiter->deadline);
     blocking->client_count--;
     client->waiter = NULL;
@@ -187,7 +192,7 @@ void blocking_cancel(struct client *client, enum unblock_reply reply)
     struct waiter *waiter = client->waiter;
     if (reply != UNBLOCK_SILENTLY)
         dispatch_answer(client, waiter->entry,
-                        reply == UNBLOCK_AS_TIMEOUT ? reply_null_array : reply_unblocked);
+                        reply == UNBLOCK_AS_TIMEOUT ? waiter->await.answer : reply_unblocked);
     waiter_free(waiter);
 }
 
@@ -209,6 +214,7 @@ static struct waiter *waiter_new(const struct call *call, size_t place_count)
         .argc = call->argc,
         .deadline = {.fire = time_out},
         .charged_bytes = size,
+        .await.answer = reply_null_array,
     };
     char *bytes = (char *)(waiter->argv + call->argc);
     for (size_t i = 0; i < call->argc; i++) {
@@ -230,6 +236,16 @@ static void take_place(struct waiter *waiter, struct lane *lane)
     chain_append(&lane->places, &place->link);
 }
 
+static void begin_waiting(struct waiter *waiter, int64_t timeout_ms)
+{
+    struct broker *broker = waiter->client->broker;
+    client_charge(waiter->client, waiter->charged_bytes);
+    if (timeout_ms > 0 && timeout_ms < (INT64_MAX - broker->steady_us) / 1000)
+        timer_start(&broker->timers, &waiter->deadline, broker->steady_us + timeout_ms * 1000);
+    waiter->client->waiter = waiter;
+    broker->blocking->client_count++;
+}
+
 bool call_block(struct call *call, const struct wait *wait)
 {
     call->blocked = call->may_block;
@@ -246,13 +262,28 @@ bool call_block(struct call *call, const struct wait *wait)
         waiter->charged_bytes +=
             sizeof *key + table_key(&key->node).size + sizeof(struct lane) + wait->group.size;
     }
-    client_charge(call->client, waiter->charged_bytes);
-    if (wait->timeout_ms > 0 && wait->timeout_ms < (INT64_MAX - broker->steady_us) / 1000)
-        timer_start(&broker->timers, &waiter->deadline,
-                    broker->steady_us + wait->timeout_ms * 1000);
-    call->client->waiter = waiter;
-    broker->blocking->client_count++;
+    begin_waiting(waiter, wait->timeout_ms);
     return true;
+}
+
+void call_await(struct call *call, const struct await *await)
+{
+    call->blocked = call->may_block;
+    if (!call->may_block)
+        return await->answer(call);
+    struct waiter *waiter = waiter_new(call, 0);
+    waiter->await = *await;
+    chain_append(&call->broker->blocking->polled, &waiter->polled_link);
+    begin_waiting(waiter, await->timeout_ms);
+}
+
+void blocking_poll(struct blocking *blocking)
+{
+    chain_each (link, &blocking->polled) {
+        struct waiter *waiter = CONTAINER_OF(link, struct waiter, polled_link);
+        if (waiter->await.is_over(waiter->client))
+            blocking_cancel(waiter->client, UNBLOCK_AS_TIMEOUT);
+    }
 }
 
 static bool worth_trying(const struct lane *lane)

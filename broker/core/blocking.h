@@ -23,6 +23,19 @@ struct wait {
  * handler then replies. */
 bool call_block(struct call *call, const struct wait *wait);
 
+/* A wait for something other than keys. */
+struct await {
+    bool (*is_over)(const struct client *client); /* asked once in each turn */
+    void (*answer)(struct call *call); /* replies then, or when time is up; it has no arguments */
+    int64_t timeout_ms;                /* 0 for none */
+};
+
+/* Blocks the client, or answers at once if this call cannot block. */
+void call_await(struct call *call, const struct await *await);
+
+/* Answers the clients whose `await` is over. Call between commands. */
+void blocking_poll(struct blocking *blocking);
+
 struct blocking *blocking_new(struct broker *broker);
 void blocking_free(struct blocking *blocking);
 

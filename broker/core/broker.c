@@ -102,6 +102,7 @@ static bool recover(struct broker *broker, const struct broker_options *options,
         .sync = config_log_sync(broker->config),
         .file_bytes = options->file_bytes,
         .waker = options->waker,
+        .progress = options->progress,
     };
     if (!storage_open(&broker->storage, &broker->keyspace, &broker->log, &storage_options, error))
         return false;
@@ -219,6 +220,7 @@ bool broker_turn(struct broker *broker, struct error *error)
         retry_throttled(broker);
     run_tasks(broker, &broker->early);
     free_closed(broker);
+    blocking_poll(broker->blocking);
     timers_fire(&broker->timers, broker->steady_us);
     if (broker->keyspace.soonest_expiry_ms < broker->keyspace.now_ms)
         keyspace_expire_due(&broker->keyspace, EXPIRED_PER_TURN);

@@ -48,6 +48,8 @@ struct broker {
     struct storage storage;
     uint64_t committed; /* as of this turn's start */
 
+    uint64_t bgsave_attempt, rewrite_attempt; /* the checkpoints that clients last asked for */
+
     struct command_table commands;
     struct blocking *blocking;
     struct table *watched; /* one for each database */
@@ -101,9 +103,10 @@ struct broker_options {
     struct config *config;
     struct logger *logger;
     const struct clock *clock;
-    struct disk *disk;   /* NULL to keep nothing */
-    struct waker *waker; /* see struct storage_options */
-    size_t file_bytes;   /* likewise */
+    struct disk *disk;         /* NULL to keep nothing */
+    struct waker *waker;       /* see struct storage_options */
+    size_t file_bytes;         /* likewise */
+    struct progress *progress; /* of recovery; optional */
 };
 
 /* Recovers the keyspace. */

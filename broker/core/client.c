@@ -6,6 +6,7 @@
 #include "broker/core/blocking.h"
 #include "broker/core/refund.h"
 #include "broker/core/transaction.h"
+#include "store/backup.h"
 
 static int id_order(const void *item, const void *key)
 {
@@ -111,6 +112,8 @@ static void end_activity(struct client *client)
 {
     if (client->waiter)
         blocking_cancel(client, UNBLOCK_SILENTLY);
+    backup_end(client->backup);
+    client->backup = NULL;
     transaction_free(client->broker, transaction_take(client));
     client->broker->hooks.client_reset(client);
 }

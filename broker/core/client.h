@@ -70,6 +70,9 @@ struct client {
     struct buffer refunds; /* see refund.h */
     bool owed_wakeup;      /* a reply that ended a wait is among them */
 
+    uint64_t awaited_checkpoint; /* during SAVE */
+    struct backup *backup;       /* after BACKUP START */
+
     struct transaction *transaction; /* after MULTI */
     struct table watches;            /* see watch.c */
 

@@ -43,3 +43,14 @@ bool error_wrap(struct error *error, const char *format, ...)
     va_end(arguments);
     return false;
 }
+
+bool error_mark_unsupported(struct error *error)
+{
+    error->code = ENOTSUP;
+    return false;
+}
+
+bool error_is_damage(const struct error *error)
+{
+    return error->code == 0 || error->code == ENOENT || error->code == EIO;
+}

@@ -19,3 +19,11 @@ PRINTF_LIKE(2) bool error_from_errno(struct error *error, const char *format, ..
 
 /* Puts context and ": " before the message. */
 PRINTF_LIKE(2) bool error_wrap(struct error *error, const char *format, ...);
+
+/* Marks the error as one about a file that this weir, as it is set up, cannot use. Returns false.
+ */
+bool error_mark_unsupported(struct error *error);
+
+/* Whether a file's content is wrong, lost or unreadable, as opposed to out of reach or unsupported.
+ */
+bool error_is_damage(const struct error *error);

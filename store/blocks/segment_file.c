@@ -163,7 +163,8 @@ static bool check_header(struct disk *disk, struct disk_file *file, uint32_t num
         return damaged(disk, number, 0, "the file header fails its checksum", error);
     if (get_32(header + VERSION_AT) != SEGMENT_FORMAT_VERSION)
         return error_set(error, "%s/%s has format version %" PRIu32 ": run a newer weir",
-                         disk->path, segment_name(number).text, get_32(header + VERSION_AT));
+                         disk->path, segment_name(number).text, get_32(header + VERSION_AT)) ||
+               error_mark_unsupported(error);
     return get_64(header + ID_AT) == id ||
            damaged(disk, number, 0, "it is not the file that the checkpoint names", error);
 }

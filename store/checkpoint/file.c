@@ -106,7 +106,9 @@ static bool read_header(struct checkpoint_file *file, struct error *error)
         return error_set(error,
                          "%s/" CHECKPOINT_NAME " has format version %" PRIu32
                          ", but this weir reads version %d: run a newer weir",
-                         file->disk->path, get_32(header + VERSION_AT), CHECKPOINT_FORMAT_VERSION);
+                         file->disk->path, get_32(header + VERSION_AT),
+                         CHECKPOINT_FORMAT_VERSION) ||
+               error_mark_unsupported(error);
     file->position = get_64(header + POSITION_AT);
     file->offset = sizeof header;
     return true;

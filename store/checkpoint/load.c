@@ -30,7 +30,7 @@ static bool take_last_frame(struct segments *segments, struct slice body,
 
 static bool load_frames(struct keyspace *keyspace, struct checkpoint_file *file,
                         struct buffer *body, struct checkpoint_summary *summary,
-                        struct error *error)
+                        struct progress *progress, struct error *error)
 {
     struct replay replay;
     replay_init(&replay, keyspace);
@@ -40,6 +40,7 @@ static bool load_frames(struct keyspace *keyspace, struct checkpoint_file *file,
         uint64_t offset = file->offset;
         if (!checkpoint_file_read(file, &kind, body, error))
             return false;
+        progress_add(progress, file->offset - offset);
         if (kind == FRAME_LAST &&
             take_last_frame(&keyspace->backlog.pages.segments, buffer_slice(body), summary))
             return true;
@@ -54,14 +55,16 @@ static bool load_frames(struct keyspace *keyspace, struct checkpoint_file *file,
 }
 
 bool checkpoint_load(struct keyspace *keyspace, struct disk *disk,
-                     struct checkpoint_summary *summary, struct error *error)
+                     struct checkpoint_summary *summary, struct progress *progress,
+                     struct error *error)
 {
     struct checkpoint_file file;
     if (!checkpoint_file_open(&file, disk, error))
         return false;
     *summary = (struct checkpoint_summary){.position = file.position, .bytes = file.size};
+    progress_begin(progress, "Loading the checkpoint", file.size);
     struct buffer body = {0};
-    bool loaded = load_frames(keyspace, &file, &body, summary, error);
+    bool loaded = load_frames(keyspace, &file, &body, summary, progress, error);
     buffer_close(&body);
     checkpoint_file_close(&file);
     return loaded;

@@ -1,6 +1,7 @@
 /* Loads the checkpoint. Only reads. */
 #pragma once
 
+#include "store/base/progress.h"
 #include "store/keyspace/keyspace.h"
 
 struct checkpoint_summary {
@@ -13,4 +14,5 @@ struct checkpoint_summary {
 
 /* `keyspace` must be empty. */
 bool checkpoint_load(struct keyspace *keyspace, struct disk *disk,
-                     struct checkpoint_summary *summary, struct error *error);
+                     struct checkpoint_summary *summary, struct progress *progress,
+                     struct error *error);

@@ -35,7 +35,8 @@ bool replay_record(void *context, struct slice body, struct error *error)
         uint8_t code = (uint8_t)body.data[0];
         const struct effect *effect = replay->by_code[code];
         if (!effect)
-            return error_set(error, "unknown effect %u; a newer weir may have written it", code);
+            return error_set(error, "unknown effect %u; a newer weir may have written it", code) ||
+                   error_mark_unsupported(error);
         body = slice_skip(body, 1);
         struct operands operands = {0};
         if (!effect_take_operands(effect, &body, &operands))
@@ -45,7 +46,8 @@ bool replay_record(void *context, struct slice body, struct error *error)
         if (effect->flags & EFFECT_ON_DATABASE) {
             if (operands.numbers[0] >= keyspace->database_count)
                 return error_set(error, "the log uses database %" PRIu64 ", but `databases` is %u",
-                                 operands.numbers[0], keyspace->database_count);
+                                 operands.numbers[0], keyspace->database_count) ||
+                       error_mark_unsupported(error);
             database = &keyspace->databases[operands.numbers[0]];
             key = keyspace->selected = NULL;
         } else if (!key || (effect->type && effect->type != key->type)) {

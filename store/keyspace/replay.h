@@ -5,6 +5,7 @@
 
 struct replay {
     struct keyspace *keyspace;
+    struct progress *progress; /* for storage_replay; optional */
     const struct effect *by_code[UINT8_MAX + 1];
 };
 

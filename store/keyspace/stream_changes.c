@@ -19,6 +19,18 @@ void stream_incarnate(struct database *database, struct key *key)
     incarnate(database, key, random_next(&database->keyspace->random));
 }
 
+static void incarnate_if_stream(struct table_node *node, void *database)
+{
+    if (key_of(node)->type == TYPE_STREAM)
+        stream_incarnate(database, key_of(node));
+}
+
+void streams_incarnate_all(struct keyspace *keyspace)
+{
+    for (unsigned i = 0; i < keyspace->database_count; i++)
+        table_each(&keyspace->databases[i].keys, incarnate_if_stream, &keyspace->databases[i]);
+}
+
 struct key *stream_create(struct database *database, struct slice name)
 {
     struct key *key = key_create(database, name, TYPE_STREAM);

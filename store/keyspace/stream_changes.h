@@ -9,6 +9,7 @@ struct key *stream_create(struct database *database, struct slice name);
 
 /* Gives the stream a new incarnation id. */
 void stream_incarnate(struct database *database, struct key *key);
+void streams_incarnate_all(struct keyspace *keyspace);
 
 /* `id` must lie above the stream's last id. `fields` comes from fields_pack. */
 void stream_append(struct database *database, struct key *key, struct stream_id id,

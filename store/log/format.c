@@ -48,7 +48,8 @@ bool log_file_header_read(const char *in, struct log_file_header *header, struct
         return error_set(error,
                          "has format version %" PRIu32 ", but this weir reads version %d: "
                          "run a newer weir",
-                         version, LOG_FORMAT_VERSION);
+                         version, LOG_FORMAT_VERSION) ||
+               error_mark_unsupported(error);
     memcpy(header->salt, in + SALT_AT, LOG_SALT_BYTES);
     header->start = get_64(in + START_AT);
     return true;

@@ -24,7 +24,7 @@ static bool read_file_header(struct log_reader *reader, uint64_t start, struct e
 {
     if (!reader->disk->size(reader->file, &reader->file_bytes, error))
         return false;
-    struct error fault;
+    struct error fault = {0};
     if (reader->file_bytes < LOG_FILE_HEADER_BYTES) {
         error_set(&fault, "is damaged at offset 0: the file header is cut short");
     } else {
@@ -38,8 +38,9 @@ static bool read_file_header(struct log_reader *reader, uint64_t start, struct e
                       log_file_name(reader->header.start).text);
         }
     }
-    return error_set(error, "%s/%s %s", reader->disk->path, log_file_name(start).text,
-                     fault.message);
+    error_set(error, "%s/%s %s", reader->disk->path, log_file_name(start).text, fault.message);
+    error->code = fault.code;
+    return false;
 }
 
 bool log_reader_open(struct log_reader *reader, struct disk *disk, uint64_t start,

@@ -52,8 +52,8 @@ static void run_input(struct task *task)
 
 bool rig_open(struct rig *rig, struct error *error)
 {
-    struct broker_options options = {&rig->config, &rig->logger, &rig->clock,
-                                     rig->disk,    NULL,         rig->file_bytes};
+    struct broker_options options = {&rig->config, &rig->logger, &rig->clock, rig->disk,
+                                     .file_bytes = rig->file_bytes};
     return node_open(&rig->broker, &options, error);
 }
 

@@ -1,0 +1,59 @@
+#include "store/inventory.h"
+
+#include <stdlib.h>
+
+#include "store/blocks/segment_file.h"
+#include "store/checkpoint/file.h"
+#include "store/log/format.h"
+
+static void note_file(void *context, const char *name)
+{
+    struct inventory *inventory = context;
+    inventory->has_checkpoint |= strcmp(name, CHECKPOINT_NAME) == 0;
+    inventory->has_temporary_checkpoint |= strcmp(name, CHECKPOINT_TEMPORARY_NAME) == 0;
+    inventory->is_partial_backup |= strcmp(name, BACKUP_PARTIAL_NAME) == 0;
+    inventory->is_complete_backup |= strcmp(name, BACKUP_COMPLETE_NAME) == 0;
+    uint64_t start;
+    if (log_file_name_parse(name, &start))
+        *BUFFER_PUSH(&inventory->logs, uint64_t) = start;
+    uint32_t number;
+    if (segment_name_parse(name, &number))
+        *BUFFER_PUSH(&inventory->segments, uint64_t) = number;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void sort(struct buffer *numbers)
+{
+    if (numbers->data)
+        qsort(numbers->data, BUFFER_COUNT(numbers, uint64_t), sizeof(uint64_t), compare_numbers);
+}
+
+bool inventory_take(struct inventory *inventory, struct disk *disk, struct error *error)
+{
+    *inventory = (struct inventory){0};
+    if (!disk->list(disk, note_file, inventory, error))
+        return false;
+    sort(&inventory->logs);
+    sort(&inventory->segments);
+    return true;
+}
+
+void inventory_close(struct inventory *inventory)
+{
+    buffer_close(&inventory->logs);
+    buffer_close(&inventory->segments);
+}
+
+bool inventory_is_whole(const struct inventory *inventory, const struct disk *disk,
+                        struct error *error)
+{
+    return !inventory->is_partial_backup ||
+           error_set(error, "%s is a backup that was never finished: remove it, and take another",
+                     disk->path) ||
+           error_mark_unsupported(error);
+}
