@@ -116,8 +116,8 @@ static void lrange(struct call *call)
     struct span span;
     if (!find_span(call, &key, &span))
         return;
-    if (span.count && span.first > 0) /* a later page, likely to be followed by the next */
-        sequence_read_ahead(list_of(key), span.first + span.count, false);
+    if (span.count)
+        call_read_ahead(call, list_of(key), span.first, span.count, false);
     if (span.count && !call_load_range(call, list_of(key), span.first, span.count))
         return;
     reply_array(call, span.count);

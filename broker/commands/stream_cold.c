@@ -23,8 +23,8 @@ bool call_load_between(struct call *call, struct stream *stream, struct stream_i
         return false;
     uint64_t begin = stream_count_before(stream, first), end = stream_count_through(stream, last);
     uint64_t count = MIN_OF(end - begin, limit);
-    /* A page that is neither the first nor the last is likely to be followed by the next. */
-    if (count < end - begin && (backward ? end < stream_length(stream) : begin > 0))
-        sequence_read_ahead(&stream->entries, backward ? end - count : begin + count, backward);
-    return call_load_range(call, &stream->entries, backward ? end - count : begin, count);
+    uint64_t index = backward ? end - count : begin;
+    if (count < end - begin)
+        call_read_ahead(call, &stream->entries, index, count, backward);
+    return call_load_range(call, &stream->entries, index, count);
 }

@@ -224,7 +224,7 @@ static void survey_history(const struct request *request, struct source *source,
     }
 }
 
-static void survey_entries(const struct request *request, struct source *source,
+static void survey_entries(struct call *call, const struct request *request, struct source *source,
                            struct cold_blocks *cold)
 {
     struct stream *stream = source->place.key->value;
@@ -238,7 +238,7 @@ static void survey_entries(const struct request *request, struct source *source,
         source->limit = sequence_count_within(entries, first, batch_bytes(request));
     uint64_t count = MIN_OF(source->limit, entries->length - first);
     sequence_survey(entries, first, count, cold);
-    sequence_read_ahead(entries, first + count, false);
+    call_read_ahead(call, entries, first, count, false);
 }
 
 /* Where a source begins must be read before what it yields is known. */
@@ -254,9 +254,10 @@ static bool load_sources(struct call *call, const struct request *request, struc
         return false;
     for (struct source *source = sources; source < end; source++) {
         cold.seen_bytes = 0;
-        if (source->place.key)
-            (source->kind == SOURCE_HISTORY ? survey_history : survey_entries)(request, source,
-                                                                               &cold);
+        if (source->kind == SOURCE_HISTORY)
+            survey_history(request, source, &cold);
+        else if (source->place.key)
+            survey_entries(call, request, source, &cold);
     }
     return call_load(call, &cold);
 }

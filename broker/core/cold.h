@@ -30,6 +30,17 @@ static inline bool call_load_range(struct call *call, struct sequence *sequence,
     return LIKELY(!call_may_read_disk(call)) || call_survey_and_load(call, sequence, index, count);
 }
 
+/* Call before loading the range. If it carries on from what was lately read, starts loading what
+ * lies beyond it. */
+static inline void call_read_ahead(struct call *call, struct sequence *sequence, uint64_t index,
+                                   uint64_t count, bool backward)
+{
+    uint64_t before = index - 1, after = index + count; /* either may be out of range */
+    if (UNLIKELY(call_may_read_disk(call)) && call->client->load_waits == 0 &&
+        !call->loaded_blocks && sequence_has_in_memory(sequence, backward ? after : before))
+        sequence_read_ahead(sequence, backward ? before : after, backward);
+}
+
 /* For all of a value, of any type. */
 bool call_load_value(struct call *call, const struct key *key);
 

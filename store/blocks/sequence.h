@@ -169,6 +169,9 @@ static inline bool cold_blocks_are_too_many(const struct cold_blocks *cold)
 void sequence_survey(struct sequence *sequence, uint64_t index, uint64_t count,
                      struct cold_blocks *cold);
 
+/* False also if there is no such element. */
+bool sequence_has_in_memory(struct sequence *sequence, uint64_t index);
+
 /* Whether any element from `index` on is only on disk. */
 bool sequence_is_cold_from(struct sequence *sequence, uint64_t index);
 

@@ -79,6 +79,13 @@ void sequence_survey(struct sequence *sequence, uint64_t index, uint64_t count,
     }
 }
 
+bool sequence_has_in_memory(struct sequence *sequence, uint64_t index)
+{
+    struct btree_cursor cursor;
+    return index < sequence->length && (!seek_sealed_part(sequence, index, 1, &cursor) ||
+                                        ((struct sealed_block *)cursor.item)->page->memory);
+}
+
 bool sequence_is_cold_from(struct sequence *sequence, uint64_t index)
 {
     struct btree_cursor cursor;
