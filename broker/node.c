@@ -1,6 +1,7 @@
 #include "broker/node.h"
 
 #include "broker/commands/commands.h"
+#include "broker/pubsub/feeds.h"
 #include "broker/pubsub/notifications.h"
 #include "broker/pubsub/pubsub.h"
 #include "broker/script/script.h"
@@ -20,6 +21,7 @@ static const struct {
     {"stream", stream_group_commands},
     {"stream", stream_pending_commands},
     {"stream", stream_info_commands},
+    {"stream", stream_follow_commands},
     {"string", string_commands},
     {"string", string_edit_commands},
     {"string", string_lcs_commands},
@@ -49,15 +51,25 @@ static const struct {
     {"sorted-set", zset_algebra_commands},
 };
 
+static void end_subscriptions(struct client *client)
+{
+    pubsub_unsubscribe_all(client);
+    feeds_unfollow_all(client);
+}
+
 bool node_open(struct broker *broker, const struct broker_options *options, struct error *error)
 {
     if (!broker_open(broker, options, error))
         return false;
     broker->pubsub = pubsub_new(broker);
+    broker->feeds = feeds_new(broker);
     broker->observer.announce = notification_publish;
     broker->hooks = (struct broker_hooks){
-        .client_reset = pubsub_unsubscribe_all,
+        .client_reset = end_subscriptions,
         .command_done = pubsub_deliver_deferred,
+        .key_changing = feeds_key_changed,
+        .serve_feeds = feeds_serve,
+        .follower_flushed = feeds_client_flushed,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++)
         command_table_add(&broker->commands, families[i].group, families[i].commands);
@@ -68,6 +80,7 @@ bool node_close(struct broker *broker, struct error *error)
 {
     broker_close_clients(broker);
     scripting_close(broker);
+    feeds_free(broker->feeds);
     pubsub_free(broker->pubsub);
     return broker_close(broker, error);
 }

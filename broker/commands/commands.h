@@ -36,6 +36,7 @@ extern const struct command stream_read_commands[];
 extern const struct command stream_group_commands[];
 extern const struct command stream_pending_commands[];
 extern const struct command stream_info_commands[];
+extern const struct command stream_follow_commands[];
 extern const struct command zset_commands[];
 extern const struct command zset_range_commands[];
 extern const struct command zset_pop_commands[];

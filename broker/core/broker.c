@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "broker/core/blocking.h"
+#include "broker/core/dispatch.h"
 #include "broker/core/eviction.h"
 #include "broker/core/output.h"
 #include "broker/core/watch.h"
@@ -46,8 +47,11 @@ static void key_changing(struct keyspace_observer *observer, struct database *da
 {
     struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
     broker->keyspace.has_uncounted_change = true;
-    if (flags & EFFECT_WAKES)
+    if (flags & EFFECT_WAKES) {
         blocking_key_changed(broker->blocking, database, key);
+        if (key->type == TYPE_STREAM)
+            broker->hooks.key_changing(broker, database, key);
+    }
     if (UNLIKELY(broker->watched[database->index].count > 0) && !(flags & EFFECT_METADATA))
         watch_key_changed(broker, database, key);
 }
@@ -58,6 +62,7 @@ static void database_replacing(struct keyspace_observer *observer, struct databa
     struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
     broker->keyspace.has_uncounted_change = true;
     blocking_database_changed(broker->blocking, database);
+    broker->hooks.key_changing(broker, database, NULL);
     watch_database_replaced(broker, database, successor);
 }
 
@@ -224,7 +229,7 @@ bool broker_turn(struct broker *broker, struct error *error)
     timers_fire(&broker->timers, broker->steady_us);
     if (broker->keyspace.soonest_expiry_ms < broker->keyspace.now_ms)
         keyspace_expire_due(&broker->keyspace, EXPIRED_PER_TURN);
-    blocking_serve(broker->blocking);
+    dispatch_wake_readers(broker);
 
     run_tasks(broker, &broker->ready);
     /* Clients that were just woken carry on, so that their next commands share this commit. */
@@ -283,7 +288,8 @@ int64_t broker_idle_us(struct broker *broker)
     bool busy = !chain_is_empty(&broker->early) || !chain_is_empty(&broker->ready) ||
                 !chain_is_empty(&broker->unflushed) || !chain_is_empty(&broker->after_flush) ||
                 !chain_is_empty(&broker->closed) || storage_has_work(&broker->storage) ||
-                !chain_is_empty(&broker->changed_keys) || buffer_size(&broker->log.record) > 0 ||
+                !chain_is_empty(&broker->changed_keys) || broker->has_changed_feeds ||
+                buffer_size(&broker->log.record) > 0 ||
                 log_committed(&broker->log) != broker->committed;
     int64_t idle_us = timers_next_us(&broker->timers) - broker->steady_us;
     int64_t expiry_ms = broker->keyspace.soonest_expiry_ms - broker->keyspace.now_ms;

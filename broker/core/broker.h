@@ -12,6 +12,7 @@
 #include "store/base/memory.h"
 #include "store/storage.h"
 
+struct broker;
 struct client;
 
 struct broker_stats {
@@ -31,6 +32,13 @@ struct broker_hooks {
     void (*client_reset)(struct client *client);
     /* Called after each command that left something in the client's `deferred`. */
     void (*command_done)(struct client *client);
+    /* A key that may have something new for a reader is changing; NULL for all of a database's. */
+    void (*key_changing)(struct broker *broker, const struct database *database,
+                         const struct key *key);
+    /* Called between commands, if that has set `has_changed_feeds`. */
+    void (*serve_feeds)(struct broker *broker);
+    /* Called after each flush of a client that follows streams. */
+    void (*follower_flushed)(struct client *client);
     /* Queues the tasks that I/O calls for, without waiting. Optional. */
     void (*poll)(void *poller);
     void *poller;
@@ -55,6 +63,8 @@ struct broker {
     struct table *watched; /* one for each database */
     size_t watching_clients;
     struct pubsub *pubsub;
+    struct feeds *feeds;
+    bool has_changed_feeds;
     struct scripting *scripting; /* NULL until it is needed */
     size_t script_count, lua_bytes;
     struct timers timers;

@@ -78,7 +78,8 @@ struct client {
 
     struct subscriber *subscriber; /* while it has subscriptions */
     size_t subscriptions[TOPIC_KINDS];
-    struct buffer deferred; /* messages that go out when its running command ends */
+    struct following *following; /* while it follows streams */
+    struct buffer deferred;      /* messages that go out when its running command ends */
 
     struct link held_link, throttled_link;
     struct timer close_timer;

@@ -163,6 +163,14 @@ static bool must_wait(const struct call *call)
             (keyspace_is_reclaiming(&broker->keyspace) && broker_is_past_maxmemory(broker)));
 }
 
+void dispatch_wake_readers(struct broker *broker)
+{
+    if (broker->has_changed_feeds)
+        broker->hooks.serve_feeds(broker);
+    if (!chain_is_empty(&broker->changed_keys))
+        blocking_serve(broker->blocking);
+}
+
 bool dispatch(struct client *client, struct slice *argv, size_t argc)
 {
     struct broker *broker = client->broker;
@@ -181,8 +189,8 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
     if (!call.postponed)
         client->load_waits = 0;
     end(&call, marks);
-    if (!chain_is_empty(&broker->changed_keys) && !broker->current)
-        blocking_serve(broker->blocking);
+    if (!broker->current)
+        dispatch_wake_readers(broker);
     return !call.postponed;
 }
 

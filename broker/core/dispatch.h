@@ -26,6 +26,9 @@ static inline struct call call_nested(const struct call *outer, struct encoder *
 /* Runs such a call, whose `entry` the caller has resolved and found permissible. */
 void dispatch_nested(struct call *call);
 
+/* Serves the followers and waiters of keys that have changed. Call between commands. */
+void dispatch_wake_readers(struct broker *broker);
+
 /* Runs a blocked command again. Returns false if it is still blocked. */
 bool dispatch_resume(struct client *client, struct command_entry *entry, struct slice *argv,
                      size_t argc);

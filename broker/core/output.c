@@ -87,6 +87,8 @@ static void flush(struct client *client)
         client_close(client, client->close_reason);
     if (client->state != CLIENT_OPEN)
         return;
+    if (client->following)
+        client->broker->hooks.follower_flushed(client);
     if (client->output_paused && unsent < OUTPUT_PAUSE_BYTES / 2) {
         client->output_paused = false;
         client_queue_input(client);

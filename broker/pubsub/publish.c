@@ -1,55 +1,33 @@
 #include <stdlib.h>
 
+#include "broker/pubsub/resp_framing.h"
 #include "broker/pubsub/topics.h"
-#include "broker/resp/resp.h"
 #include "store/base/memory.h"
 #include "store/base/varint.h"
 #include "store/ds/glob_index.h"
 
 enum { SWEEP_US = 100000, MATCH_MAX_STEPS = 5000000 };
 
-static size_t measure_resp(const struct message *message)
-{
-    return sizeof "*4\r\n$8\r\npmessage\r\n" + resp_bulk_room(message->pattern) +
-           resp_bulk_room(message->channel) + resp_bulk_room(message->payload);
-}
-
-static char *write_resp(const struct message *message, char *out)
-{
-    if (message->kind == TOPIC_CHANNEL)
-        out = slice_write(out, SLICE("*3\r\n$7\r\nmessage\r\n"));
-    else if (message->kind == TOPIC_SHARD)
-        out = slice_write(out, SLICE("*3\r\n$8\r\nsmessage\r\n"));
-    else
-        out =
-            resp_write_bulk(slice_write(out, SLICE("*4\r\n$8\r\npmessage\r\n")), message->pattern);
-    return resp_write_bulk(resp_write_bulk(out, message->channel), message->payload);
-}
-
-static char *write_resp3(const struct message *message, char *out)
-{
-    char *end = write_resp(message, out);
-    *out = '>';
-    return end;
-}
-
 static void sweep(struct timer *timer)
 {
     struct pubsub *pubsub = CONTAINER_OF(timer, struct pubsub, sweep);
     chunks_sweep(&pubsub->chunks, false);
     if (pubsub->chunks.open_count > 0)
-        timer_start(&pubsub->broker->timers, timer, pubsub->broker->steady_us + SWEEP_US);
+        pubsub_sweep_later(pubsub);
+}
+
+void pubsub_sweep_later(struct pubsub *pubsub)
+{
+    timer_start(&pubsub->broker->timers, &pubsub->sweep, pubsub->broker->steady_us + SWEEP_US);
 }
 
 struct pubsub *pubsub_new(struct broker *broker)
 {
-    static const struct framing resp2 = {measure_resp, write_resp};
-    static const struct framing resp3 = {measure_resp, write_resp3};
     struct pubsub *pubsub = memory_zeroed(sizeof *pubsub);
     pubsub->broker = broker;
     pubsub->patterns = glob_index_new();
-    pubsub->framings[FORMAT_RESP2] = &resp2;
-    pubsub->framings[FORMAT_RESP3] = &resp3;
+    pubsub->framings[FORMAT_RESP2] = &resp2_framing;
+    pubsub->framings[FORMAT_RESP3] = &resp3_framing;
     pubsub->sweep.fire = sweep;
     pubsub->chunks.meter = &broker->client_memory;
     return pubsub;
@@ -69,43 +47,12 @@ void pubsub_set_framing(struct pubsub *pubsub, enum wire_format format,
     pubsub->framings[format] = framing;
 }
 
-static void deliver(struct pubsub *pubsub, const struct audience *audience,
-                    const struct framing *framing, const struct message *message,
-                    uint64_t depends_on)
+static size_t reach_topic(struct pubsub *pubsub, struct topic *topic, const struct message *message,
+                          uint64_t depends_on, bool only_count)
 {
-    struct broker *broker = pubsub->broker;
-    size_t room = framing->measure(message);
-    struct chunk *chunk = chunks_reserve(&pubsub->chunks, audience->hash, room);
-    struct blob *blob = chunk->blob;
-    char *frame = blob->data + chunk->used;
-    size_t size = (size_t)(framing->write(message, frame) - frame);
-    chunk->used += size;
-
-    const struct member *members = buffer_begin(&audience->members);
-    size_t count = BUFFER_COUNT(&audience->members, struct member);
-    if (depends_on > broker->committed)
-        for (size_t i = 0; i < count; i++)
-            client_gate(members[i].client, outbox_total(&members[i].client->outbox), depends_on);
-    for (size_t i = 0; i < count; i++) {
-        struct client *client = members[i].client;
-        outbox_share(&client->outbox, blob, frame, size);
-        client_queue_flush(client);
-    }
-
-    if (blob->capacity > CHUNK_MAX_BYTES)
-        chunk_release(&pubsub->chunks, chunk);
-    else if (UNLIKELY(!pubsub->sweep.due_us))
-        timer_start(&broker->timers, &pubsub->sweep, broker->steady_us + SWEEP_US);
-}
-
-static size_t reach_topic(struct pubsub *pubsub, const struct topic *topic,
-                          const struct message *message, uint64_t depends_on, bool only_count)
-{
-    for (int format = 0; format < FORMAT_COUNT && !only_count; format++)
-        if (topic->audiences[format].members.data)
-            deliver(pubsub, &topic->audiences[format], pubsub->framings[format], message,
-                    depends_on);
-    return topic->subscriber_count;
+    if (!only_count)
+        audience_deliver(pubsub, &topic->audience, message, depends_on);
+    return topic->audience.count;
 }
 
 /* Returns false, having delivered nothing, if matching patterns would take over `most_steps`. */
@@ -117,7 +64,7 @@ static bool reach(struct pubsub *pubsub, struct message *message, uint64_t depen
         !glob_index_match(pubsub->patterns, message->channel, most_steps, &patterns))
         return false;
 
-    const struct topic *topic = topic_find(pubsub, message->kind, message->channel);
+    struct topic *topic = topic_find(pubsub, message->kind, message->channel);
     *reached = topic ? reach_topic(pubsub, topic, message, depends_on, only_count) : 0;
     message->kind = TOPIC_PATTERN;
     for (size_t i = 0; i < patterns.count; i++) {

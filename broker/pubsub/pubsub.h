@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/core/client.h"
+#include "broker/pubsub/stream_event.h"
 
 enum { CHANNEL_MAX_BYTES = 64 * 1024 };
 
@@ -11,6 +12,8 @@ struct message {
     struct slice pattern; /* for TOPIC_PATTERN */
     struct slice channel;
     struct slice payload;
+    const struct stream_event
+        *event; /* if set, all that counts besides: `channel` names the stream */
 };
 
 struct framing {

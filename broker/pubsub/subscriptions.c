@@ -1,12 +1,13 @@
 #include <stdlib.h>
 
+#include "broker/pubsub/feeds.h"
 #include "broker/pubsub/topics.h"
 #include "store/base/memory.h"
 #include "store/ds/glob_index.h"
 
 struct subscription {
     struct topic *topic;
-    size_t place; /* in the audience */
+    struct seat seat;
     struct link link;
     struct table_node node; /* keyed by the topic's address */
 };
@@ -21,30 +22,14 @@ static struct slice address_key(struct topic *const *topic)
     return (struct slice){(const char *)topic, sizeof *topic};
 }
 
-static uint64_t client_hash(const struct client *client)
-{
-    return random_next(&(struct random){client->id});
-}
-
 static void join_audience(struct client *client, struct subscription *subscription)
 {
-    struct audience *audience = &subscription->topic->audiences[client->format];
-    subscription->place = BUFFER_COUNT(&audience->members, struct member);
-    *BUFFER_PUSH(&audience->members, struct member) = (struct member){client, subscription};
-    audience->hash ^= client_hash(client);
+    audience_join(&subscription->topic->audience, client, &subscription->seat);
 }
 
 static void leave_audience(struct client *client, struct subscription *subscription)
 {
-    struct audience *audience = &subscription->topic->audiences[client->format];
-    struct member *members = buffer_begin(&audience->members);
-    size_t last = BUFFER_COUNT(&audience->members, struct member) - 1;
-    members[subscription->place] = members[last];
-    members[last].subscription->place = subscription->place;
-    audience->members.end -= sizeof *members;
-    audience->hash ^= client_hash(client);
-    if (last == 0)
-        buffer_close(&audience->members);
+    audience_leave(&subscription->topic->audience, client, &subscription->seat);
 }
 
 static struct topic *topic_new(struct pubsub *pubsub, enum topic_kind kind, struct slice name)
@@ -69,7 +54,7 @@ static void topic_free(struct pubsub *pubsub, struct topic *topic)
 static size_t subscription_bytes(const struct topic *topic)
 {
     enum { MATCHER_BYTES_PER_PATTERN_BYTE = 32 };
-    return sizeof(struct subscription) + sizeof(struct member) + sizeof *topic +
+    return sizeof(struct subscription) + sizeof(struct attendee) + sizeof *topic +
            table_key(&topic->node).size * (topic->glob ? MATCHER_BYTES_PER_PATTERN_BYTE : 1);
 }
 
@@ -102,7 +87,6 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
     table_add(&client->subscriber->by_topic, &subscription->node);
     chain_append(&client->subscriber->in_order[kind], &subscription->link);
     join_audience(client, subscription);
-    topic->subscriber_count++;
     client->subscriptions[kind]++;
     client_charge(client, subscription_bytes(topic));
 }
@@ -118,7 +102,7 @@ static void subscription_free(struct client *client, struct subscription *subscr
 
     client->subscriptions[topic->kind]--;
     client_discharge(client, subscription_bytes(topic));
-    if (--topic->subscriber_count == 0)
+    if (topic->audience.count == 0)
         topic_free(pubsub, topic);
     if (client->subscriber->by_topic.count == 0) {
         free(client->subscriber);
@@ -163,6 +147,8 @@ static void each_subscription(struct client *client,
 
 void pubsub_set_protocol(struct client *client, int protocol)
 {
+    if (protocol != client->encoder->protocol)
+        feeds_unfollow_all(client);
     each_subscription(client, leave_audience);
     client->encoder->protocol = protocol;
     client->format = protocol == 3 ? FORMAT_RESP3 : FORMAT_RESP2;
@@ -177,7 +163,7 @@ const struct table *pubsub_topics(const struct pubsub *pubsub, enum topic_kind k
 size_t pubsub_subscriber_count(struct pubsub *pubsub, enum topic_kind kind, struct slice name)
 {
     const struct topic *topic = topic_find(pubsub, kind, name);
-    return topic ? topic->subscriber_count : 0;
+    return topic ? topic->audience.count : 0;
 }
 
 size_t pubsub_client_count(const struct pubsub *pubsub)

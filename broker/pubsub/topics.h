@@ -1,25 +1,13 @@
 /* What subscriptions.c keeps and publish.c reads. For this folder. */
 #pragma once
 
+#include "broker/pubsub/audience.h"
 #include "broker/pubsub/chunks.h"
-#include "broker/pubsub/pubsub.h"
-
-struct member {
-    struct client *client;
-    struct subscription *subscription;
-};
-
-/* A topic's subscribers in one wire format. */
-struct audience {
-    struct buffer members; /* of struct member */
-    uint64_t hash;         /* equal for equal sets of clients */
-};
 
 /* A channel, pattern or shard channel that has subscribers. */
 struct topic {
     enum topic_kind kind;
-    size_t subscriber_count;
-    struct audience audiences[FORMAT_COUNT];
+    struct audience audience;
     struct glob_entry *glob; /* for a pattern */
     struct table_node node;
 };
@@ -33,6 +21,9 @@ struct pubsub {
     struct timer sweep;
     struct chunks chunks;
 };
+
+/* Has the chunks that nobody needs freed soon. */
+void pubsub_sweep_later(struct pubsub *pubsub);
 
 static inline struct topic *topic_find(struct pubsub *pubsub, enum topic_kind kind,
                                        struct slice name)

@@ -16,7 +16,7 @@ static void incarnate(struct database *database, struct key *key, uint64_t incar
 
 void stream_incarnate(struct database *database, struct key *key)
 {
-    incarnate(database, key, random_next(&database->keyspace->random));
+    incarnate(database, key, random_next(&database->keyspace->random) | 1); /* 0 stands for none */
 }
 
 static void incarnate_if_stream(struct table_node *node, void *database)
@@ -149,7 +149,7 @@ static bool replay_set_ids(struct database *database, struct key *key,
 
 /* Code, numbers, strings, flags. */
 static const struct effect
-    incarnate_effect = {32, 1, 0, 0, TYPE_STREAM, "stream-incarnate", replay_incarnate},
+    incarnate_effect = {32, 1, 0, EFFECT_WAKES, TYPE_STREAM, "stream-incarnate", replay_incarnate},
     append_effect = {33, 2, 1, EFFECT_WAKES, TYPE_STREAM, "stream-append", replay_append},
     trim_effect = {34, 1, 0, 0, TYPE_STREAM, "stream-trim", replay_trim},
     delete_effect = {35, 2, 0, 0, TYPE_STREAM, "stream-delete", replay_delete},

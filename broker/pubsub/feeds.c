@@ -1,0 +1,277 @@
+#include <stdlib.h>
+
+#include "broker/pubsub/feed.h"
+#include "store/base/memory.h"
+
+/* With more than this waiting to be sent, a client stops getting the tail's frames. */
+#define LAGGING_BYTES MIB
+
+/* More new entries than this at once are left to the replay, which takes turns. */
+enum { SHARED_BURST_MAX = 1024 };
+
+struct feeds *feeds_new(struct broker *broker)
+{
+    struct feeds *feeds = memory_zeroed(sizeof *feeds);
+    feeds->broker = broker;
+    feeds->by_name = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
+    feeds->replay.run = feeds_replay;
+    feeds->retry.fire = feeds_retry;
+    chain_init(&feeds->changed);
+    chain_init(&feeds->runnable);
+    chain_init(&feeds->loading);
+    return feeds;
+}
+
+void feeds_free(struct feeds *feeds)
+{
+    link_remove(&feeds->replay.link);
+    timer_stop(&feeds->broker->timers, &feeds->retry);
+    free(feeds->by_name);
+    free(feeds);
+}
+
+static struct feed *feed_of(struct table_node *node)
+{
+    return node ? CONTAINER_OF(node, struct feed, node) : NULL;
+}
+
+static struct follower *follower_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct follower, link);
+}
+
+static struct slice address_key(struct feed *const *feed)
+{
+    return (struct slice){(const char *)feed, sizeof *feed};
+}
+
+/* A key whose time is up is about to be deleted, which is a change like any other. */
+struct stream *feed_stream(struct feed *feed)
+{
+    struct table_node *node =
+        table_find_hashed(&feed->database->keys, table_key(&feed->node), feed->node.hash);
+    return node && key_of(node)->type == TYPE_STREAM ? key_of(node)->value : NULL;
+}
+
+static void make_runnable(struct following *following)
+{
+    struct broker *broker = following->client->broker;
+    chain_append(&broker->feeds->runnable, &following->link);
+    chain_append(&broker->ready, &broker->feeds->replay.link);
+}
+
+void follower_reach_tail(struct follower *follower)
+{
+    follower->is_at_tail = true;
+    follower->feed->tail = follower->position;
+    audience_join(&follower->feed->audience, follower->client, &follower->seat);
+    link_remove(&follower->link);
+    chain_append(&follower->client->following->at_tail, &follower->link);
+}
+
+static void fall_behind(struct follower *follower)
+{
+    struct following *following = follower->client->following;
+    if (follower->is_at_tail) {
+        follower->is_at_tail = false;
+        follower->position = follower->feed->tail;
+        audience_leave(&follower->feed->audience, follower->client, &follower->seat);
+    }
+    link_remove(&follower->link);
+    chain_append(&following->behind, &follower->link);
+    make_runnable(following);
+}
+
+static struct follower *follower_find(struct client *client, struct feed *feed)
+{
+    struct table_node *node = feed && client->following
+                                  ? table_find(&client->following->by_feed, address_key(&feed))
+                                  : NULL;
+    return node ? CONTAINER_OF(node, struct follower, node) : NULL;
+}
+
+/* An estimate. Each follower of a stream is charged as if it were the only one. */
+static size_t follower_bytes(const struct feed *feed)
+{
+    return sizeof(struct follower) + sizeof *feed + table_key(&feed->node).size;
+}
+
+static struct follower *follower_new(struct client *client, struct feed *feed)
+{
+    if (!client->following) {
+        client->following = memory_zeroed(sizeof *client->following);
+        client->following->client = client;
+        chain_init(&client->following->behind);
+        chain_init(&client->following->at_tail);
+    }
+    struct follower *follower = TABLE_ENTRY_NEW(struct follower, node, address_key(&feed));
+    follower->client = client;
+    follower->feed = feed;
+    table_add(&client->following->by_feed, &follower->node);
+    feed->follower_count++;
+    client_charge(client, follower_bytes(feed));
+    return follower;
+}
+
+void feeds_follow(struct client *client, struct database *database, struct slice name,
+                  struct stream_position position)
+{
+    struct table *by_name = &client->broker->feeds->by_name[database->index];
+    struct feed *feed = feed_of(table_find(by_name, name));
+    if (!feed) {
+        feed = TABLE_ENTRY_NEW(struct feed, node, name);
+        feed->database = database;
+        table_add(by_name, &feed->node);
+    }
+    struct follower *follower = follower_find(client, feed);
+    if (!follower)
+        follower = follower_new(client, feed);
+    fall_behind(follower);
+    follower->position = position;
+    follower->is_told_live = false;
+}
+
+void follower_end(struct follower *follower, const char *reason)
+{
+    struct client *client = follower->client;
+    struct feed *feed = follower->feed;
+    struct following *following = client->following;
+    fall_behind(follower);
+    if (reason) {
+        struct stream_event event = {STREAM_ENDED, follower->position, .reason = reason};
+        struct message message = feed_message(feed, &event);
+        client_deliver(client, &message, 0);
+    }
+    link_remove(&follower->link);
+    table_remove(&following->by_feed, &follower->node);
+    free(follower);
+    client_discharge(client, follower_bytes(feed));
+    if (--feed->follower_count == 0) {
+        link_remove(&feed->changed_link);
+        table_remove(&client->broker->feeds->by_name[feed->database->index], &feed->node);
+        free(feed);
+    }
+    if (following->by_feed.count == 0) {
+        link_remove(&following->link);
+        free(following);
+        client->following = NULL;
+    }
+}
+
+void feeds_unfollow(struct client *client, struct database *database, struct slice name)
+{
+    struct table *by_name = &client->broker->feeds->by_name[database->index];
+    struct follower *follower = follower_find(client, feed_of(table_find(by_name, name)));
+    if (follower)
+        follower_end(follower, NULL);
+}
+
+static void collect(struct table_node *node, void *followers)
+{
+    *BUFFER_PUSH(followers, struct follower *) = CONTAINER_OF(node, struct follower, node);
+}
+
+void feeds_unfollow_unless(struct client *client,
+                           bool (*keeps)(const struct client *client, struct slice name),
+                           const char *reason)
+{
+    if (!client->following)
+        return;
+    struct buffer found = {0};
+    table_each(&client->following->by_feed, collect, &found);
+    struct follower **followers = buffer_begin(&found);
+    for (size_t i = 0; i < BUFFER_COUNT(&found, struct follower *); i++)
+        if (!keeps || !keeps(client, table_key(&followers[i]->feed->node)))
+            follower_end(followers[i], reason);
+    buffer_close(&found);
+}
+
+void feeds_unfollow_all(struct client *client)
+{
+    feeds_unfollow_unless(client, NULL, NULL);
+}
+
+size_t feeds_follow_count(const struct client *client)
+{
+    return client->following ? client->following->by_feed.count : 0;
+}
+
+static void mark_changed(struct table_node *node, void *context)
+{
+    struct broker *broker = context;
+    chain_append(&broker->feeds->changed, &feed_of(node)->changed_link);
+    broker->has_changed_feeds = true;
+}
+
+void feeds_key_changed(struct broker *broker, const struct database *database,
+                       const struct key *key)
+{
+    struct table *by_name = &broker->feeds->by_name[database->index];
+    if (by_name->count == 0)
+        return;
+    if (!key)
+        return table_each(by_name, mark_changed, broker);
+    struct table_node *node = table_find_hashed(by_name, key_name(key), key->node.hash);
+    if (node)
+        mark_changed(node, broker);
+}
+
+static void disperse(struct feed *feed)
+{
+    for (int format = 0; format < FORMAT_COUNT; format++) {
+        const struct buffer *attendees = &feed->audience.sections[format].attendees;
+        while (attendees->data) {
+            const struct attendee *first = buffer_begin(attendees);
+            fall_behind(CONTAINER_OF(first->seat, struct follower, seat));
+        }
+    }
+}
+
+/* Entries that were just added are in memory, but those of a stream that was renamed may not be. */
+static bool has_only_grown_a_little(const struct feed *feed, const struct stream *stream)
+{
+    return stream && stream->incarnation == feed->tail.incarnation &&
+           stream->entries_added - feed->entries_added <=
+               MIN_OF(stream_length(stream), (uint64_t)SHARED_BURST_MAX) &&
+           !stream_id_before(feed->tail.cursor, stream->max_trimmed_id) &&
+           !stream_id_before(stream->last_id, feed->tail.cursor);
+}
+
+static void serve(struct broker *broker, struct feed *feed)
+{
+    struct stream *stream = feed_stream(feed);
+    if (!has_only_grown_a_little(feed, stream))
+        return disperse(feed);
+    struct stream_event event = {STREAM_ENTRY, .position = feed->tail};
+    struct message message = feed_message(feed, &event);
+    for (struct stream_range range = stream_range_after(stream, feed->tail.cursor, UINT64_MAX);
+         range.count;) {
+        struct slice entry = stream_range_take(&range);
+        event.position.cursor = entry_id(entry);
+        event.fields = entry_fields(entry);
+        audience_deliver(broker->pubsub, &feed->audience, &message, log_position(&broker->log));
+    }
+    feed->tail.cursor = stream->last_id;
+    feed->entries_added = stream->entries_added;
+}
+
+void feeds_serve(struct broker *broker)
+{
+    broker->has_changed_feeds = false;
+    for (struct link *link; (link = chain_shift(&broker->feeds->changed));) {
+        struct feed *feed = CONTAINER_OF(link, struct feed, changed_link);
+        if (feed->audience.count > 0)
+            serve(broker, feed);
+    }
+}
+
+void feeds_client_flushed(struct client *client)
+{
+    struct following *following = client->following;
+    if (outbox_sendable(&client->outbox) > LAGGING_BYTES)
+        while (!chain_is_empty(&following->at_tail))
+            fall_behind(follower_of(chain_first(&following->at_tail)));
+    else if (!chain_is_empty(&following->behind) &&
+             outbox_unsent(&client->outbox) < FEED_BATCH_BYTES)
+        make_runnable(following);
+}

@@ -1,0 +1,30 @@
+/* Clients that follow streams. A follower is a cursor, so a slow one only lags and costs no memory.
+ *
+ * One that is behind is sent its own frames, a batch whenever it has taken the last. One that has
+ * caught up joins the stream's audience and shares its frames, until its backlog grows or anything
+ * happens to the stream but a few new entries. Then it falls behind again, and finds out what. */
+#pragma once
+
+#include "broker/pubsub/pubsub.h"
+
+struct feeds *feeds_new(struct broker *broker);
+void feeds_free(struct feeds *feeds);
+
+/* Starts, or moves, the client's cursor. Events follow the running command's reply. */
+void feeds_follow(struct client *client, struct database *database, struct slice name,
+                  struct stream_position position);
+void feeds_unfollow(struct client *client, struct database *database, struct slice name);
+void feeds_unfollow_all(struct client *client);
+
+/* Ends the follows that `keeps` does not approve, and tells the client why. */
+void feeds_unfollow_unless(struct client *client,
+                           bool (*keeps)(const struct client *client, struct slice name),
+                           const char *reason);
+
+size_t feeds_follow_count(const struct client *client);
+
+/* For broker_hooks. */
+void feeds_key_changed(struct broker *broker, const struct database *database,
+                       const struct key *key);
+void feeds_serve(struct broker *broker);
+void feeds_client_flushed(struct client *client);

@@ -1,0 +1,74 @@
+#include "broker/pubsub/resp_framing.h"
+
+#include "broker/resp/resp.h"
+
+/* More than any stream event takes besides its name, fields and reason. */
+enum { EVENT_BYTES = 256 };
+
+static size_t measure_event(const struct stream_event *event)
+{
+    size_t size = EVENT_BYTES + (event->reason ? strlen(event->reason) : 0);
+    if (event->kind == STREAM_ENTRY)
+        size += event->fields.size + fields_open(event->fields).count * (RESP_HEADER_MAX_BYTES + 2);
+    return size;
+}
+
+static size_t measure(const struct message *message)
+{
+    return sizeof "*4\r\n$8\r\npmessage\r\n" + resp_bulk_room(message->pattern) +
+           resp_bulk_room(message->channel) +
+           (UNLIKELY(message->event) ? measure_event(message->event)
+                                     : resp_bulk_room(message->payload));
+}
+
+static char *write_id(char *out, struct stream_id id)
+{
+    return resp_write_bulk(out, stream_id_write(&(struct stream_id_writer){0}, id));
+}
+
+/* kind, stream, incarnation, cursor; then an entry's fields, or a reason */
+static char *write_event(struct slice stream, const struct stream_event *event, char *out)
+{
+    static const char *const kinds[] = {[STREAM_ENTRY] = "entry",
+                                        [STREAM_GAP] = "gap",
+                                        [STREAM_LIVE] = "live",
+                                        [STREAM_ENDED] = "ended"};
+    char incarnation[INCARNATION_MAX_BYTES];
+    incarnation_write(incarnation, event->position.incarnation);
+    out = resp_write_header(out, '*', event->kind == STREAM_LIVE ? 4 : 5);
+    out = resp_write_bulk(resp_write_bulk(out, slice_of(kinds[event->kind])), stream);
+    out = resp_write_bulk(
+        out, (struct slice){incarnation, event->position.incarnation ? sizeof incarnation : 0});
+    out = write_id(out, event->position.cursor);
+    if (event->kind != STREAM_ENTRY)
+        return event->reason ? resp_write_bulk(out, slice_of(event->reason)) : out;
+    struct fields_reader fields = fields_open(event->fields);
+    out = resp_write_header(out, '*', fields.count);
+    for (uint64_t i = 0; i < fields.count; i++)
+        out = resp_write_bulk(out, fields_next(&fields));
+    return out;
+}
+
+static char *write_resp2(const struct message *message, char *out)
+{
+    if (UNLIKELY(message->event))
+        return write_event(message->channel, message->event, out);
+    if (message->kind == TOPIC_CHANNEL)
+        out = slice_write(out, SLICE("*3\r\n$7\r\nmessage\r\n"));
+    else if (message->kind == TOPIC_SHARD)
+        out = slice_write(out, SLICE("*3\r\n$8\r\nsmessage\r\n"));
+    else
+        out =
+            resp_write_bulk(slice_write(out, SLICE("*4\r\n$8\r\npmessage\r\n")), message->pattern);
+    return resp_write_bulk(resp_write_bulk(out, message->channel), message->payload);
+}
+
+static char *write_resp3(const struct message *message, char *out)
+{
+    char *end = write_resp2(message, out);
+    *out = '>';
+    return end;
+}
+
+const struct framing resp2_framing = {measure, write_resp2};
+const struct framing resp3_framing = {measure, write_resp3};

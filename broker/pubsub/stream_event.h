@@ -1,0 +1,33 @@
+/* What a client that follows a stream is told. Nothing in it is particular to one client. */
+#pragma once
+
+#include "store/types/stream_entry.h"
+
+enum stream_event_kind {
+    STREAM_ENTRY,
+    STREAM_GAP,   /* it has missed entries, or cannot be sure that it has not */
+    STREAM_LIVE,  /* it has caught up; said again when a stream that did not exist appears */
+    STREAM_ENDED, /* nothing more will come */
+};
+
+/* Where a follower is. With this it can carry on later, on another connection. */
+struct stream_position {
+    uint64_t incarnation; /* 0 if the stream does not exist, or is not known */
+    struct stream_id cursor;
+};
+
+struct stream_event {
+    enum stream_event_kind kind;
+    struct stream_position position; /* after this event; an entry's id is the cursor */
+    struct slice fields;             /* of an entry: see fields_open */
+
+    const char *reason;     /* of a gap: trimmed, reset or ahead. Of an end: an error */
+    struct stream_id after; /* the cursor before a gap */
+    struct stream_id next;  /* the first entry after it; zero if there is none yet */
+};
+
+enum { INCARNATION_MAX_BYTES = 16 };
+
+/* An incarnation as clients see it. */
+char *incarnation_write(char *out, uint64_t incarnation);
+bool incarnation_parse(struct slice text, uint64_t *incarnation);
