@@ -7,24 +7,111 @@
 #define BEFORE_PATTERN SLICE(",\"pattern\":")
 #define BEFORE_DATA SLICE(",\"data\":")
 
-static size_t measure_event(const struct message *message)
+/* More than each takes besides its names, fields and reason. */
+enum { ENTRY_BYTES = 96, NOTICE_BYTES = 256 };
+
+struct slice event_name(const struct message *message)
 {
-    size_t size = BEFORE_CHANNEL.size + payload_measure(message->channel) + BEFORE_DATA.size +
-                  payload_measure(message->payload) + 1;
+    static const char *const names[] = {[STREAM_ENTRY] = "entry",
+                                        [STREAM_GAP] = "gap",
+                                        [STREAM_LIVE] = "live",
+                                        [STREAM_ENDED] = "unsub"};
+    return message->event ? slice_of(names[message->event->kind]) : SLICE("msg");
+}
+
+static size_t measure_stream_event(const struct stream_event *event)
+{
+    if (event->kind != STREAM_ENTRY)
+        return NOTICE_BYTES + (event->reason ? payload_measure_error(slice_of(event->reason)) : 0);
+    size_t size = ENTRY_BYTES;
+    struct fields_reader fields = fields_open(event->fields);
+    for (uint64_t i = 0; i < fields.count; i++)
+        size += payload_measure(fields_next(&fields)) + 1;
+    return size;
+}
+
+size_t event_measure(const struct message *message)
+{
+    size_t size = payload_measure(message->channel);
+    if (message->event)
+        return size + measure_stream_event(message->event);
     if (message->kind == TOPIC_PATTERN)
         size += BEFORE_PATTERN.size + payload_measure(message->pattern);
-    return frame_room(size);
+    return size + BEFORE_CHANNEL.size + BEFORE_DATA.size + payload_measure(message->payload) + 1;
 }
 
-static char *write_event(const struct message *message, char *out)
+static char *write_id(char *out, struct slice before, struct stream_id id)
 {
-    char *end = out + FRAME_TEXT_OFFSET;
-    end = payload_write(slice_write(end, BEFORE_CHANNEL), message->channel);
-    if (message->kind == TOPIC_PATTERN)
-        end = payload_write(slice_write(end, BEFORE_PATTERN), message->pattern);
-    end = payload_write(slice_write(end, BEFORE_DATA), message->payload);
-    *end++ = '}';
-    return frame_seal(out, end);
+    return payload_write(slice_write(out, before),
+                         stream_id_write(&(struct stream_id_writer){0}, id));
 }
 
-const struct framing event_framing = {measure_event, write_event};
+static char *write_entry(char *out, const struct stream_event *event)
+{
+    out = write_id(out, SLICE(",\"sid\":"), event->position.cursor);
+    out = slice_write(out, SLICE(",\"fields\":["));
+    struct fields_reader fields = fields_open(event->fields);
+    for (uint64_t i = 0; i < fields.count; i++) {
+        if (i > 0)
+            *out++ = ',';
+        out = payload_write(out, fields_next(&fields));
+    }
+    return slice_write(out, SLICE("]"));
+}
+
+static char *write_gap(char *out, const struct stream_event *event)
+{
+    out = payload_write(slice_write(out, SLICE(",\"reason\":")), slice_of(event->reason));
+    out = write_id(out, SLICE(",\"after\":"), event->after);
+    if (stream_id_equal(event->next, STREAM_ID_ZERO))
+        return slice_write(out, SLICE(",\"next\":null"));
+    return write_id(out, SLICE(",\"next\":"), event->next);
+}
+
+static char *write_position(char *out, struct stream_position position)
+{
+    char text[INCARNATION_MAX_BYTES];
+    incarnation_write(text, position.incarnation);
+    out = slice_write(out, SLICE(",\"incarnation\":"));
+    out = position.incarnation ? payload_write(out, (struct slice){text, sizeof text})
+                               : slice_write(out, SLICE("null"));
+    return write_id(out, SLICE(",\"cursor\":"), position.cursor);
+}
+
+static char *write_stream_event(char *out, const struct message *message)
+{
+    const struct stream_event *event = message->event;
+    out = slice_write(slice_write(out, SLICE("{\"ev\":\"")), event_name(message));
+    out = payload_write(slice_write(out, SLICE("\",\"stream\":")), message->channel);
+    if (event->kind == STREAM_ENTRY)
+        return write_entry(out, event);
+    if (event->kind == STREAM_ENDED)
+        return payload_write_error(slice_write(out, SLICE(",\"error\":")), slice_of(event->reason));
+    return write_position(event->kind == STREAM_GAP ? write_gap(out, event) : out, event->position);
+}
+
+static char *write_message(char *out, const struct message *message)
+{
+    out = payload_write(slice_write(out, BEFORE_CHANNEL), message->channel);
+    if (message->kind == TOPIC_PATTERN)
+        out = payload_write(slice_write(out, BEFORE_PATTERN), message->pattern);
+    return payload_write(slice_write(out, BEFORE_DATA), message->payload);
+}
+
+char *event_write(char *out, const struct message *message)
+{
+    out = message->event ? write_stream_event(out, message) : write_message(out, message);
+    return slice_write(out, SLICE("}"));
+}
+
+static size_t measure_frame(const struct message *message)
+{
+    return frame_room(event_measure(message));
+}
+
+static char *write_frame(const struct message *message, char *out)
+{
+    return frame_seal(out, event_write(out + FRAME_TEXT_OFFSET, message));
+}
+
+const struct framing event_framing = {measure_frame, write_frame};

@@ -1,7 +1,17 @@
-/* Published messages as WebSocket events. They hold nothing about any one subscriber, so all
- * subscribers share the bytes. */
+/* What subscribers are told, as JSON. An event holds nothing about any one subscriber, so all of
+ * them share its bytes. */
 #pragma once
 
 #include "broker/pubsub/pubsub.h"
 
+/* What its "ev" holds. */
+struct slice event_name(const struct message *message);
+
+/* At least the size of the JSON, and not much more. */
+size_t event_measure(const struct message *message);
+
+/* Writes the JSON, which is one line, and returns its end. */
+char *event_write(char *out, const struct message *message);
+
+/* The same as a WebSocket message. */
 extern const struct framing event_framing;

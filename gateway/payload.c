@@ -123,3 +123,28 @@ char *payload_write(char *out, struct slice bytes)
                       sodium_base64_VARIANT_ORIGINAL);
     return slice_write(out + base64_size(bytes), BINARY_CLOSE);
 }
+
+#define BEFORE_CODE SLICE("{\"code\":")
+#define BEFORE_MESSAGE SLICE(",\"message\":")
+
+/* Leaves the message in `error`. */
+static struct slice take_code(struct slice *error)
+{
+    const char *space = memchr(error->data, ' ', error->size);
+    struct slice code = {error->data, space ? (size_t)(space - error->data) : error->size};
+    *error = slice_skip(*error, code.size + (space != NULL));
+    return code;
+}
+
+size_t payload_measure_error(struct slice error)
+{
+    size_t size = BEFORE_CODE.size + payload_measure(take_code(&error));
+    return size + BEFORE_MESSAGE.size + payload_measure(error) + 1;
+}
+
+char *payload_write_error(char *out, struct slice error)
+{
+    out = payload_write(slice_write(out, BEFORE_CODE), take_code(&error));
+    out = payload_write(slice_write(out, BEFORE_MESSAGE), error);
+    return slice_write(out, SLICE("}"));
+}

@@ -10,3 +10,7 @@ size_t payload_measure(struct slice bytes);
 
 /* Returns the end of what it wrote. */
 char *payload_write(char *out, struct slice bytes);
+
+/* An error, which begins with its code, as {"code":...,"message":...}. */
+size_t payload_measure_error(struct slice error);
+char *payload_write_error(char *out, struct slice error);

@@ -1,17 +1,22 @@
 #include "gateway/request.h"
 
-#include <assert.h>
+#include <inttypes.h>
 #include <jansson.h>
 #include <sodium.h>
+#include <stdlib.h>
 
 #include "gateway/payload.h"
 #include "store/base/arena.h"
-#include "store/base/number.h"
+#include "store/base/memory.h"
 #include "store/base/varint.h"
+#include "store/types/stream_id.h"
+
+enum { HISTORY_USUAL_COUNT = 100, HISTORY_MAX_COUNT = 1000, CREDIT_MAX = 10000 };
 
 struct parser {
     json_t *object;
     struct request request;
+    struct buffer words; /* packed */
     struct buffer refusal;
     struct arena scratch;
 };
@@ -38,24 +43,56 @@ static struct slice string_of(const json_t *string)
     return (struct slice){json_string_value(string), json_string_length(string)};
 }
 
+static void pack_number(struct buffer *packed, uint64_t number)
+{
+    buffer_commit(packed, varint_write(buffer_reserve(packed, VARINT_MAX_BYTES), number));
+}
+
+static void pack_bytes(struct buffer *packed, struct slice bytes)
+{
+    char *out = buffer_reserve(packed, VARINT_MAX_BYTES + bytes.size);
+    buffer_commit(packed, slice_write(varint_write(out, bytes.size), bytes));
+}
+
+/* Fields, as words of the command. */
+
+/* An optional field that is null counts as absent. */
+static bool has(const struct parser *parser, const char *field)
+{
+    json_t *value = json_object_get(parser->object, field);
+    return value && !json_is_null(value);
+}
+
 static bool add_word(struct parser *parser, struct slice word)
 {
-    assert(parser->request.argc < REQUEST_MAX_WORDS);
-    parser->request.argv[parser->request.argc++] = word;
+    pack_bytes(&parser->words, word);
+    parser->request.argc++;
     return true;
 }
 
-static bool add_payload(struct parser *parser, const char *field)
+static bool add_command(struct parser *parser, enum request_kind kind, const char *name)
 {
-    json_t *value = json_object_get(parser->object, field);
-    if (!value)
-        return refuse(parser, "\"%s\" is missing", field);
+    parser->request.kind = kind;
+    return add_word(parser, slice_of(name));
+}
+
+static bool add_number(struct parser *parser, uint64_t number)
+{
+    char digits[NUMBER_MAX_DIGITS];
+    char *end = number_write_unsigned(digits, number);
+    return add_word(parser, (struct slice){digits, (size_t)(end - digits)});
+}
+
+static bool add_bytes(struct parser *parser, const char *field, const json_t *value)
+{
     if (json_is_string(value))
         return add_word(parser, string_of(value));
 
     json_t *base64 = json_object_get(value, "b64");
     if (!json_is_string(base64) || json_object_size(value) != 1)
-        return refuse(parser, "\"%s\" must be a string or {\"b64\":\"...\"}", field);
+        return refuse(parser, "\"%s\" must %s a string or {\"b64\":\"...\"}", field,
+                      json_object_get(parser->object, field) == value ? "be"
+                                                                      : "hold, as each item,");
     struct slice text = string_of(base64);
     char *bytes = arena_alloc(&parser->scratch, text.size);
     size_t size;
@@ -65,15 +102,87 @@ static bool add_payload(struct parser *parser, const char *field)
     return add_word(parser, (struct slice){bytes, size});
 }
 
-static bool add_topic_command(struct parser *parser, struct slice for_channel,
-                              struct slice for_pattern)
+static bool add_payload(struct parser *parser, const char *field)
 {
-    bool has_channel = json_object_get(parser->object, "channel") != NULL;
-    bool has_pattern = json_object_get(parser->object, "pattern") != NULL;
-    if (has_channel == has_pattern)
-        return refuse(parser, "give either \"channel\" or \"pattern\"");
-    return add_word(parser, has_channel ? for_channel : for_pattern) &&
-           add_payload(parser, has_channel ? "channel" : "pattern");
+    json_t *value = json_object_get(parser->object, field);
+    return value ? add_bytes(parser, field, value) : refuse(parser, "\"%s\" is missing", field);
+}
+
+/* Leaves `*number` alone if the field is absent. */
+static bool take_number(struct parser *parser, const char *field, int64_t min, int64_t max,
+                        uint64_t *number)
+{
+    if (!has(parser, field))
+        return true;
+    json_t *value = json_object_get(parser->object, field);
+    if (!json_is_integer(value) || json_integer_value(value) < min ||
+        json_integer_value(value) > max)
+        return refuse(parser, "\"%s\" must be an integer from %" PRId64 " to %" PRId64, field, min,
+                      max);
+    *number = (uint64_t)json_integer_value(value);
+    return true;
+}
+
+/* The field, if it is there, after its own name as an option. */
+static bool add_number_option(struct parser *parser, const char *field)
+{
+    uint64_t number = 0;
+    return !has(parser, field) || (take_number(parser, field, 0, INT64_MAX, &number) &&
+                                   add_word(parser, slice_of(field)) && add_number(parser, number));
+}
+
+static bool add_id(struct parser *parser, const char *field, const json_t *value,
+                   struct slice prefix)
+{
+    struct stream_id id;
+    if (!json_is_string(value) || !stream_id_parse(string_of(value), 0, &id))
+        return refuse(parser, "\"%s\" takes stream ids, such as \"17-0\"", field);
+    struct stream_id_writer writer = {0};
+    char text[1 + sizeof writer.text];
+    char *end = slice_write(slice_write(text, prefix), stream_id_write(&writer, id));
+    return add_word(parser, (struct slice){text, (size_t)(end - text)});
+}
+
+/* An end of an interval, which leaves the id itself out. */
+static bool add_bound(struct parser *parser, const char *field, struct slice widest)
+{
+    return has(parser, field)
+               ? add_id(parser, field, json_object_get(parser->object, field), SLICE("("))
+               : add_word(parser, widest);
+}
+
+/* NULL unless it is an array with something in it. */
+static json_t *take_array(struct parser *parser, const char *field)
+{
+    json_t *array = json_object_get(parser->object, field);
+    if (json_array_size(array) > 0)
+        return array;
+    refuse(parser, array ? "\"%s\" must be an array that is not empty" : "\"%s\" is missing",
+           field);
+    return NULL;
+}
+
+static bool add_ids(struct parser *parser)
+{
+    json_t *ids = take_array(parser, "sids");
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        if (!add_id(parser, "sids", json_array_get(ids, i), SLICE("")))
+            return false;
+    return ids != NULL;
+}
+
+static bool add_group_command(struct parser *parser, enum request_kind kind, const char *name)
+{
+    return add_command(parser, kind, name) && add_payload(parser, "stream") &&
+           add_payload(parser, "group");
+}
+
+/* Operations. */
+
+static bool has_one_subject(struct parser *parser)
+{
+    return has(parser, "channel") + has(parser, "pattern") + has(parser, "stream") == 1 ||
+           refuse(parser, "give one of \"channel\", \"pattern\" and \"stream\"");
 }
 
 static bool parse_pub(struct parser *parser)
@@ -82,14 +191,125 @@ static bool parse_pub(struct parser *parser)
            add_payload(parser, "data");
 }
 
+static bool parse_follow(struct parser *parser)
+{
+    if (has(parser, "after") && has(parser, "last"))
+        return refuse(parser, "give \"after\" or \"last\", not both");
+    if (has(parser, "incarnation") && !has(parser, "after"))
+        return refuse(parser, "\"incarnation\" goes with \"after\"");
+    return add_command(parser, REQUEST_FOLLOW, "weir.follow") && add_payload(parser, "stream") &&
+           add_number_option(parser, "last") &&
+           (!has(parser, "after") ||
+            (add_word(parser, SLICE("after")) &&
+             add_id(parser, "after", json_object_get(parser->object, "after"), SLICE("")))) &&
+           (!has(parser, "incarnation") ||
+            (add_word(parser, SLICE("incarnation")) && add_payload(parser, "incarnation")));
+}
+
 static bool parse_sub(struct parser *parser)
 {
-    return add_topic_command(parser, SLICE("subscribe"), SLICE("psubscribe"));
+    json_t *presence = json_object_get(parser->object, "presence");
+    if (!has_one_subject(parser))
+        return false;
+    if (has(parser, "presence") && !json_is_boolean(presence))
+        return refuse(parser, "\"presence\" must be true or false");
+    if (json_is_true(presence) && !has(parser, "channel"))
+        return refuse(parser, "\"presence\" goes with \"channel\"");
+    if (has(parser, "stream"))
+        return parse_follow(parser);
+    if (has(parser, "pattern"))
+        return add_command(parser, REQUEST_SUBSCRIBE, "psubscribe") &&
+               add_payload(parser, "pattern");
+    return add_command(parser, REQUEST_SUBSCRIBE,
+                       json_is_true(presence) ? "weir.join" : "subscribe") &&
+           add_payload(parser, "channel");
 }
 
 static bool parse_unsub(struct parser *parser)
 {
-    return add_topic_command(parser, SLICE("unsubscribe"), SLICE("punsubscribe"));
+    if (!has_one_subject(parser))
+        return false;
+    if (has(parser, "channel"))
+        return add_word(parser, SLICE("unsubscribe")) && add_payload(parser, "channel");
+    if (has(parser, "pattern"))
+        return add_word(parser, SLICE("punsubscribe")) && add_payload(parser, "pattern");
+    if (has(parser, "group"))
+        return add_group_command(parser, REQUEST_END_CONSUME, "weir.release");
+    return add_word(parser, SLICE("weir.unfollow")) && add_payload(parser, "stream");
+}
+
+static bool parse_add(struct parser *parser)
+{
+    if (!add_word(parser, SLICE("xadd")) || !add_payload(parser, "stream") ||
+        !add_number_option(parser, "maxlen") || !add_word(parser, SLICE("*")))
+        return false;
+    json_t *fields = take_array(parser, "fields");
+    if (json_array_size(fields) % 2)
+        return refuse(parser, "\"fields\" must hold a value after each name");
+    for (size_t i = 0; i < json_array_size(fields); i++)
+        if (!add_bytes(parser, "fields", json_array_get(fields, i)))
+            return false;
+    return fields != NULL;
+}
+
+static bool parse_history(struct parser *parser)
+{
+    uint64_t count = HISTORY_USUAL_COUNT;
+    if (!take_number(parser, "count", 1, HISTORY_MAX_COUNT, &count))
+        return false;
+    bool is_valid =
+        has(parser, "after")
+            ? add_command(parser, REQUEST_HISTORY, "xrange") && add_payload(parser, "stream") &&
+                  add_bound(parser, "after", SLICE("-")) && add_bound(parser, "before", SLICE("+"))
+            : add_command(parser, REQUEST_HISTORY_BACKWARD, "xrevrange") &&
+                  add_payload(parser, "stream") && add_bound(parser, "before", SLICE("+")) &&
+                  add_word(parser, SLICE("-"));
+    return is_valid && add_word(parser, SLICE("count")) && add_number(parser, count);
+}
+
+static bool parse_push(struct parser *parser)
+{
+    return add_word(parser, SLICE("lpush")) && add_payload(parser, "queue") &&
+           add_payload(parser, "data");
+}
+
+/* BRPOP even without a timeout, since only that puts back a job that is never sent. */
+static bool parse_pop(struct parser *parser)
+{
+    uint64_t timeout_ms = 0;
+    if (!take_number(parser, "timeout", 0, INT32_MAX, &timeout_ms))
+        return false;
+    char seconds[NUMBER_DOUBLE_MAX_BYTES];
+    char *end = number_write_double(seconds, (double)timeout_ms / 1000);
+    return add_command(parser, timeout_ms ? REQUEST_WAITING_POP : REQUEST_POP, "brpop") &&
+           add_payload(parser, "queue") &&
+           add_word(parser, (struct slice){seconds, (size_t)(end - seconds)});
+}
+
+static bool parse_consume(struct parser *parser)
+{
+    parser->request.credit = 1;
+    return add_group_command(parser, REQUEST_CONSUME, "weir.consume") &&
+           take_number(parser, "credit", 1, CREDIT_MAX, &parser->request.credit) &&
+           (!has(parser, "consumer") || add_payload(parser, "consumer"));
+}
+
+static bool parse_ack(struct parser *parser)
+{
+    return add_group_command(parser, REQUEST_SETTLE_JOBS, "xack") && add_ids(parser);
+}
+
+static bool parse_nack(struct parser *parser)
+{
+    return add_group_command(parser, REQUEST_SETTLE_JOBS, "xnack") &&
+           add_word(parser, SLICE("fail")) && add_word(parser, SLICE("ids")) &&
+           add_number(parser, json_array_size(json_object_get(parser->object, "sids"))) &&
+           add_ids(parser);
+}
+
+static bool parse_presence(struct parser *parser)
+{
+    return add_command(parser, REQUEST_PRESENCE, "weir.presence") && add_payload(parser, "channel");
 }
 
 static bool parse_ping(struct parser *parser)
@@ -108,8 +328,11 @@ static bool parse_operation(struct parser *parser)
         const char *name;
         bool (*parse)(struct parser *parser);
     } operations[] = {
-        {"pub", parse_pub},   {"sub", parse_sub},   {"unsub", parse_unsub},
-        {"ping", parse_ping}, {"auth", parse_auth},
+        {"pub", parse_pub},           {"sub", parse_sub},   {"unsub", parse_unsub},
+        {"ping", parse_ping},         {"auth", parse_auth}, {"add", parse_add},
+        {"history", parse_history},   {"push", parse_push}, {"pop", parse_pop},
+        {"consume", parse_consume},   {"ack", parse_ack},   {"nack", parse_nack},
+        {"presence", parse_presence},
     };
     json_t *value = json_object_get(parser->object, "op");
     if (!json_is_string(value))
@@ -150,23 +373,20 @@ static bool parse(struct parser *parser, struct slice json)
     return parse_id(parser) && parse_operation(parser);
 }
 
-static void pack_bytes(struct buffer *packed, struct slice bytes)
-{
-    char *out = buffer_reserve(packed, VARINT_MAX_BYTES + bytes.size);
-    buffer_commit(packed, slice_write(varint_write(out, bytes.size), bytes));
-}
-
-/* | id | refusal | argc, one byte | argv... |    with a varint size before each string */
+/* | id | refusal | kind | credit | argc | argv... |    in varints; a string follows its size */
 static void pack_and_close(struct buffer *packed, struct parser *parser)
 {
     const struct request *request = &parser->request;
     pack_bytes(packed, request->id.size ? request->id : SLICE("null"));
     pack_bytes(packed, buffer_slice(&parser->refusal));
-    *BUFFER_PUSH(packed, uint8_t) = (uint8_t)request->argc;
-    for (size_t i = 0; i < request->argc; i++)
-        pack_bytes(packed, request->argv[i]);
+    pack_number(packed, request->kind);
+    pack_number(packed, request->credit);
+    pack_number(packed, request->argc);
+    if (request->argc)
+        buffer_append(packed, buffer_slice(&parser->words));
 
     json_decref(parser->object);
+    buffer_close(&parser->words);
     buffer_close(&parser->refusal);
     arena_close(&parser->scratch);
 }
@@ -197,8 +417,19 @@ static const char *unpack_bytes(const char *in, struct slice *bytes)
 size_t request_unpack(struct slice packed, struct request *request)
 {
     const char *in = unpack_bytes(unpack_bytes(packed.data, &request->id), &request->refusal);
-    request->argc = (uint8_t)*in++;
+    uint64_t kind, argc;
+    in = varint_read(varint_read(varint_read(in, &kind), &request->credit), &argc);
+    request->kind = (enum request_kind)kind;
+    request->argc = argc;
+    request->argv = argc <= REQUEST_USUAL_WORDS ? request->usual_words
+                                                : memory_alloc(argc * sizeof *request->argv);
     for (size_t i = 0; i < request->argc; i++)
         in = unpack_bytes(in, &request->argv[i]);
     return (size_t)(in - packed.data);
+}
+
+void request_free_words(struct request *request)
+{
+    if (request->argv != request->usual_words)
+        free(request->argv);
 }

@@ -2,12 +2,9 @@
 
 #include <stdlib.h>
 
-#include "broker/core/dispatch.h"
-#include "broker/core/output.h"
 #include "broker/net/listener.h"
 #include "gateway/frame.h"
-#include "gateway/reply.h"
-#include "gateway/request.h"
+#include "gateway/operations.h"
 #include "store/base/memory.h"
 
 enum { REQUESTS_PER_TURN = 1024 };
@@ -22,7 +19,7 @@ struct session {
     struct buffer requests;  /* packed */
     size_t uncredited_bytes; /* of those that have run */
     size_t assembly_bytes;
-    struct reply_encoder reply;
+    struct operations operations;
     struct client_address address; /* noted at the start: the descriptor is the other thread's */
 };
 
@@ -85,22 +82,14 @@ static void count_input(struct session *session)
     client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
 }
 
-static void send_refusal(struct client *client, struct slice refusal)
-{
-    client->encoder->as->text(client->encoder, TEXT_ERROR, refusal);
-    if (outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES)
-        client->output_paused = true;
-}
-
 /* Returns false if the request has to wait. */
 static bool run_request(struct session *session)
 {
     struct request request;
     size_t size = request_unpack(buffer_slice(&session->requests), &request);
-    reply_encoder_expect(&session->reply, request.id);
-    if (request.refusal.size)
-        send_refusal(&session->client, request.refusal);
-    else if (!dispatch(&session->client, request.argv, request.argc))
+    bool has_run = operation_run(&session->operations, &request);
+    request_free_words(&request);
+    if (!has_run)
         return false;
     buffer_consume(&session->requests, size);
     session->uncredited_bytes += size;
@@ -181,8 +170,9 @@ void sessions_accept(struct sessions *all, int descriptor)
     session->id = id_pool_take(&all->ids);
     registry_add(&all->by_id, session->id, session);
     socket_describe(descriptor, &session->address);
-    reply_encoder_init(&session->reply, &session->client);
-    client_init(&session->client, all->broker, &transport, &session->reply.encoder, run_input);
+    operations_init(&session->operations, &session->client);
+    client_init(&session->client, all->broker, &transport, &session->operations.reply.encoder,
+                run_input);
     session->client.format = FORMAT_WEBSOCKET;
     add_order(session, ORDER_ADOPT)->descriptor = descriptor;
 }

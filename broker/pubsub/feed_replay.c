@@ -38,10 +38,10 @@ static void report_gaps(struct follower *follower, const struct stream *stream)
     own->incarnation = stream->incarnation;
 }
 
-enum progress { MOVED, MUST_WAIT, ENDED };
+enum outcome { MOVED, MUST_WAIT, ENDED };
 
 /* A load off the loop fails silently, so after a few the block is read here, to learn why. */
-static enum progress load_block(struct follower *follower, struct sequence *entries, uint64_t index)
+static enum outcome load_block(struct follower *follower, struct sequence *entries, uint64_t index)
 {
     struct broker *broker = follower->client->broker;
     struct pages *pages = &broker->keyspace.backlog.pages;
@@ -82,7 +82,7 @@ static uint64_t send_block(struct follower *follower, struct sequence *entries, 
     }
 }
 
-static enum progress advance(struct follower *follower)
+static enum outcome advance(struct follower *follower)
 {
     struct stream *stream = feed_stream(follower->feed);
     report_gaps(follower, stream);
@@ -92,9 +92,9 @@ static enum progress advance(struct follower *follower)
         uint64_t index =
             sequence_block_index(entries, (struct sequence_key){from.ms, from.sequence});
         while (index < entries->length && stream_id_equal(from, follower->position.cursor)) {
-            enum progress progress = load_block(follower, entries, index);
-            if (progress != MOVED)
-                return progress;
+            enum outcome outcome = load_block(follower, entries, index);
+            if (outcome != MOVED)
+                return outcome;
             index = send_block(follower, entries, index);
         }
         follower->load_waits = 0;
@@ -118,11 +118,11 @@ static void take_turn(struct feeds *feeds, struct following *following)
         return;
     struct link *link = chain_shift(&following->behind);
     chain_append(&following->behind, link);
-    enum progress progress = advance(CONTAINER_OF(link, struct follower, link));
-    if (progress == ENDED)
+    enum outcome outcome = advance(CONTAINER_OF(link, struct follower, link));
+    if (outcome == ENDED)
         return;
-    chain_append(progress == MOVED ? &feeds->runnable : &feeds->loading, &following->link);
-    if (progress == MUST_WAIT && !feeds->retry.due_us)
+    chain_append(outcome == MOVED ? &feeds->runnable : &feeds->loading, &following->link);
+    if (outcome == MUST_WAIT && !feeds->retry.due_us)
         timer_start(&feeds->broker->timers, &feeds->retry, feeds->broker->steady_us + RETRY_US);
 }
 
