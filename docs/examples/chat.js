@@ -1,54 +1,87 @@
-// A chat room by publish and subscribe. One member stops reading, and holds up nobody.
-import { EventEmitter, once } from "node:events";
-import { Redis } from "ioredis";
+// A chat with history. The room is one stream, so no message is missed while a page is offline.
+import { Weir, WeirError, toText } from "./weir.js";
 
-const url = process.env.WEIR_URL ?? "redis://127.0.0.1:6379";
-const room = "example:chat";
-const heard = new EventEmitter();
+const ROOM = "example:chat";
+const KEPT = 1000;
+
+const element = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const input = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (element(id));
 
 /**
- * A subscriber needs a connection of its own.
- * @param {(message: string) => void} handler
- * @returns {Promise<Redis>}
+ * Strings become text nodes, so markup in a message stays text.
+ * @param {string} tag @param {object} properties @param {...(string | Node)} children
  */
-async function join(handler) {
-  const connection = new Redis(url);
-  connection.on("message", (_channel, message) => handler(message));
-  await connection.subscribe(room);
-  return connection;
+function make(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
 
-const counts = { ann: 0, bob: 0 };
+/** @param {HTMLElement} item */
+function show(item) {
+  const [log, messages] = [element("log"), element("messages")];
+  const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  messages.append(item);
+  if (messages.childElementCount > KEPT) messages.firstElementChild?.remove();
+  if (wasAtEnd) log.scrollTop = log.scrollHeight;
+}
 
-/**
- * @param {keyof counts} name
- * @returns {(message: string) => void}
- */
-const countFor = (name) => (message) => {
-  if (message === "bye") heard.emit(name);
-  else counts[name]++;
-};
+/** @param {import("./weir.js").Entry} entry */
+function showMessage({ id, fields }) {
+  const time = new Date(parseInt(id)).toLocaleTimeString([], { timeStyle: "short" });
+  show(make("li", {},
+    make("bdi", {}, toText(fields.name || "Anonymous")),
+    make("time", {}, time),
+    make("p", { dir: "auto" }, toText(fields.text ?? ""))));
+}
 
-const ann = await join(countFor("ann"));
-const bob = await join(countFor("bob"));
-const [annDone, bobDone] = [once(heard, "ann"), once(heard, "bob")];
+/** @param {import("./weir.js").State} state */
+function showState(state) {
+  element("status").dataset.state = state;
+  element("status").textContent = { connecting: "Reconnecting…", open: "Connected", closed: "Signed out" }[state];
+}
 
-// weir keeps what Bob has not read, up to client-output-buffer-limit.
-bob.stream.pause();
+/** @param {Error} error */
+function showProblem(error) {
+  const code = error instanceof WeirError ? error.code : "";
+  element("problem").textContent =
+    code === "UNKNOWN" ? "The connection broke. If your message does not appear, send it again." : error.message;
+  if (code === "NOAUTH" || code === "WRONGPASS") {
+    weir.close();
+    askForPassword(true);
+  }
+}
 
-const publisher = new Redis(url);
-const speech = "blah ".repeat(2000);
-await Promise.all(Array.from({ length: 1000 }, () => publisher.publish(room, speech)));
-await publisher.publish(room, "bye");
+/** @param {boolean} isAsking */
+function askForPassword(isAsking) {
+  element("login").hidden = !isAsking;
+  element("composer").hidden = isAsking;
+}
 
-await annDone;
-console.log("while Bob is away:", counts);
-bob.stream.resume();
-await bobDone;
-console.log("once he is back:", counts);
+/** @param {string} [password] */
+function join(password) {
+  const client = new Weir(new URL("ws", location.href), { password, onState: showState, onError: showProblem });
+  const onGap = () => show(make("li", { className: "note" }, "Some messages are no longer available."));
+  element("messages").replaceChildren();
+  client.follow(ROOM, showMessage, { last: 100, onGap }).catch(showProblem);
+  return client;
+}
 
-for (const connection of [ann, bob, publisher]) connection.disconnect();
+let weir = join();
 
-// Output:
-// while Bob is away: { ann: 1000, bob: 0 }
-// once he is back: { ann: 1000, bob: 1000 }
+element("login").addEventListener("submit", (event) => {
+  event.preventDefault();
+  element("problem").textContent = "";
+  askForPassword(false);
+  weir = join(input("password").value);
+});
+
+element("composer").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const text = input("text").value;
+  input("text").value = element("problem").textContent = "";
+  weir.add(ROOM, { name: input("name").value.trim(), text }, { maxlen: KEPT }).catch((error) => {
+    input("text").value ||= text;
+    showProblem(error);
+  });
+});

@@ -11,7 +11,9 @@ from support.server import ROOT
 
 FOLDER = ROOT / "docs/examples"
 INTERPRETERS = {".py": sys.executable, ".js": "node", ".sh": "bash"}
-EXAMPLES = sorted(path.name for path in FOLDER.iterdir() if path.suffix in INTERPRETERS)
+# A page's script runs in tests/browser.
+EXAMPLES = sorted(path.name for path in FOLDER.iterdir()
+                  if path.suffix in INTERPRETERS and not path.with_suffix(".html").exists())
 
 
 def promised_output(path):
