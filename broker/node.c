@@ -1,5 +1,7 @@
 #include "broker/node.h"
 
+#include "broker/auth/login.h"
+#include "broker/auth/verifier.h"
 #include "broker/commands/commands.h"
 #include "broker/pubsub/feeds.h"
 #include "broker/pubsub/notifications.h"
@@ -37,6 +39,7 @@ static const struct {
     {"scripting", script_commands},
     {"generic", sort_commands},
     {"connection", connection_commands},
+    {"connection", token_commands},
     {"connection", client_commands},
     {"server", server_commands},
     {"server", persistence_commands},
@@ -51,10 +54,22 @@ static const struct {
     {"sorted-set", zset_algebra_commands},
 };
 
-static void end_subscriptions(struct client *client)
+static void end_activity(struct client *client)
 {
     pubsub_unsubscribe_all(client);
     feeds_unfollow_all(client);
+    login_end(client);
+}
+
+static bool start_verifier(struct broker *broker, struct waker *waker, struct error *error)
+{
+    broker->verifier = verifier_start(broker, waker, error);
+    if (!broker->verifier) {
+        node_close(broker, &(struct error){0});
+        return false;
+    }
+    broker->hooks.collect = verifier_collect;
+    return true;
 }
 
 bool node_open(struct broker *broker, const struct broker_options *options, struct error *error)
@@ -65,7 +80,7 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
     broker->feeds = feeds_new(broker);
     broker->observer.announce = notification_publish;
     broker->hooks = (struct broker_hooks){
-        .client_reset = end_subscriptions,
+        .client_reset = end_activity,
         .command_done = pubsub_deliver_deferred,
         .key_changing = feeds_key_changed,
         .serve_feeds = feeds_serve,
@@ -73,12 +88,14 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
     };
     for (size_t i = 0; i < COUNT_OF(families); i++)
         command_table_add(&broker->commands, families[i].group, families[i].commands);
-    return true;
+    return !config_takes_tokens(broker->config) || start_verifier(broker, options->waker, error);
 }
 
 bool node_close(struct broker *broker, struct error *error)
 {
     broker_close_clients(broker);
+    if (broker->verifier)
+        verifier_free(broker->verifier);
     scripting_close(broker);
     feeds_free(broker->feeds);
     pubsub_free(broker->pubsub);

@@ -31,6 +31,7 @@ static const struct farewell farewells[] = {
     [CLOSE_KILLED] = {4000, "closed by CLIENT KILL", true},
     [CLOSE_OUTPUT_LIMIT] = {4001, "too slow: past client-output-buffer-limit", true},
     [CLOSE_EVICTED] = {4002, "evicted: past maxmemory-clients", true},
+    [CLOSE_UNAUTHENTICATED] = {4003, "not authenticated: too late, or too many attempts", false},
 };
 static const struct farewell request_too_large = {1009, "a request may be at most 1 MiB", false};
 

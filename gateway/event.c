@@ -16,6 +16,8 @@ struct slice event_name(const struct message *message)
                                         [STREAM_GAP] = "gap",
                                         [STREAM_LIVE] = "live",
                                         [STREAM_ENDED] = "unsub"};
+    if (message->ending)
+        return SLICE("unsub");
     return message->event ? slice_of(names[message->event->kind]) : SLICE("msg");
 }
 
@@ -33,6 +35,8 @@ static size_t measure_stream_event(const struct stream_event *event)
 size_t event_measure(const struct message *message)
 {
     size_t size = payload_measure(message->channel);
+    if (message->ending)
+        return size + NOTICE_BYTES + payload_measure_error(slice_of(message->ending));
     if (message->event)
         return size + measure_stream_event(message->event);
     if (message->kind == TOPIC_PATTERN)
@@ -98,9 +102,21 @@ static char *write_message(char *out, const struct message *message)
     return payload_write(slice_write(out, BEFORE_DATA), message->payload);
 }
 
+static char *write_ending(char *out, const struct message *message)
+{
+    out =
+        slice_write(out, message->kind == TOPIC_PATTERN ? SLICE("{\"ev\":\"unsub\",\"pattern\":")
+                                                        : SLICE("{\"ev\":\"unsub\",\"channel\":"));
+    out = slice_write(payload_write(out, message->channel), SLICE(",\"error\":"));
+    return payload_write_error(out, slice_of(message->ending));
+}
+
 char *event_write(char *out, const struct message *message)
 {
-    out = message->event ? write_stream_event(out, message) : write_message(out, message);
+    if (message->ending)
+        out = write_ending(out, message);
+    else
+        out = message->event ? write_stream_event(out, message) : write_message(out, message);
     return slice_write(out, SLICE("}"));
 }
 

@@ -319,7 +319,11 @@ static bool parse_ping(struct parser *parser)
 
 static bool parse_auth(struct parser *parser)
 {
-    return add_word(parser, SLICE("auth")) && add_payload(parser, "password");
+    bool has_token = json_object_get(parser->object, "token") != NULL;
+    if (has_token == (json_object_get(parser->object, "password") != NULL))
+        return refuse(parser, "give either \"token\" or \"password\"");
+    return add_word(parser, has_token ? SLICE("weir.auth") : SLICE("auth")) &&
+           add_payload(parser, has_token ? "token" : "password");
 }
 
 static bool parse_operation(struct parser *parser)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "broker/auth/login.h"
 #include "broker/net/listener.h"
 #include "gateway/frame.h"
 #include "gateway/operations.h"
@@ -173,6 +174,7 @@ void sessions_accept(struct sessions *all, int descriptor)
     operations_init(&session->operations, &session->client);
     client_init(&session->client, all->broker, &transport, &session->operations.reply.encoder,
                 run_input);
+    login_guard(&session->client);
     session->client.format = FORMAT_WEBSOCKET;
     add_order(session, ORDER_ADOPT)->descriptor = descriptor;
 }

@@ -4,6 +4,7 @@
 #include "broker/core/command.h"
 
 extern const struct command connection_commands[];
+extern const struct command token_commands[];
 extern const struct command client_commands[];
 extern const struct command server_commands[];
 extern const struct command persistence_commands[];

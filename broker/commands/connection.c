@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "broker/auth/login.h"
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
 #include "broker/pubsub/pubsub.h"
@@ -37,13 +38,26 @@ static bool is_password(struct slice guess, const char *password)
     return sodium_memcmp(given, wanted, sizeof given) == 0;
 }
 
+static bool takes_only_tokens(const struct client *client)
+{
+    const struct config *config = client->broker->config;
+    return client->is_guarded && config_takes_tokens(config) && !*config->requirepass;
+}
+
 /* A failure leaves the client as it was, authenticated or not. */
 static bool authenticate(struct call *call, struct slice user, struct slice guess)
 {
+    struct client *client = call->client;
     const char *password = call->broker->config->requirepass;
-    if (!slice_equal(user, SLICE(DEFAULT_USER)) || (*password && !is_password(guess, password)))
-        return refuse(call, "WRONGPASS invalid username-password pair or user is disabled.");
-    call->client->authenticated = true;
+    if (client->permissions)
+        return refuse(call, "NOPERM a connection that has used a token cannot use a password");
+    bool is_right = *password ? is_password(guess, password) : !takes_only_tokens(client);
+    if (!is_right || !slice_equal(user, SLICE(DEFAULT_USER))) {
+        reply_error(call, "WRONGPASS invalid username-password pair or user is disabled.");
+        login_failed(client);
+        return false;
+    }
+    login_with_password(client);
     return true;
 }
 
@@ -51,7 +65,7 @@ static void run_auth(struct call *call)
 {
     if (call->argc > 3)
         return reply_error(call, ERR_SYNTAX);
-    if (call->argc == 2 && !*call->broker->config->requirepass)
+    if (call->argc == 2 && !*call->broker->config->requirepass && !takes_only_tokens(call->client))
         return reply_error(call, "ERR AUTH <password> called without any password configured for "
                                  "the default user. Are you sure your configuration is correct?");
     struct slice user = call->argc == 3 ? call->argv[1] : SLICE(DEFAULT_USER);
@@ -106,7 +120,7 @@ static void run_hello(struct call *call)
     }
     if (credentials && !authenticate(call, credentials[0], credentials[1]))
         return;
-    if (!client->authenticated && *call->broker->config->requirepass)
+    if (client_must_authenticate(client))
         return reply_error(call, "NOAUTH HELLO must be called with the client already "
                                  "authenticated, otherwise the HELLO <proto> AUTH <user> <pass> "
                                  "option can be used to authenticate the client and select the "
@@ -167,9 +181,9 @@ const struct command connection_commands[] = {
     {"hello", run_hello, -1, HANDSHAKE, CATEGORY_CONNECTION,
      .syntax = "[protocol [AUTH username password] [SETNAME name]]",
      .summary = "Chooses RESP2 or RESP3, and describes the server."},
-    {"ping", run_ping, -1, COMMAND_FAST | COMMAND_WHILE_SUBSCRIBED, CATEGORY_CONNECTION,
-     .syntax = "[message]", .summary = "Answers PONG, or with the message."},
-    {"echo", run_echo, 2, COMMAND_FAST, CATEGORY_CONNECTION, .syntax = "message",
+    {"ping", run_ping, -1, COMMAND_FAST | COMMAND_WHILE_SUBSCRIBED | COMMAND_HARMLESS,
+     CATEGORY_CONNECTION, .syntax = "[message]", .summary = "Answers PONG, or with the message."},
+    {"echo", run_echo, 2, COMMAND_FAST | COMMAND_HARMLESS, CATEGORY_CONNECTION, .syntax = "message",
      .summary = "Answers with the message."},
     {"quit", run_quit, -1, COMMAND_UNQUEUED | HANDSHAKE | COMMAND_WHILE_SUBSCRIBED,
      CATEGORY_CONNECTION, .syntax = "",

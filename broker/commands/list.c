@@ -325,17 +325,19 @@ static void lpos(struct call *call)
 
 enum { ADDS = COMMAND_WRITE | COMMAND_GROWS };
 
+enum { PUSHES = ADDS | COMMAND_FAST | COMMAND_ONLY_ADDS };
+
 const struct command list_commands[] = {
-    {"lpush", lpush, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"lpush", lpush, -3, PUSHES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the head of a list, creating it if need be."},
-    {"rpush", rpush, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"rpush", rpush, -3, PUSHES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the tail of a list, creating it if need be."},
-    {"lpushx", lpushx, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"lpushx", lpushx, -3, PUSHES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the head of a list that already exists."},
-    {"rpushx", rpushx, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"rpushx", rpushx, -3, PUSHES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the tail of a list that already exists."},
     {"llen", llen, 2, COMMAND_READONLY | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),

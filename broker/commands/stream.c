@@ -394,8 +394,8 @@ static void xsetid(struct call *call)
 }
 
 const struct command stream_commands[] = {
-    {"xadd", xadd, -5, COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST, CATEGORY_STREAM,
-     .keys = {1, 1, 1},
+    {"xadd", xadd, -5, COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST | COMMAND_ONLY_ADDS,
+     CATEGORY_STREAM, .keys = {1, 1, 1},
      .syntax = "key [NOMKSTREAM] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value "
                "[field value ...]",
      .summary = "Adds an entry to a stream, and trims the stream if asked to."},

@@ -99,7 +99,7 @@ const struct command stream_follow_commands[] = {
     {"weir.follow", follow, -2, FOLLOWS | COMMAND_READONLY, CATEGORY_STREAM, KEYS_BETWEEN(1, 1),
      .syntax = "key [AFTER id [INCARNATION incarnation] | LAST count]",
      .summary = "Pushes a stream's entries, old and then new, and a notice for any gap."},
-    {"weir.unfollow", unfollow, 2, FOLLOWS, CATEGORY_STREAM, KEYS_BETWEEN(1, 1), .syntax = "key",
-     .summary = "Stops following a stream."},
+    {"weir.unfollow", unfollow, 2, FOLLOWS | COMMAND_HARMLESS, CATEGORY_STREAM, KEYS_BETWEEN(1, 1),
+     .syntax = "key", .summary = "Stops following a stream."},
     {0},
 };

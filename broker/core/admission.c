@@ -70,6 +70,17 @@ static bool reject_unresolved(struct call *call, enum resolution resolution)
     return false;
 }
 
+static bool is_permitted(struct call *call)
+{
+    struct buffer refusal = {0};
+    if (permissions_allow_call(call->client->permissions, call->entry, call->argv, call->argc,
+                               &refusal))
+        return true;
+    reject(call, "%s", refusal.data);
+    buffer_close(&refusal);
+    return false;
+}
+
 bool admit(struct call *call)
 {
     enum resolution resolution = call_resolve(call);
@@ -80,8 +91,10 @@ bool admit(struct call *call)
     const struct client *client = call->client;
     unsigned flags = call_flags(call);
     if (UNLIKELY(!client->authenticated) && !(flags & COMMAND_NO_AUTH) &&
-        *broker->config->requirepass)
+        client_must_authenticate(client))
         return reject(call, "NOAUTH Authentication required.");
+    if (UNLIKELY(client->permissions) && !is_permitted(call))
+        return false;
     if (UNLIKELY(flags & COMMAND_NO_TRANSACTION) && client->transaction)
         return reject(call, "ERR Command not allowed inside a transaction");
     if (UNLIKELY(client_is_subscribed(client)) && client->format == FORMAT_RESP2 &&

@@ -41,6 +41,7 @@ struct waiter {
     struct timer deadline;
     size_t charged_bytes;
     struct await await;
+    const char *refusal; /* as its wait is forbidden */
     struct link polled_link;
     size_t place_count;
     struct place places[];
@@ -193,6 +194,24 @@ void blocking_cancel(struct client *client, enum unblock_reply reply)
     if (reply != UNBLOCK_SILENTLY)
         dispatch_answer(client, waiter->entry,
                         reply == UNBLOCK_AS_TIMEOUT ? waiter->await.answer : reply_unblocked);
+    waiter_free(waiter);
+}
+
+static void reply_forbidden(struct call *call)
+{
+    reply_error(call, call->client->waiter->refusal);
+}
+
+void blocking_cancel_if_forbidden(struct client *client, const char *error)
+{
+    struct waiter *waiter = client->waiter;
+    struct buffer unused = {0};
+    if (permissions_allow_call(client->permissions, waiter->entry, waiter->argv, waiter->argc,
+                               &unused))
+        return;
+    buffer_close(&unused);
+    waiter->refusal = error;
+    dispatch_answer(client, waiter->entry, reply_forbidden);
     waiter_free(waiter);
 }
 

@@ -52,6 +52,9 @@ enum unblock_reply { UNBLOCK_SILENTLY, UNBLOCK_AS_TIMEOUT, UNBLOCK_WITH_ERROR };
 /* Ends the wait of a client that has a `waiter`. */
 void blocking_cancel(struct client *client, enum unblock_reply reply);
 
+/* Likewise, with that error, if its permissions no longer allow the command that it waits in. */
+void blocking_cancel_if_forbidden(struct client *client, const char *error);
+
 size_t blocking_client_count(const struct blocking *blocking);
 size_t blocking_key_count(const struct blocking *blocking);
 

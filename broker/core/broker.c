@@ -223,6 +223,8 @@ bool broker_turn(struct broker *broker, struct error *error)
     note_commits(broker);
     if (storage_collect(&broker->storage))
         retry_throttled(broker);
+    if (broker->hooks.collect)
+        broker->hooks.collect(broker);
     run_tasks(broker, &broker->early);
     free_closed(broker);
     blocking_poll(broker->blocking);

@@ -39,6 +39,8 @@ struct broker_hooks {
     void (*serve_feeds)(struct broker *broker);
     /* Called after each flush of a client that follows streams. */
     void (*follower_flushed)(struct client *client);
+    /* Takes the results of work done on other threads, early in each turn. Optional. */
+    void (*collect)(struct broker *broker);
     /* Queues the tasks that I/O calls for, without waiting. Optional. */
     void (*poll)(void *poller);
     void *poller;
@@ -65,6 +67,7 @@ struct broker {
     struct pubsub *pubsub;
     struct feeds *feeds;
     bool has_changed_feeds;
+    struct verifier *verifier;   /* NULL without a token key */
     struct scripting *scripting; /* NULL until it is needed */
     size_t script_count, lua_bytes;
     struct timers timers;

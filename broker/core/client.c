@@ -122,7 +122,9 @@ void client_reset(struct client *client)
 {
     end_activity(client);
     client->database = &client->broker->keyspace.databases[0];
-    client->authenticated = !*client->broker->config->requirepass;
+    client->authenticated = !*client->broker->config->requirepass && !client->is_guarded;
+    permissions_unref(client->permissions);
+    client->permissions = NULL;
     client->reply_mode = REPLY_ON;
     client->no_evict = client->no_touch = false;
     client_set_label(client, &client->name, SLICE(""));
@@ -189,5 +191,7 @@ void client_free(struct client *client)
     link_remove(&client->held_link);
     outbox_close(&client->outbox);
     client_set_input_bytes(client, 0);
+    permissions_unref(client->permissions);
+    client->permissions = NULL;
     client->transport->free(client);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/core/broker.h"
+#include "broker/core/permissions.h"
 #include "broker/resp/encoder.h"
 #include "broker/resp/outbox.h"
 
@@ -21,6 +22,7 @@ enum close_reason {
     CLOSE_KILLED,
     CLOSE_OUTPUT_LIMIT,
     CLOSE_EVICTED,
+    CLOSE_UNAUTHENTICATED,
 };
 
 enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP_NEXT, REPLY_SKIP };
@@ -57,6 +59,8 @@ struct client {
     enum close_reason close_reason;
     enum reply_mode reply_mode;
     bool authenticated;
+    bool is_guarded; /* it came through the gateway: see auth/login.h */
+    uint8_t failed_logins;
     bool no_evict, no_touch;
     bool output_paused; /* until it reads its replies */
     uint8_t load_waits; /* how often its next command has been postponed: see cold.h */
@@ -65,6 +69,12 @@ struct client {
     uint64_t id;
     struct database *database;
     uint64_t depends_on; /* the log position of all that it has written or read */
+
+    struct permissions *permissions; /* NULL if it is unrestricted */
+    /* Optional. Ends, with that error, what the transport does for it and may no longer. */
+    void (*access_changed)(struct client *client, const char *reason);
+    struct timer login_timer;        /* its token's expiry, or its deadline to authenticate */
+    struct token_check *token_check; /* see auth/verifier.h */
 
     struct waiter *waiter; /* while it is blocked */
     struct buffer refunds; /* see refund.h */
@@ -107,6 +117,16 @@ static inline bool client_can_run(const struct client *client)
 {
     return client->state == CLIENT_OPEN && !client->waiter && !client->output_paused &&
            !link_is_chained(&client->throttled_link);
+}
+
+/* One whose token has expired is left with permissions that allow nothing. */
+static inline bool client_must_authenticate(const struct client *client)
+{
+    if (LIKELY(client->authenticated))
+        return false;
+    const struct config *config = client->broker->config;
+    return *config->requirepass || client->permissions ||
+           (client->is_guarded && config_takes_tokens(config));
 }
 
 static inline bool client_is_subscribed(const struct client *client)

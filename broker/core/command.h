@@ -23,6 +23,12 @@ enum command_flag {
     COMMAND_NO_TRANSACTION = 1 << 12,
     COMMAND_EXECUTES_QUEUE = 1 << 13,
     COMMAND_MAY_WRITE = 1 << 14, /* through the commands that it runs */
+
+    /* For permissions. Otherwise a write needs both rights, and anything else the right to read. */
+    COMMAND_ONLY_ADDS = 1 << 20,       /* reveals no stored data, so the right to write will do */
+    COMMAND_HARMLESS = 1 << 21,        /* needs no right */
+    COMMAND_TAKES_PATTERNS = 1 << 22,  /* its channels are globs */
+    COMMAND_UNDECLARED_KEYS = 1 << 23, /* reaches keys that its positions do not name */
 };
 
 /* ACL categories, besides those that follow from the flags. */

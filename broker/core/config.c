@@ -7,7 +7,7 @@
 #include "broker/core/setting.h"
 #include "store/base/memory.h"
 
-enum { SHOWN_NAME_BYTES = 128 };
+enum { SHOWN_NAME_BYTES = 128, SECRET_MIN_BYTES = 32, SECRET_MAX_BYTES = 1024 };
 
 static void restore(const struct setting *setting, struct config *config, struct slice text)
 {
@@ -74,6 +74,19 @@ static bool check_loopback(const char *name, const struct words *addresses, stru
     return true;
 }
 
+static bool check_token_key(const struct config *config, struct error *error)
+{
+    size_t size = strlen(config->jwt_secret);
+    if (size && *config->jwt_key_file)
+        return error_set(error, "set 'jwt-secret' or 'jwt-key-file', not both");
+    if (size && (size < SECRET_MIN_BYTES || size > SECRET_MAX_BYTES))
+        return error_set(error,
+                         "'jwt-secret' must be %d to %d bytes long, since a short one can be "
+                         "guessed from any token; `openssl rand -hex 32` makes one",
+                         SECRET_MIN_BYTES, SECRET_MAX_BYTES);
+    return true;
+}
+
 bool config_check(const struct config *config, struct error *error)
 {
     bool own_http_bind = config->http_bind.count > 0;
@@ -82,8 +95,14 @@ bool config_check(const struct config *config, struct error *error)
     if (!uses_bind && !uses_http_bind && !*config->unixsocket)
         return error_set(error, "there is nothing to listen on: set 'bind' and 'port' or "
                                 "'http-port', or set 'unixsocket'");
+    if (!check_token_key(config, error))
+        return false;
     if (*config->requirepass)
         return true;
+    if (config_takes_tokens(config))
+        return !config->port || check_loopback("bind", &config->bind, error) ||
+               error_wrap(error,
+                          "a token key guards only the gateway, whose address is 'http-bind'");
     return (!uses_bind || check_loopback("bind", &config->bind, error)) &&
            (!uses_http_bind || check_loopback("http-bind", &config->http_bind, error));
 }

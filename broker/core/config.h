@@ -46,6 +46,8 @@ struct config {
     int64_t maxclients;
 
     char *requirepass;
+    char *jwt_secret, *jwt_key_file, *jwt_audience;
+    int64_t http_auth_timeout_ms;
     struct words http_origins, http_hosts;
 
     char *dir;
@@ -97,6 +99,11 @@ bool config_set(struct config *config, const struct slice *pairs, size_t count,
                 struct error *error);
 
 void config_print_help(FILE *out);
+
+static inline bool config_takes_tokens(const struct config *config)
+{
+    return *config->jwt_secret || *config->jwt_key_file;
+}
 
 /* `appendonly no` only relaxes syncing; together with `save ""` it means keeping nothing. */
 bool config_is_memory_only(const struct config *config);

@@ -187,7 +187,7 @@ static struct slice run_commands(struct connection *connection, struct slice inp
             break;
         }
         struct request_limits limits = {(size_t)broker->config->proto_max_bulk_bytes,
-                                        client->authenticated || !*broker->config->requirepass};
+                                        !client_must_authenticate(client)};
         enum request_status status = request_parse(request, &connection->progress, input, limits);
         if (UNLIKELY(status != REQUEST_COMPLETE)) {
             if (status != REQUEST_INCOMPLETE)

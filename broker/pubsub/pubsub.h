@@ -14,6 +14,8 @@ struct message {
     struct slice payload;
     const struct stream_event
         *event; /* if set, all that counts besides: `channel` names the stream */
+    /* If set, no message but the error that ends the subscription that `channel` names. */
+    const char *ending;
 };
 
 struct framing {
@@ -34,6 +36,12 @@ void pubsub_set_framing(struct pubsub *pubsub, enum wire_format format,
 void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice name);
 void pubsub_unsubscribe(struct client *client, enum topic_kind kind, struct slice name);
 void pubsub_unsubscribe_all(struct client *client);
+
+/* Ends the subscriptions that `keeps` does not approve, and tells the client why. */
+void pubsub_unsubscribe_unless(struct client *client,
+                               bool (*keeps)(const struct client *client, enum topic_kind kind,
+                                             struct slice name),
+                               const char *reason);
 
 /* The name of the client's oldest subscription of that kind, which must exist. */
 struct slice pubsub_first_subscription(const struct client *client, enum topic_kind kind);

@@ -15,6 +15,8 @@ static size_t measure_event(const struct stream_event *event)
 
 static size_t measure(const struct message *message)
 {
+    if (UNLIKELY(message->ending))
+        return EVENT_BYTES + message->channel.size + strlen(message->ending);
     return sizeof "*4\r\n$8\r\npmessage\r\n" + resp_bulk_room(message->pattern) +
            resp_bulk_room(message->channel) +
            (UNLIKELY(message->event) ? measure_event(message->event)
@@ -49,8 +51,19 @@ static char *write_event(struct slice stream, const struct stream_event *event, 
     return out;
 }
 
+static char *write_ending(const struct message *message, char *out)
+{
+    static const char *const kinds[] = {[TOPIC_CHANNEL] = "channel-ended",
+                                        [TOPIC_PATTERN] = "pattern-ended",
+                                        [TOPIC_SHARD] = "shard-ended"};
+    out = resp_write_bulk(resp_write_header(out, '*', 3), slice_of(kinds[message->kind]));
+    return resp_write_bulk(resp_write_bulk(out, message->channel), slice_of(message->ending));
+}
+
 static char *write_resp2(const struct message *message, char *out)
 {
+    if (UNLIKELY(message->ending))
+        return write_ending(message, out);
     if (UNLIKELY(message->event))
         return write_event(message->channel, message->event, out);
     if (message->kind == TOPIC_CHANNEL)

@@ -132,6 +132,28 @@ void pubsub_unsubscribe_all(struct client *client)
             subscription_free(client, oldest(client, kind));
 }
 
+void pubsub_unsubscribe_unless(struct client *client,
+                               bool (*keeps)(const struct client *client, enum topic_kind kind,
+                                             struct slice name),
+                               const char *reason)
+{
+    for (enum topic_kind kind = 0; kind < TOPIC_KINDS; kind++) {
+        /* Each in turn is the oldest, and goes to the back if it is kept. */
+        for (size_t left = client->subscriptions[kind]; left > 0 && client->subscriber; left--) {
+            struct subscription *subscription = oldest(client, kind);
+            struct slice name = table_key(&subscription->topic->node);
+            if (keeps(client, kind, name)) {
+                link_remove(&subscription->link);
+                chain_append(&client->subscriber->in_order[kind], &subscription->link);
+            } else {
+                client_deliver(
+                    client, &(struct message){.kind = kind, .channel = name, .ending = reason}, 0);
+                subscription_free(client, subscription);
+            }
+        }
+    }
+}
+
 struct slice pubsub_first_subscription(const struct client *client, enum topic_kind kind)
 {
     return table_key(&oldest(client, kind)->topic->node);

@@ -1,0 +1,29 @@
+/* How a client gains and loses access: the gateway's deadline, a token's lifetime, and the end of
+ * whatever new permissions no longer cover. */
+#pragma once
+
+#include "broker/auth/token.h"
+#include "broker/core/client.h"
+
+#define ERR_TOKEN_EXPIRED "NOAUTH the token has expired"
+#define ERR_TOKEN_NARROWED "NOPERM the new token does not allow this"
+
+/* Call after client_init for a connection to the gateway. If there is a password or a token key, it
+ * has to authenticate, and is closed unless it does so in time. */
+void login_guard(struct client *client);
+
+/* The client has given the password. */
+void login_with_password(struct client *client);
+
+/* Takes over the token's permissions, until it expires. */
+void login_with_token(struct client *client, struct token token);
+
+/* Call after replying to a failed attempt. A gateway's client gets only a few in a row. */
+void login_failed(struct client *client);
+
+/* For a client that acts for another: gives it the same access as `owner` has now, and ends what
+ * that does not cover. Call it again from the owner's `access_changed`. */
+void login_inherit(struct client *client, const struct client *owner);
+
+/* For broker_hooks.client_reset. */
+void login_end(struct client *client);
