@@ -5,6 +5,7 @@
 
 static const struct subcommand *const subcommands[] = {
     &serve_subcommand,
+    &token_subcommand,
 };
 
 const struct subcommand *subcommand_find(const char *name)

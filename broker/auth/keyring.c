@@ -91,10 +91,7 @@ static bool add_keys(struct keyring *keyring, struct slice text, struct error *e
 {
     if (text.size > KEY_FILE_MAX_BYTES)
         return error_set(error, "it is larger than %d bytes", KEY_FILE_MAX_BYTES);
-    struct slice byte_order_mark = SLICE("\xef\xbb\xbf");
-    if (slice_equal((struct slice){text.data, MIN_OF(text.size, byte_order_mark.size)},
-                    byte_order_mark))
-        text = slice_skip(text, byte_order_mark.size);
+    text = slice_without_byte_order_mark(text);
     bool is_pem = memmem(text.data, text.size, "-----BEGIN", strlen("-----BEGIN")) != NULL;
     if (!(is_pem ? add_pem_keys : add_key_set)(keyring, text, error))
         return false;

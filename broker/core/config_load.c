@@ -99,9 +99,7 @@ static bool apply_line(struct loader *loader, char *line, size_t size, struct er
 
 static bool apply_lines(struct loader *loader, const char *path, char *text, struct error *error)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    text += slice_without_byte_order_mark(slice_of(text)).data - text;
     for (size_t number = 1; *text; number++) {
         size_t size = strcspn(text, "\r\n");
         if (!apply_line(loader, text, size, error))

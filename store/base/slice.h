@@ -31,6 +31,12 @@ static inline bool slice_equal(struct slice a, struct slice b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* Some editors put one at the start of a file. */
+static inline struct slice slice_without_byte_order_mark(struct slice text)
+{
+    return text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0 ? slice_skip(text, 3) : text;
+}
+
 /* Orders by bytes; a prefix comes first. */
 static inline int slice_compare(struct slice a, struct slice b)
 {
