@@ -92,6 +92,7 @@ static void release(struct storage *storage)
     remove_unneeded(storage, false);
     worker_close(&storage->reader);
     worker_close(&storage->writer);
+    ballast_close(&storage->space.ballast);
     keyspace_close(keyspace);
 }
 
@@ -102,7 +103,10 @@ bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log
         .options = *options,
         .keyspace = keyspace,
         .log = log,
-        .checkpointer = {.keyspace = keyspace, .disk = options->disk, .writer = &storage->writer},
+        .checkpointer = {.keyspace = keyspace,
+                         .disk = options->disk,
+                         .writer = &storage->writer,
+                         &storage->space.ballast},
     };
     worker_init(&storage->reader);
     worker_init(&storage->writer);
@@ -118,6 +122,7 @@ bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log
         backlog->unreadable = stop_on_unreadable;
         backlog->context = storage;
     }
+    space_open(storage);
     backlog_step(backlog);
 
     if (!start_workers(storage, error) ||
@@ -130,11 +135,13 @@ bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log
     storage->saved_unix_seconds =
         last->bytes ? last->unix_seconds : options->clock->unix_us(options->clock) / 1000000;
     storage->checkpoint_at_us = options->clock->steady_us(options->clock);
+    space_start(storage);
     return true;
 }
 
 bool storage_close(struct storage *storage, struct error *error)
 {
+    worker_drain(&storage->writer); /* its jobs may ask about the log as they end */
     bool closed = log_close(storage->log, error);
     release(storage);
     return closed;
@@ -155,7 +162,9 @@ static bool would_free_space(struct storage *storage, int64_t since_us)
 {
     struct pages *pages = &storage->keyspace->backlog.pages;
     uint64_t cost = storage->checkpointer.installed.bytes;
-    uint64_t gain = buffer_size(&pages->moving) ? 0 : segments_reclaimable_bytes(&pages->segments);
+    uint64_t gain = buffer_size(&pages->moving) || pages->is_cramped
+                        ? 0
+                        : segments_reclaimable_bytes(&pages->segments);
     if (gain > MAX_OF(storage->policy.min_bytes, 8 * cost))
         return true;
     return since_us >= QUIET_US && (gain > cost || (cost > 8 * MIB && cost / 2 > memory_used()));
@@ -165,6 +174,7 @@ static void do_chores(struct storage *storage, int64_t now_us)
 {
     storage->chores_at_us = now_us + CHORES_US;
     remove_unneeded(storage, true);
+    space_do_chores(storage, now_us);
     struct pages *pages = &storage->keyspace->backlog.pages;
     if (!pages->write_failed)
         storage->retry_at_us = now_us + RETRY_US;
@@ -194,6 +204,8 @@ static void report_checkpoint(struct storage *storage, int64_t now_us)
     storage->consecutive_failures = checkpointer->failed ? storage->consecutive_failures + 1 : 0;
     storage->attempt_us = now_us - storage->checkpoint_at_us;
     storage->reported = checkpointer->ended;
+    storage->log_removed_to = 0; /* it may have begun a file at the same position */
+    storage->checkpoint_took_us = now_us - storage->checkpoint_at_us;
     storage->checkpoint_at_us = now_us;
     storage->chores_at_us = 0;
 }
@@ -204,6 +216,7 @@ static void begin_checkpoint(struct storage *storage, int64_t now_us)
     storage->checkpoint_wanted = false;
     storage->checkpoint_at_us = now_us;
     storage->loaded_at_checkpoint = storage->keyspace->backlog.pages.loaded_bytes;
+    space_prepare_checkpoint(storage);
     checkpoint_begin(&storage->checkpointer, clock->unix_us(clock) / 1000000);
 }
 
@@ -252,7 +265,8 @@ void storage_step(struct storage *storage, int64_t now_us, int64_t budget_us)
     /* The last one's retired pages go first, or back-to-back checkpoints would keep them for ever.
      */
     if (storage->checkpoint_wanted && checkpointer->phase == CHECKPOINT_IDLE &&
-        buffer_size(&keyspace->backlog.pages.retired) == 0)
+        buffer_size(&keyspace->backlog.pages.retired) == 0 &&
+        storage->space.settled == checkpointer->ended)
         begin_checkpoint(storage, now_us);
     backlog_step(&keyspace->backlog);
 

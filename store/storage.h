@@ -4,6 +4,7 @@
 
 #include "store/base/progress.h"
 #include "store/checkpoint/checkpointer.h"
+#include "store/space.h"
 
 struct storage;
 
@@ -40,6 +41,7 @@ struct storage {
     struct worker reader, writer;
     struct checkpointer checkpointer;
     struct checkpoint_policy policy;
+    struct space space;
 
     bool checkpoint_wanted;
     unsigned pins; /* while there are any, no file is removed */
@@ -56,6 +58,7 @@ struct storage {
     uint64_t log_removed_to; /* the position before which no log file is kept */
     uint64_t loaded_at_checkpoint;
     int64_t checkpoint_at_us, chores_at_us, retry_at_us;
+    int64_t checkpoint_took_us;
 };
 
 /* `keyspace` must be empty, and its backlog's limit set. A failure closes it. */

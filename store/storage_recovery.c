@@ -54,6 +54,7 @@ static bool open_log(struct storage *storage, struct error *error)
         .durable = storage->checkpointer.installed.end,
         .replay = storage_replay,
         .context = &replay,
+        .ballast = &storage->space.ballast,
     };
     if (!options->read_only)
         return log_open(storage->log, &log_options, error);

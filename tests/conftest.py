@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support", "peers")
 
 from support.server import Server  # noqa: E402 (after the line above, or asserts show no values)
+from support.small_disk import SmallDisk  # noqa: E402
 
 
 @pytest.fixture
@@ -50,3 +51,15 @@ def rng(request):
     seed = os.environ.get("WEIR_SEED", "1")
     print(f"WEIR_SEED={seed}")
     return random.Random(f"{seed} {request.node.name}")
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    with SmallDisk(tmp_path / "disk") as disk:
+        yield disk
+
+
+@pytest.fixture
+def cramped_server(small_disk, new_server):
+    """A running server on `small_disk`."""
+    return small_disk.new_server(new_server).start()

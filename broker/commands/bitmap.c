@@ -163,7 +163,7 @@ const struct command bitmap_commands[] = {
      .syntax = "key [start end [BYTE|BIT]]", .summary = "Counts the bits that are 1."},
     {"bitpos", bitpos, -3, COMMAND_READONLY, CATEGORY_BITMAP, KEYS_BETWEEN(1, 1),
      .syntax = "key 0|1 [start [end [BYTE|BIT]]]", .summary = "Finds the first 0 or the first 1."},
-    {"bitop", bitop, -4, ADDS, CATEGORY_BITMAP, KEYS_BETWEEN(2, -1),
+    {"bitop", bitop, -4, ADDS | COMMAND_COPIES, CATEGORY_BITMAP, KEYS_BETWEEN(2, -1),
      .syntax = "AND|OR|XOR|NOT destination key [key ...]",
      .summary = "Combines strings bit by bit, and stores the result."},
     {0},

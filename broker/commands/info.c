@@ -135,6 +135,9 @@ static void add_persistence(struct buffer *out, struct broker *broker)
     add_checkpoints(out, broker);
     add_number(out, "aof_enabled", !config_is_memory_only(broker->config));
     add_text(out, "aof_last_write_status", "ok");
+    add_text(out, "disk_state", space_state_name(broker->storage.space.state));
+    add_number(out, "disk_free_bytes", broker->storage.space.disk.free_bytes);
+    add_number(out, "disk_reserve_bytes", broker->storage.space.ballast.bytes);
     add_number(out, "log_position", log_position(&broker->log));
     add_number(out, "log_committed_position", broker->committed);
     add_number(out, "log_durable_position", log_durable(&broker->log));

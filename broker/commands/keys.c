@@ -72,10 +72,10 @@ static void flushall(struct call *call)
 #define QUICK_READ COMMAND_READONLY | COMMAND_FAST, CATEGORY_KEYSPACE
 
 const struct command key_commands[] = {
-    {"del", del, -2, COMMAND_WRITE, CATEGORY_KEYSPACE, KEYS_BETWEEN(1, -1),
+    {"del", del, -2, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_KEYSPACE, KEYS_BETWEEN(1, -1),
      .syntax = "key [key ...]", .summary = "Deletes keys."},
-    {"unlink", del, -2, COMMAND_WRITE | COMMAND_FAST, CATEGORY_KEYSPACE, KEYS_BETWEEN(1, -1),
-     .syntax = "key [key ...]", .summary = "Deletes keys, as DEL does."},
+    {"unlink", del, -2, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_KEYSPACE,
+     KEYS_BETWEEN(1, -1), .syntax = "key [key ...]", .summary = "Deletes keys, as DEL does."},
     {"exists", exists, -2, QUICK_READ, KEYS_BETWEEN(1, -1), .syntax = "key [key ...]",
      .summary = "Counts how many of the keys exist."},
     {"touch", touch, -2, QUICK_READ, KEYS_BETWEEN(1, -1), .syntax = "key [key ...]",
@@ -84,9 +84,11 @@ const struct command key_commands[] = {
      .summary = "Names the type of a key's value."},
     {"dbsize", dbsize, 1, QUICK_READ, .syntax = "",
      .summary = "Counts the keys in the selected database."},
-    {"flushdb", flushdb, -1, COMMAND_WRITE, CATEGORY_KEYSPACE | CATEGORY_DANGEROUS,
-     .syntax = "[ASYNC | SYNC]", .summary = "Deletes every key in the selected database."},
-    {"flushall", flushall, -1, COMMAND_WRITE, CATEGORY_KEYSPACE | CATEGORY_DANGEROUS,
-     .syntax = "[ASYNC | SYNC]", .summary = "Deletes every key in every database."},
+    {"flushdb", flushdb, -1, COMMAND_WRITE | COMMAND_DELETES,
+     CATEGORY_KEYSPACE | CATEGORY_DANGEROUS, .syntax = "[ASYNC | SYNC]",
+     .summary = "Deletes every key in the selected database."},
+    {"flushall", flushall, -1, COMMAND_WRITE | COMMAND_DELETES,
+     CATEGORY_KEYSPACE | CATEGORY_DANGEROUS, .syntax = "[ASYNC | SYNC]",
+     .summary = "Deletes every key in every database."},
     {0},
 };

@@ -326,16 +326,16 @@ static void lpos(struct call *call)
 enum { ADDS = COMMAND_WRITE | COMMAND_GROWS };
 
 const struct command list_commands[] = {
-    {"lpush", lpush, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"lpush", lpush, -3, ADDS | COMMAND_FAST | COMMAND_BULK, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the head of a list, creating it if need be."},
-    {"rpush", rpush, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"rpush", rpush, -3, ADDS | COMMAND_FAST | COMMAND_BULK, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the tail of a list, creating it if need be."},
-    {"lpushx", lpushx, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"lpushx", lpushx, -3, ADDS | COMMAND_FAST | COMMAND_BULK, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the head of a list that already exists."},
-    {"rpushx", rpushx, -3, ADDS | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"rpushx", rpushx, -3, ADDS | COMMAND_FAST | COMMAND_BULK, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key element [element ...]",
      .summary = "Adds elements at the tail of a list that already exists."},
     {"llen", llen, 2, COMMAND_READONLY | COMMAND_FAST, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
@@ -350,14 +350,14 @@ const struct command list_commands[] = {
      .summary = "Finds where a value occurs in a list."},
     {"lset", lset, 4, ADDS, CATEGORY_LIST, KEYS_BETWEEN(1, 1), .syntax = "key index element",
      .summary = "Overwrites the element at an index."},
-    {"linsert", linsert, 5, ADDS, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"linsert", linsert, 5, ADDS | COMMAND_BULK, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key BEFORE|AFTER pivot element",
      .summary = "Puts an element beside the first one that equals the pivot."},
-    {"lrem", lrem, 4, COMMAND_WRITE, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"lrem", lrem, 4, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key count element",
      .summary =
          "Removes copies of a value: from the tail if count is negative, and all if it is 0."},
-    {"ltrim", ltrim, 4, COMMAND_WRITE, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"ltrim", ltrim, 4, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key start stop", .summary = "Keeps only the elements between two indexes."},
     {0},
 };

@@ -148,7 +148,7 @@ static void sscan(struct call *call)
 const struct command set_commands[] = {
     {"sadd", sadd, -3, CHANGES | COMMAND_GROWS, ONE_SET, .syntax = "key member [member ...]",
      .summary = "Adds members to a set, creating it if need be, and counts those that are new."},
-    {"srem", srem, -3, CHANGES, ONE_SET, .syntax = "key member [member ...]",
+    {"srem", srem, -3, CHANGES | COMMAND_DELETES, ONE_SET, .syntax = "key member [member ...]",
      .summary = "Removes members from a set."},
     {"smove", smove, 4, CHANGES, CATEGORY_SET, KEYS_BETWEEN(1, 2),
      .syntax = "source destination member",

@@ -281,8 +281,8 @@ static void sintercard(struct call *call)
 }
 
 #define READS COMMAND_READONLY, CATEGORY_SET, KEYS_BETWEEN(1, -1), .syntax = "key [key ...]"
-#define STORES                                                        \
-    COMMAND_WRITE | COMMAND_GROWS, CATEGORY_SET, KEYS_BETWEEN(1, -1), \
+#define STORES                                                                         \
+    COMMAND_WRITE | COMMAND_GROWS | COMMAND_COPIES, CATEGORY_SET, KEYS_BETWEEN(1, -1), \
         .syntax = "destination key [key ...]"
 
 const struct command set_algebra_commands[] = {

@@ -365,8 +365,8 @@ enum { SORTABLE = CATEGORY_LIST | CATEGORY_SET | CATEGORY_SORTED_SET | CATEGORY_
 #define SYNTAX "key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA]"
 
 const struct command sort_commands[] = {
-    {"sort", run_sort, -2, COMMAND_WRITE | COMMAND_GROWS, SORTABLE, KEYS_BETWEEN(1, 1),
-     .syntax = SYNTAX " [STORE destination]",
+    {"sort", run_sort, -2, COMMAND_WRITE | COMMAND_GROWS | COMMAND_COPIES, SORTABLE,
+     KEYS_BETWEEN(1, 1), .syntax = SYNTAX " [STORE destination]",
      .summary = "Sorts a list, set or sorted set, by its elements or by keys that they name.",
      .find_keys = find_keys},
     {"sort_ro", run_sort, -2, COMMAND_READONLY, SORTABLE, KEYS_BETWEEN(1, 1), .syntax = SYNTAX,

@@ -394,16 +394,17 @@ static void xsetid(struct call *call)
 }
 
 const struct command stream_commands[] = {
-    {"xadd", xadd, -5, COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST, CATEGORY_STREAM,
+    {"xadd", xadd, -5, COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST | COMMAND_BULK, CATEGORY_STREAM,
      .keys = {1, 1, 1},
      .syntax = "key [NOMKSTREAM] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value "
                "[field value ...]",
      .summary = "Adds an entry to a stream, and trims the stream if asked to."},
-    {"xtrim", xtrim, -4, COMMAND_WRITE, CATEGORY_STREAM, .keys = {1, 1, 1},
+    {"xtrim", xtrim, -4, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_STREAM, .keys = {1, 1, 1},
      .syntax = "key MAXLEN|MINID [=|~] threshold [LIMIT count]",
      .summary = "Removes a stream's oldest entries, down to a length or up to an id."},
-    {"xdel", xdel, -3, COMMAND_WRITE | COMMAND_FAST, CATEGORY_STREAM, .keys = {1, 1, 1},
-     .syntax = "key id [id ...]", .summary = "Removes entries from a stream by id."},
+    {"xdel", xdel, -3, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
+     .keys = {1, 1, 1}, .syntax = "key id [id ...]",
+     .summary = "Removes entries from a stream by id."},
     {"xlen", xlen, 2, COMMAND_READONLY | COMMAND_FAST, CATEGORY_STREAM, .keys = {1, 1, 1},
      .syntax = "key", .summary = "Counts a stream's entries."},
     {"xsetid", xsetid, -3, COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST, CATEGORY_STREAM,

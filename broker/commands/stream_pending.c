@@ -302,8 +302,9 @@ static void xautoclaim(struct call *call)
 }
 
 const struct command stream_pending_commands[] = {
-    {"xack", xack, -4, COMMAND_WRITE | COMMAND_FAST, CATEGORY_STREAM, .keys = {1, 1, 1},
-     .syntax = "key group id [id ...]", .summary = "Marks a group's pending entries as done."},
+    {"xack", xack, -4, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
+     .keys = {1, 1, 1}, .syntax = "key group id [id ...]",
+     .summary = "Marks a group's pending entries as done."},
     {"xpending", xpending, -3, COMMAND_READONLY, CATEGORY_STREAM, .keys = {1, 1, 1},
      .syntax = "key group [[IDLE milliseconds] start end count [consumer]]",
      .summary = "Sums up, or lists, the entries that a group has yet to acknowledge."},

@@ -352,7 +352,7 @@ static void zdiffstore(struct call *call)
 #define INPUTS "numkeys key [key ...]"
 #define SCORING " [WEIGHTS weight [weight ...]] [AGGREGATE SUM|MIN|MAX]"
 
-enum { STORES = COMMAND_WRITE | COMMAND_GROWS };
+enum { STORES = COMMAND_WRITE | COMMAND_GROWS | COMMAND_COPIES };
 
 const struct command zset_algebra_commands[] = {
     {"zunion", zunion, -3, COMMAND_READONLY, CATEGORY_SORTED_SET,

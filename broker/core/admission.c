@@ -1,5 +1,6 @@
 #include "broker/core/admission.h"
 
+#include "broker/core/disk_room.h"
 #include "broker/core/eviction.h"
 #include "broker/core/transaction.h"
 
@@ -98,6 +99,12 @@ bool admit(struct call *call)
         broker->out_of_memory = !broker_has_room(broker);
         if (UNLIKELY(broker->out_of_memory) && (flags & COMMAND_GROWS))
             return reject(call, ERR_OUT_OF_MEMORY);
+    }
+    if (flags & (COMMAND_WRITE | COMMAND_MAY_WRITE)) {
+        enum space_verdict verdict = disk_room_for_call(call);
+        if (UNLIKELY(verdict == SPACE_REFUSED))
+            return reject(call, ERR_DISK_FULL);
+        call->awaits_room = verdict == SPACE_COMING;
     }
     return true;
 }

@@ -71,6 +71,10 @@ static void configure_backlog(struct broker *broker)
 {
     const struct config *config = broker->config;
     int64_t most = config->maxmemory_bytes ? config->maxmemory_bytes / 4 : INT64_MAX / 4;
+    /* What is in memory takes room on a small disk twice: in a checkpoint, and for the next. */
+    uint64_t disk_bytes = broker->storage.space.disk.total_bytes;
+    if (disk_bytes)
+        most = MIN_OF(most, (int64_t)(disk_bytes / 16));
     broker->keyspace.backlog.limit_bytes = (size_t)MIN_OF(config->backlog_memory_bytes, most);
 }
 

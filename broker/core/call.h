@@ -17,6 +17,7 @@ struct call {
     struct arena *scratch; /* freed when the command ends */
     int64_t now_ms;        /* Unix time; it stands still during a command */
     bool may_block;
+    bool awaits_room; /* on the disk, which a checkpoint is making */
     bool blocked;
     bool failed;        /* an error was replied */
     bool postponed;     /* it counts as blocked, and is dispatched again: see cold.h */

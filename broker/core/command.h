@@ -23,6 +23,11 @@ enum command_flag {
     COMMAND_NO_TRANSACTION = 1 << 12,
     COMMAND_EXECUTES_QUEUE = 1 << 13,
     COMMAND_MAY_WRITE = 1 << 14, /* through the commands that it runs */
+
+    /* These say how soon a full disk refuses it. */
+    COMMAND_BULK = 1 << 20,    /* adds to a backlog, or loads a whole value */
+    COMMAND_COPIES = 1 << 21,  /* may store as much as its keys hold */
+    COMMAND_DELETES = 1 << 22, /* and does nothing else */
 };
 
 /* ACL categories, besides those that follow from the flags. */

@@ -155,7 +155,7 @@ static bool must_wait(const struct call *call)
     unsigned flags = call_flags(call);
     if (!(flags & (COMMAND_WRITE | COMMAND_MAY_WRITE)))
         return false;
-    if (broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES ||
+    if (call->awaits_room || broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES ||
         checkpoint_is_behind(&broker->storage.checkpointer))
         return true;
     return (flags & (COMMAND_GROWS | COMMAND_MAY_WRITE)) &&

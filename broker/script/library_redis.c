@@ -3,6 +3,7 @@
 
 #include "broker/commands/connection.h"
 #include "broker/core/admission.h"
+#include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
 #include "broker/script/libraries.h"
 #include "broker/script/sha.h"
@@ -67,6 +68,8 @@ static const char *refusal(const struct run *run, struct call *call)
         return "ERR Write commands are not allowed from read-only scripts.";
     if (UNLIKELY(!run->may_grow) && !run->wrote && (command->flags & COMMAND_GROWS))
         return ERR_OUT_OF_MEMORY;
+    if (!run->wrote && (command->flags & COMMAND_WRITE) && !disk_room_for_script(run->call, call))
+        return ERR_DISK_FULL;
     return NULL;
 }
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "store/base/memory.h"
@@ -73,6 +74,15 @@ static bool folder_sync(struct disk *disk, struct error *error)
 {
     struct folder *folder = folder_of(disk);
     return fsync(folder->descriptor) == 0 || refused(folder, "sync", "", error);
+}
+
+static struct disk_space folder_space(struct disk *disk)
+{
+    struct statvfs status;
+    if (fstatvfs(folder_of(disk)->descriptor, &status) < 0 || status.f_blocks == 0)
+        return (struct disk_space){1024 * GIB, 1024 * GIB};
+    return (struct disk_space){(uint64_t)status.f_blocks * status.f_frsize,
+                               (uint64_t)status.f_bavail * status.f_frsize};
 }
 
 static void folder_free(struct disk *disk)
@@ -152,17 +162,28 @@ static bool file_write(struct disk_file *file, uint64_t offset, struct iovec *pa
     return true;
 }
 
-static bool file_reserve(struct disk_file *file, uint64_t size, struct error *error)
-{
-    do
-        errno = posix_fallocate(file->descriptor, 0, (off_t)size);
-    while (errno == EINTR);
-    return errno == 0 || file_refused(file, "reserve space for", error);
-}
-
 static bool file_truncate(struct disk_file *file, uint64_t size, struct error *error)
 {
     return ftruncate(file->descriptor, (off_t)size) == 0 || file_refused(file, "truncate", error);
+}
+
+static bool file_reserve(struct disk_file *file, uint64_t size, struct error *error)
+{
+    struct stat status;
+    if (fstat(file->descriptor, &status) < 0)
+        return file_refused(file, "examine", error);
+    /* Copying a file may leave holes in it. */
+    off_t from = status.st_blocks * S_BLKSIZE < status.st_size ? 0 : status.st_size;
+    if ((off_t)size <= from)
+        return true;
+    do
+        errno = posix_fallocate(file->descriptor, from, (off_t)size - from);
+    while (errno == EINTR);
+    if (errno == 0)
+        return true;
+    file_refused(file, "reserve space for", error);
+    file_truncate(file, (uint64_t)status.st_size, &(struct error){0});
+    return false;
 }
 
 static bool file_sync(struct disk_file *file, struct error *error)
@@ -250,6 +271,7 @@ struct disk *disk_open(const char *path, struct error *error)
         .sync = file_sync,
         .close = file_close,
         .free = folder_free,
+        .space = folder_space,
     };
     return &folder->disk;
 }

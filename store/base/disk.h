@@ -5,6 +5,7 @@
  * A file's bytes and size are durable only after `sync`, and its name only after `sync_folder`. */
 #pragma once
 
+#include <errno.h>
 #include <stdint.h>
 #include <sys/uio.h>
 
@@ -17,6 +18,10 @@ enum disk_access {
 };
 
 struct disk_file;
+
+struct disk_space {
+    uint64_t total_bytes, free_bytes;
+};
 
 struct disk {
     const char *path; /* for messages */
@@ -37,7 +42,8 @@ struct disk {
                  struct error *error);
     bool (*write)(struct disk_file *file, uint64_t offset, struct iovec *parts, size_t count,
                   struct error *error);
-    /* Sets space aside and grows the file to at least `size`. The new part reads as zeroes. */
+    /* Sets space aside and grows the file to at least `size`. The new part reads as zeroes. A
+     * failure takes no space. */
     bool (*reserve)(struct disk_file *file, uint64_t size, struct error *error);
     bool (*truncate)(struct disk_file *file, uint64_t size, struct error *error);
     /* A failure is reported once only, so never retry, and never run two at once on one file. */
@@ -45,7 +51,15 @@ struct disk {
     void (*close)(struct disk_file *file);
 
     void (*free)(struct disk *disk);
+
+    /* Of the whole file system. One that does not say counts as huge. */
+    struct disk_space (*space)(struct disk *disk);
 };
+
+static inline bool disk_is_full(const struct error *error)
+{
+    return error->code == ENOSPC || error->code == EDQUOT;
+}
 
 /* Opens the folder at `path`, creating it and its parents if need be, and locks it against other
  * processes. Changes nothing inside it. */

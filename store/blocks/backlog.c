@@ -116,7 +116,7 @@ void backlog_step(struct backlog *backlog)
     cool_ends(backlog, chain_is_empty(&backlog->cooling) ? room / 2 : SIZE_MAX);
 
     if (backlog->flushing &&
-        (pages->write_failed || (!pages->is_writing && !has_unflushed_page(pages))))
+        (!pages_can_write(pages) || (!pages->is_writing && !has_unflushed_page(pages))))
         backlog->flushing = false;
     bool crowded = unspilled(backlog) > room - room / 4;
     pages_start_writing(pages, backlog->flushing ? SIZE_MAX : crowded ? room / 8 + 1 : 0);
@@ -130,7 +130,7 @@ bool backlog_is_behind(const struct backlog *backlog)
 {
     const struct pages *pages = &backlog->pages;
     return UNLIKELY(unspilled(backlog) > budget(backlog) + 16 * MIB) && pages->disk &&
-           !pages->write_failed;
+           pages_can_write(pages);
 }
 
 bool backlog_has_work(const struct backlog *backlog)

@@ -156,9 +156,11 @@ static void run_write(struct job *work)
     pack(job, out);
 
     bool is_new = job->offset == 0;
-    struct disk_file *file = disk->open(disk, segment_name(job->target->number).text,
-                                        is_new ? DISK_CREATE : DISK_WRITE, error);
-    job->failed = !file ||
+    struct ballast *ballast = job->pages->ballast;
+    struct segment_name name = segment_name(job->target->number);
+    struct disk_file *file = is_new ? ballast_create(ballast, disk, name.text, error)
+                                    : disk->open(disk, name.text, DISK_WRITE, error);
+    job->failed = !file || !ballast_reserve(ballast, disk, file, job->offset + out->end, error) ||
                   !disk->write(file, job->offset, &(struct iovec){out->data, out->end}, 1, error) ||
                   !disk->sync(file, error) || (is_new && !disk->sync_folder(disk, error));
     if (file && job->failed)
@@ -211,6 +213,8 @@ static void finish_write(struct job *work)
 
 void page_relocate(struct pages *pages, struct page *page)
 {
+    if (pages->is_cramped)
+        return;
     if (!(page->flags & PAGE_WRITING))
         *BUFFER_PUSH(&pages->moving, struct page *) = page;
     page->flags |= PAGE_WRITING;
@@ -220,7 +224,7 @@ void pages_start_writing(struct pages *pages, size_t bytes)
 {
     if (chain_is_empty(&pages->unwritten))
         bytes = 0;
-    if (pages->is_writing || pages->write_failed || (!bytes && !buffer_size(&pages->moving)))
+    if (pages->is_writing || !pages_can_write(pages) || (!bytes && !buffer_size(&pages->moving)))
         return;
     struct page_job *job = page_job_new(pages, run_write, finish_write);
     size_t limit = MIN_OF(WRITE_MAX_BYTES, pages->segments.file_bytes), taken = 0;

@@ -23,10 +23,15 @@ static void abandon_io(struct pages *pages, struct buffer *queue, enum page_flag
     buffer_close(queue);
 }
 
+void pages_cancel_relocation(struct pages *pages)
+{
+    abandon_io(pages, &pages->moving, PAGE_WRITING);
+}
+
 void pages_close(struct pages *pages)
 {
     abandon_io(pages, &pages->wanted, PAGE_LOADING);
-    abandon_io(pages, &pages->moving, PAGE_WRITING);
+    pages_cancel_relocation(pages);
     assert(pages->count == 0);
     buffer_close(&pages->packed);
     segments_close(&pages->segments);

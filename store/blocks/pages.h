@@ -6,6 +6,7 @@
  * Memory is taken from a page only by pages_shed, so bytes that a command has read stay put. */
 #pragma once
 
+#include "store/base/ballast.h"
 #include "store/base/logger.h"
 #include "store/base/worker.h"
 #include "store/blocks/segments.h"
@@ -30,6 +31,7 @@ struct page {
 
 struct pages {
     struct disk *disk; /* NULL to keep all in memory */
+    struct ballast *ballast;
     struct logger *logger;
     struct worker *reader, *writer;
     struct segments segments;
@@ -52,8 +54,15 @@ struct pages {
     struct buffer packed; /* the writer's */
     bool is_writing;
     bool write_failed; /* the last one; cleared by whoever decides to try again */
+    bool is_cramped;   /* the disk has no room to move pages */
+    bool is_paused;    /* nor even to write new ones */
     struct segment_codec own_codec, reader_codec, writer_codec;
 };
+
+static inline bool pages_can_write(const struct pages *pages)
+{
+    return !pages->write_failed && !pages->is_paused;
+}
 
 void pages_init(struct pages *pages);
 
@@ -90,6 +99,9 @@ static inline size_t pages_surplus_bytes(const struct pages *pages)
 /* Drops cached pages down to the limit, but never the one last read. */
 void pages_shed(struct pages *pages);
 
+/* Forgets the pages that wait to be moved, since they keep their segments meanwhile. */
+void pages_cancel_relocation(struct pages *pages);
+
 /* While a checkpoint is being taken, pages that existed when it began stay readable. */
 void pages_begin_retaining(struct pages *pages);
 void pages_end_retaining(struct pages *pages);
@@ -106,7 +118,7 @@ static inline uint64_t pages_last_load(const struct pages *pages)
 uint64_t page_prefetch(struct pages *pages, struct page *page);
 void pages_start_loading(struct pages *pages);
 
-/* Asks for a written page to be copied to the open segment. */
+/* Asks for a written page to be copied to the open segment, if there is room. */
 void page_relocate(struct pages *pages, struct page *page);
 
 /* Unless a write is under way, starts one of about `bytes` of the oldest unwritten pages, and of

@@ -24,7 +24,8 @@ static bool act(struct file_job *job, struct checkpoint_file *file)
 {
     struct slice body = buffer_slice(&job->body);
     if (job->action == CREATE)
-        return checkpoint_file_create(file, job->checkpointer->disk, job->position, &job->error);
+        return checkpoint_file_create(file, job->checkpointer->disk, job->checkpointer->ballast,
+                                      job->position, &job->error);
     if (job->action == APPEND)
         return checkpoint_file_append(file, FRAME_EFFECTS, body, &job->error);
     return checkpoint_file_append(file, FRAME_LAST, body, &job->error) &&
@@ -67,6 +68,7 @@ static void finish_job(struct job *work)
     struct file_job *job = CONTAINER_OF(work, struct file_job, job);
     struct checkpointer *checkpointer = job->checkpointer;
     checkpointer->queued_bytes -= buffer_size(&job->body);
+    checkpointer->saved_bytes += checkpointer->failed || job->failed ? 0 : buffer_size(&job->body);
     if (job->failed) {
         checkpointer->failed = true;
         checkpointer->failure = job->error;
@@ -108,6 +110,7 @@ void checkpoint_begin(struct checkpointer *checkpointer, int64_t unix_seconds)
                                                      .unix_seconds = unix_seconds};
     checkpointer->next.change_count = keyspace_count_change(keyspace);
     checkpointer->begun++;
+    checkpointer->saved_bytes = 0;
     checkpointer->failed = false;
     checkpointer->phase = CHECKPOINT_FLUSHING;
     saver_begin(&checkpointer->saver, keyspace);
@@ -185,6 +188,7 @@ bool checkpoint_step(struct checkpointer *checkpointer)
         end_saving(checkpointer);
     }
     if (checkpointer->phase == CHECKPOINT_SYNCING &&
+        !log_is_starting_file(checkpointer->keyspace->log) &&
         log_durable(checkpointer->keyspace->log) >= checkpointer->next.end)
         install(checkpointer);
     return false;

@@ -21,11 +21,12 @@ enum checkpoint_phase {
     CHECKPOINT_ABANDONING,
 };
 
-/* All zeroes but the first three fields to begin. */
+/* All zeroes but the first four fields to begin. */
 struct checkpointer {
     struct keyspace *keyspace;
     struct disk *disk;
     struct worker *writer;
+    struct ballast *ballast;
 
     struct checkpoint_summary installed, next;
     uint64_t begun, ended; /* how many attempts */
@@ -35,6 +36,7 @@ struct checkpointer {
     enum checkpoint_phase phase;
     struct saver saver;
     size_t queued_bytes;
+    uint64_t saved_bytes; /* by the latest attempt */
 
     /* The writer's. */
     struct checkpoint_file file;

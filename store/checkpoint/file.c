@@ -24,14 +24,15 @@ static bool write_sealed(struct checkpoint_file *file, char *header, size_t size
     struct iovec parts[] = {{header, size}, {(char *)body.data, body.size}};
     uint64_t offset = file->offset;
     file->offset += size + body.size;
-    return file->disk->write(file->file, offset, parts, body.size ? 2 : 1, error);
+    return ballast_reserve(file->ballast, file->disk, file->file, file->offset, error) &&
+           file->disk->write(file->file, offset, parts, body.size ? 2 : 1, error);
 }
 
-bool checkpoint_file_create(struct checkpoint_file *file, struct disk *disk, uint64_t position,
-                            struct error *error)
+bool checkpoint_file_create(struct checkpoint_file *file, struct disk *disk,
+                            struct ballast *ballast, uint64_t position, struct error *error)
 {
-    *file = (struct checkpoint_file){.disk = disk, .position = position};
-    file->file = disk->open(disk, CHECKPOINT_TEMPORARY_NAME, DISK_CREATE, error);
+    *file = (struct checkpoint_file){.disk = disk, .ballast = ballast, .position = position};
+    file->file = ballast_create(ballast, disk, CHECKPOINT_TEMPORARY_NAME, error);
     char header[HEADER_BYTES];
     slice_write(header, MAGIC);
     put_32(header + VERSION_AT, CHECKPOINT_FORMAT_VERSION);

@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "store/base/ballast.h"
 #include "store/base/buffer.h"
-#include "store/base/disk.h"
 
 #define CHECKPOINT_NAME "checkpoint"
 #define CHECKPOINT_TEMPORARY_NAME "checkpoint.tmp"
@@ -25,6 +25,7 @@ enum frame_kind {
 /* For one thread at a time. */
 struct checkpoint_file {
     struct disk *disk;
+    struct ballast *ballast; /* for writing; may be NULL */
     struct disk_file *file;
     uint64_t position; /* in the log, where replay begins */
     uint64_t offset, size, synced;
@@ -33,8 +34,8 @@ struct checkpoint_file {
 
 /* Writing. After a failure, only checkpoint_file_abandon may be called. */
 
-bool checkpoint_file_create(struct checkpoint_file *file, struct disk *disk, uint64_t position,
-                            struct error *error);
+bool checkpoint_file_create(struct checkpoint_file *file, struct disk *disk,
+                            struct ballast *ballast, uint64_t position, struct error *error);
 bool checkpoint_file_append(struct checkpoint_file *file, enum frame_kind kind, struct slice body,
                             struct error *error);
 

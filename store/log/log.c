@@ -17,6 +17,7 @@ bool log_open(struct log *log, const struct log_options *options, struct error *
     if (!log_recover(options, &end, error))
         return false;
     log->sealed = log->sealed_at_tick = end.position;
+    log->recovered_from = end.first_file_start;
     log->writer = log_writer_new(options, &end, error);
     return log->writer != NULL;
 }
@@ -67,6 +68,33 @@ void log_request_sync(struct log *log)
         log->has_unsynced = false;
         log_writer_queue(log->writer, NULL, LOG_REQUEST_BACKGROUND_SYNC);
     }
+}
+
+void log_start_file(struct log *log)
+{
+    log_submit(log);
+    if (log->writer)
+        log_writer_queue(log->writer, NULL, LOG_REQUEST_NEW_FILE);
+}
+
+bool log_is_starting_file(const struct log *log)
+{
+    return log->writer && log_writer_is_starting_file(log->writer);
+}
+
+uint64_t log_file_start(const struct log *log)
+{
+    return log_writer_file_start(log->writer);
+}
+
+uint64_t log_reserved(const struct log *log)
+{
+    return log_writer_reserved(log->writer);
+}
+
+bool log_is_stalled(const struct log *log)
+{
+    return log_writer_is_stalled(log->writer);
 }
 
 uint64_t log_durable(const struct log *log)

@@ -12,6 +12,7 @@
 #include "store/base/logger.h"
 #include "store/base/waker.h"
 
+struct ballast;
 struct disk;
 
 /* What it takes for a record to count as committed. */
@@ -37,12 +38,15 @@ struct log_options {
 
     uint64_t start;   /* replay begins here; what lies before is not read */
     uint64_t durable; /* a position known to have been synced: to end before it is damage */
+
+    struct ballast *ballast; /* to draw on when the disk is full; may be NULL */
 };
 
 struct log {
     struct buffer record;      /* the body of the open record: append effects here */
     uint64_t sealed;           /* the position where the open record will begin */
     struct log_writer *writer; /* NULL without a disk */
+    uint64_t recovered_from;   /* where the first file that was replayed begins */
     uint64_t handed_bytes;     /* all the memory ever given to the writer, less what it gave back */
 
     enum log_sync sync;
@@ -78,6 +82,20 @@ uint64_t log_freed_bytes(const struct log *log);
 /* Submits, and has everything synced soon whatever the mode. The waker is told when it is. */
 void log_request_sync(struct log *log);
 uint64_t log_durable(const struct log *log);
+
+/* Submits, and has the next record begin a new file. */
+void log_start_file(struct log *log);
+
+/* Whether that has yet to be done. The waker is told when it is. */
+bool log_is_starting_file(const struct log *log);
+
+/* These three need a disk. The first gives the position where the last file begins, and the second
+ * the one up to which space is set aside. */
+uint64_t log_file_start(const struct log *log);
+uint64_t log_reserved(const struct log *log);
+
+/* Whether commits are waiting for room on the disk. The log keeps trying. */
+bool log_is_stalled(const struct log *log);
 
 /* Removes the files that hold nothing from `position` on. Safe from any thread. */
 bool log_remove_before(struct disk *disk, uint64_t position, struct error *error);

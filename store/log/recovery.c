@@ -131,7 +131,7 @@ static bool replay_files(const struct log_options *options, const uint64_t *star
                 ? replay_file(options, &reader, i + 1 < count ? &starts[i + 1] : NULL, error)
                 : error_set(error, "the file ends before the checkpoint's position") ||
                       report_damage(&reader, error);
-        *end = (struct log_end){true, starts[i], reader.position};
+        *end = (struct log_end){true, starts[i], reader.position, starts[0]};
         log_reader_close(&reader);
         if (!replayed)
             return false;

@@ -13,6 +13,9 @@
 #define FILL_BYTES (512 * KIB)
 #define PAGE_BYTES (4 * KIB)
 
+#define FIRST_STEP_BYTES MIB
+#define LEAST_STEP_BYTES (32 * KIB)
+
 enum { RECORDS_PER_WRITE = IOV_MAX / 2 };
 
 static uint64_t end_offset(const struct log_tail *tail)
@@ -35,50 +38,82 @@ static bool finish_file(struct log_tail *tail, struct error *error)
     return finished;
 }
 
-static struct disk_file *create_temporary(struct log_tail *tail, struct error *error)
+/* Reserves further ahead each time, so that a quiet log holds little and a busy one seldom asks.
+ * Of the ballast it takes little more than it needs. */
+static bool reserve(struct log_tail *tail, struct disk_file *file, uint64_t needed,
+                    uint64_t *reserved, struct error *error)
 {
-    return tail->disk->open(tail->disk, TEMPORARY_NAME, DISK_CREATE, error);
+    struct disk *disk = tail->disk;
+    uint64_t step = MIN_OF(tail->step_bytes, disk->space(disk).free_bytes / 16);
+    uint64_t limit = MAX_OF(tail->file_bytes, needed + tail->file_bytes / 16);
+    uint64_t size = MIN_OF(needed + MAX_OF(step, LEAST_STEP_BYTES), limit);
+    tail->step_bytes = MIN_OF(2 * tail->step_bytes, tail->file_bytes);
+    if (!disk->reserve(file, size, error)) {
+        if (!disk_is_full(error))
+            return false;
+        size = MIN_OF(size, needed + LEAST_STEP_BYTES);
+        if (tail->ballast && tail->ballast->bytes < 16 * LEAST_STEP_BYTES)
+            size = needed;
+        if (!ballast_reserve(tail->ballast, disk, file, size, error))
+            return false;
+    }
+    *reserved = size;
+    return true;
+}
+
+/* Prepares a temporary file with room for a header and a mark. */
+static struct disk_file *prepare_file(struct log_tail *tail, uint64_t *reserved,
+                                      struct error *error)
+{
+    struct disk *disk = tail->disk;
+    struct disk_file *file = ballast_create(tail->ballast, disk, TEMPORARY_NAME, error);
+    if (!file ||
+        reserve(tail, file, LOG_FILE_HEADER_BYTES + LOG_RECORD_HEADER_BYTES, reserved, error))
+        return file;
+    disk->close(file);
+    disk->remove(disk, TEMPORARY_NAME, &(struct error){0});
+    return NULL;
 }
 
 /* Turns the temporary file into the last one. A file without records has the same name as its
  * successor and is replaced by it, so empty files never pile up. */
-static bool begin_file(struct log_tail *tail, struct disk_file *file, size_t reserved_bytes,
+static bool begin_file(struct log_tail *tail, struct disk_file *file, uint64_t reserved,
                        struct error *error)
 {
     struct disk *disk = tail->disk;
     char header[LOG_FILE_HEADER_BYTES];
     tail->file = file;
+    tail->reserved = reserved;
     tail->zeroed = 0;
     tail->header.start = tail->end;
     randombytes_buf(tail->header.salt, sizeof tail->header.salt);
     log_file_header_write(header, &tail->header);
-
-    if (!disk->reserve(file, reserved_bytes, error)) {
-        struct error ignored; /* a reservation that fails may still have taken all free space */
-        disk->remove(disk, TEMPORARY_NAME, &ignored);
-        return false;
-    }
     return disk->write(file, 0, &(struct iovec){header, sizeof header}, 1, error) &&
            disk->sync(file, error) && disk->rename(file, log_file_name(tail->end).text, error) &&
            disk->sync_folder(disk, error);
 }
 
-static bool replace_file(struct log_tail *tail, size_t reserved_bytes, struct error *error)
+/* On a full disk, leaves no file open and succeeds. */
+static bool replace_file(struct log_tail *tail, struct error *error)
 {
     if (tail->file && !finish_file(tail, error))
         return false;
-    struct disk_file *file = create_temporary(tail, error);
-    return file && begin_file(tail, file, reserved_bytes, error);
+    uint64_t reserved;
+    struct disk_file *file = prepare_file(tail, &reserved, error);
+    return file ? begin_file(tail, file, reserved, error) : disk_is_full(error);
 }
 
-bool log_tail_open(struct log_tail *tail, struct disk *disk, size_t file_bytes,
+bool log_tail_open(struct log_tail *tail, const struct log_options *options, size_t file_bytes,
                    const struct log_end *end, struct error *error)
 {
+    struct disk *disk = options->disk;
     *tail = (struct log_tail){
         .disk = disk,
+        .ballast = options->ballast,
         .header.start = end->file_start,
         .file_bytes = MAX_OF(file_bytes, LOG_FILE_HEADER_BYTES + 1),
         .end = end->position,
+        .step_bytes = FIRST_STEP_BYTES,
     };
     if (sodium_init() < 0)
         return error_set(error, "cannot initialise libsodium");
@@ -87,30 +122,51 @@ bool log_tail_open(struct log_tail *tail, struct disk *disk, size_t file_bytes,
         if (!tail->file)
             return false;
     }
-    return replace_file(tail, tail->file_bytes, error);
+    return replace_file(tail, error) && (tail->file || disk->sync_folder(disk, error));
 }
 
 bool log_tail_close(struct log_tail *tail, struct error *error)
 {
-    bool closed = replace_file(tail, LOG_FILE_HEADER_BYTES, error);
+    tail->file_bytes = 0; /* nothing is reserved ahead */
+    bool closed = replace_file(tail, error) && (!tail->file || finish_file(tail, error));
     log_tail_abandon(tail);
     return closed;
 }
 
 bool log_tail_is_full(const struct log_tail *tail)
 {
-    return end_offset(tail) >= tail->file_bytes;
+    return tail->file && end_offset(tail) >= tail->file_bytes;
 }
 
 bool log_tail_advance(struct log_tail *tail, struct error *error)
 {
-    struct disk_file *file = create_temporary(tail, error);
+    if (!log_tail_is_full(tail))
+        tail->step_bytes = FIRST_STEP_BYTES;
+    uint64_t reserved;
+    struct disk_file *file = prepare_file(tail, &reserved, error);
     if (!file)
-        return error->code == EMFILE || error->code == ENFILE;
-    if (finish_file(tail, error))
-        return begin_file(tail, file, tail->file_bytes, error);
+        return error->code == EMFILE || error->code == ENFILE || disk_is_full(error);
+    if (!tail->file || finish_file(tail, error))
+        return begin_file(tail, file, reserved, error);
     tail->disk->close(file);
     return false;
+}
+
+enum log_room log_tail_make_room(struct log_tail *tail, uint64_t bytes, struct error *error)
+{
+    if (!tail->file && !log_tail_advance(tail, error))
+        return LOG_ROOM_FAILED;
+    if (!tail->file)
+        return LOG_ROOM_LACKING;
+    uint64_t needed = end_offset(tail) + bytes + LOG_RECORD_HEADER_BYTES;
+    if (needed <= tail->reserved || reserve(tail, tail->file, needed, &tail->reserved, error))
+        return LOG_ROOM_MADE;
+    return disk_is_full(error) ? LOG_ROOM_LACKING : LOG_ROOM_FAILED;
+}
+
+uint64_t log_tail_room_end(const struct log_tail *tail)
+{
+    return tail->end + (tail->file ? tail->reserved - end_offset(tail) : 0);
 }
 
 bool log_tail_write(struct log_tail *tail, const struct buffer *bodies, size_t count,
@@ -154,9 +210,8 @@ bool log_tail_fill_ahead(struct log_tail *tail, size_t written_bytes, struct err
     struct iovec parts[FILL_BYTES / PAGE_BYTES];
     size_t count = 0;
     tail->zeroed = offset;
-    while (count < COUNT_OF(parts) && tail->zeroed < tail->file_bytes) {
-        size_t size =
-            MIN_OF(PAGE_BYTES - tail->zeroed % PAGE_BYTES, tail->file_bytes - tail->zeroed);
+    while (count < COUNT_OF(parts) && tail->zeroed < tail->reserved) {
+        size_t size = MIN_OF(PAGE_BYTES - tail->zeroed % PAGE_BYTES, tail->reserved - tail->zeroed);
         parts[count++] = (struct iovec){(char *)zeroes, size};
         tail->zeroed += size;
     }

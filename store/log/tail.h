@@ -2,22 +2,26 @@
  * For one thread at a time. After a failure, only log_tail_abandon may be called. */
 #pragma once
 
-#include "store/base/disk.h"
+#include "store/base/ballast.h"
 #include "store/log/format.h"
 #include "store/log/recovery.h"
 
 struct log_tail {
     struct disk *disk;
-    struct disk_file *file;
+    struct ballast *ballast;
+    struct disk_file *file; /* NULL while there has been no room for one */
     struct log_file_header header;
     size_t file_bytes;
     uint64_t end;         /* the position after the last record written */
+    uint64_t reserved;    /* the size of the file, all of it set aside */
+    uint64_t step_bytes;  /* how far ahead to reserve next */
     uint64_t zeroed;      /* the offset up to which the file has been filled ahead */
     size_t typical_bytes; /* a moving average of recent synced writes */
 };
 
-/* Cuts the recovered log off at `end`, syncs it, and starts a newly salted file. */
-bool log_tail_open(struct log_tail *tail, struct disk *disk, size_t file_bytes,
+/* Cuts the recovered log off at `end`, syncs it, and starts a newly salted file if there is room.
+ */
+bool log_tail_open(struct log_tail *tail, const struct log_options *options, size_t file_bytes,
                    const struct log_end *end, struct error *error);
 
 /* Finishes the file and leaves an empty one after it. That is the clean-shutdown mark: it shows
@@ -25,6 +29,14 @@ bool log_tail_open(struct log_tail *tail, struct disk *disk, size_t file_bytes,
 bool log_tail_close(struct log_tail *tail, struct error *error);
 
 void log_tail_abandon(struct log_tail *tail);
+
+enum log_room { LOG_ROOM_MADE, LOG_ROOM_LACKING /* try again later */, LOG_ROOM_FAILED };
+
+/* Sets space aside for `bytes` of records and a mark. Call before writing them. */
+enum log_room log_tail_make_room(struct log_tail *tail, uint64_t bytes, struct error *error);
+
+/* The position up to which there is room. */
+uint64_t log_tail_room_end(const struct log_tail *tail);
 
 /* Writes a record for each body; an empty body, last of all, makes a mark. */
 bool log_tail_write(struct log_tail *tail, const struct buffer *bodies, size_t count,
@@ -35,5 +47,6 @@ bool log_tail_fill_ahead(struct log_tail *tail, size_t written_bytes, struct err
 
 bool log_tail_is_full(const struct log_tail *tail);
 
-/* Finishes the file and starts the next, or stays on it while no descriptor is to be had. */
+/* Finishes the file and starts the next, or stays on it while no descriptor or room is to be had.
+ */
 bool log_tail_advance(struct log_tail *tail, struct error *error);

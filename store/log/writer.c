@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "store/base/memory.h"
 #include "store/base/thread.h"
@@ -15,11 +16,14 @@
 #define ALL_SPARES_BYTES (8 * MIB)
 
 /* These join enum log_request. */
-enum { REQUEST_LOOK_AGAIN = 8, REQUEST_STOP = 16 };
+enum { REQUEST_LOOK_AGAIN = 16, REQUEST_STOP = 32 };
+
+enum { STALL_RETRY_US = 20000 };
 
 struct batch {
     struct buffer bodies; /* of struct buffer */
     unsigned requests;
+    size_t old_file_count; /* with LOG_REQUEST_NEW_FILE, how many bodies come before it */
 };
 
 /* Semaphores, because waking from a condition variable costs glibc one more system call. */
@@ -43,6 +47,9 @@ struct log_writer {
     _Atomic uint64_t durable;
     _Atomic uint64_t freed_bytes;
     _Atomic uint64_t vouched; /* the highest durable position recorded on disk */
+    _Atomic uint64_t file_start, reserved;
+    atomic_bool is_stalled; /* `taken` is waiting for room */
+    atomic_bool is_starting_file, is_stopping;
     atomic_bool has_failed;
     struct error failure; /* constant once has_failed is set */
 
@@ -50,6 +57,7 @@ struct log_writer {
      * syncing thread may read `tail.file` and `sync_target`. */
     struct log_tail tail;
     struct batch taken;
+    size_t written_count; /* of its bodies */
     bool wants_sync, is_syncing, has_synced_full_file;
     uint64_t sync_target;
     sem_t sync_finished;
@@ -134,6 +142,10 @@ void log_writer_queue(struct log_writer *writer, struct buffer *body, unsigned r
         *BUFFER_PUSH(&writer->queued.bodies, struct buffer) = *body;
         *body = take_spare(writer);
     }
+    if (requests & LOG_REQUEST_NEW_FILE) {
+        writer->queued.old_file_count = BUFFER_COUNT(&writer->queued.bodies, struct buffer);
+        writer->is_starting_file = true;
+    }
     writer->queued.requests |= requests;
     bool was_asleep = writer->is_asleep;
     writer->is_asleep = false;
@@ -145,6 +157,9 @@ void log_writer_queue(struct log_writer *writer, struct buffer *body, unsigned r
 /* Returns false if nothing is queued. A thread must then wait for `writing.start`. */
 static bool take_batch(struct log_writer *writer)
 {
+    if (writer->is_stalled)
+        return true;
+    writer->written_count = 0;
     pthread_mutex_lock(&writer->lock);
     struct batch batch = writer->queued;
     writer->queued = (struct batch){.bodies = writer->taken.bodies};
@@ -158,7 +173,7 @@ static bool take_batch(struct log_writer *writer)
 static void sync_up_to(struct log_writer *writer, uint64_t position)
 {
     struct error error;
-    if (writer->has_failed)
+    if (writer->has_failed || !writer->tail.file)
         return;
     if (writer->tail.disk->sync(writer->tail.file, &error))
         writer->durable = position;
@@ -192,21 +207,73 @@ static void await_background_sync(struct log_writer *writer)
     writer->is_syncing = false;
 }
 
-static bool write_batch(struct log_writer *writer, struct error *error)
+static void publish_room(struct log_writer *writer)
+{
+    writer->file_start = writer->tail.header.start;
+    writer->reserved = log_tail_room_end(&writer->tail);
+}
+
+static bool advance(struct log_writer *writer, struct error *error)
 {
     struct log_tail *tail = &writer->tail;
-    const struct batch *batch = &writer->taken;
-    size_t count = BUFFER_COUNT(&batch->bodies, struct buffer);
-    uint64_t durable = writer->durable;
-    uint64_t start = tail->end;
-    if (!count && !(batch->requests & LOG_REQUEST_MARK))
+    if (tail->end == tail->header.start)
         return true;
-    writer->vouched = durable;
+    await_background_sync(writer);
+    if (log_writer_failed(writer, error) || !log_tail_advance(tail, error))
+        return false;
+    publish_room(writer);
+    if (tail->end == tail->header.start) {
+        writer->vouched = writer->durable = tail->end;
+        wake_owner(writer);
+        writer->wants_sync = writer->has_synced_full_file = false;
+    }
+    return true;
+}
+
+/* Writes the batch's bodies up to the one numbered `until`. */
+static enum log_room write_bodies(struct log_writer *writer, size_t until, struct error *error)
+{
+    struct log_tail *tail = &writer->tail;
+    size_t count = until - writer->written_count;
     if (!count)
-        return log_tail_write(tail, &(struct buffer){0}, 1, durable, error);
-    return log_tail_write(tail, buffer_begin(&batch->bodies), count, durable, error) &&
-           (!(batch->requests & LOG_REQUEST_SYNC) ||
-            log_tail_fill_ahead(tail, tail->end - start, error));
+        return LOG_ROOM_MADE;
+    const struct buffer *bodies =
+        (struct buffer *)buffer_begin(&writer->taken.bodies) + writer->written_count;
+    uint64_t bytes = count * LOG_RECORD_HEADER_BYTES;
+    for (size_t i = 0; i < count; i++)
+        bytes += buffer_size(&bodies[i]);
+    enum log_room room = log_tail_make_room(tail, bytes, error);
+    if (room != LOG_ROOM_MADE)
+        return room;
+    publish_room(writer);
+    uint64_t durable = writer->vouched = writer->durable;
+    writer->written_count = until;
+    bool written =
+        log_tail_write(tail, bodies, count, durable, error) &&
+        (!(writer->taken.requests & LOG_REQUEST_SYNC) || log_tail_fill_ahead(tail, bytes, error));
+    return written ? LOG_ROOM_MADE : LOG_ROOM_FAILED;
+}
+
+/* After LOG_ROOM_LACKING, another call carries on from there. */
+static enum log_room write_batch(struct log_writer *writer, struct error *error)
+{
+    struct batch *batch = &writer->taken;
+    if (batch->requests & LOG_REQUEST_NEW_FILE) {
+        enum log_room room = write_bodies(writer, batch->old_file_count, error);
+        if (room != LOG_ROOM_MADE)
+            return room;
+        batch->requests &= ~LOG_REQUEST_NEW_FILE;
+        if (!advance(writer, error))
+            return LOG_ROOM_FAILED;
+        writer->is_starting_file = false;
+        wake_owner(writer);
+    }
+    size_t count = BUFFER_COUNT(&batch->bodies, struct buffer);
+    if (count || !(batch->requests & LOG_REQUEST_MARK) || !writer->tail.file)
+        return write_bodies(writer, count, error);
+    uint64_t durable = writer->vouched = writer->durable;
+    bool marked = log_tail_write(&writer->tail, &(struct buffer){0}, 1, durable, error);
+    return marked ? LOG_ROOM_MADE : LOG_ROOM_FAILED;
 }
 
 static void commit_batch(struct log_writer *writer)
@@ -235,19 +302,29 @@ static void leave_full_file(struct log_writer *writer)
         return;
     }
     struct error error;
-    if (!log_tail_advance(&writer->tail, &error)) {
+    if (!advance(writer, &error))
         fail(writer, &error);
-    } else if (!log_tail_is_full(&writer->tail)) {
-        writer->vouched = writer->tail.end;
-        writer->durable = writer->tail.end;
-        writer->wants_sync = writer->has_synced_full_file = false;
-    }
+}
+
+/* What has been committed must not wait for its sync as long as this may last. */
+static void stall(struct log_writer *writer)
+{
+    await_background_sync(writer);
+    if (writer->durable < writer->tail.end)
+        sync_up_to(writer, writer->tail.end);
+    writer->is_stalled = true;
+    if (writer->waker)
+        usleep(STALL_RETRY_US);
 }
 
 static void process_batch(struct log_writer *writer)
 {
     struct error error;
-    if (!writer->has_failed && !write_batch(writer, &error))
+    enum log_room room = writer->has_failed ? LOG_ROOM_MADE : write_batch(writer, &error);
+    if (room == LOG_ROOM_LACKING && !writer->is_stopping)
+        return stall(writer);
+    writer->is_stalled = false;
+    if (room != LOG_ROOM_MADE)
         fail(writer, &error);
     if (writer->taken.requests & LOG_REQUEST_SYNC) {
         await_background_sync(writer);
@@ -271,8 +348,11 @@ static void process_batch(struct log_writer *writer)
 void log_writer_run(struct log_writer *writer)
 {
     assert(!writer->waker);
-    while (take_batch(writer))
+    while (take_batch(writer)) {
         process_batch(writer);
+        if (writer->is_stalled)
+            break;
+    }
 }
 
 static void *run_writing(void *context)
@@ -306,6 +386,7 @@ static bool start_worker(struct log_writer *writer, struct log_thread *worker, c
 
 static void stop_workers(struct log_writer *writer)
 {
+    writer->is_stopping = true;
     log_writer_queue(writer, NULL, REQUEST_STOP);
     if (writer->writing.is_running)
         pthread_join(writer->writing.thread, NULL);
@@ -340,10 +421,11 @@ struct log_writer *log_writer_new(const struct log_options *options, const struc
     sem_init(&writer->sync_finished, 0, 0);
 
     size_t file_bytes = options->file_bytes ? options->file_bytes : DEFAULT_FILE_BYTES;
-    if (log_tail_open(&writer->tail, options->disk, file_bytes, end, error) &&
-        (!writer->waker ||
-         (start_worker(writer, &writer->writing, "weir-log-write", run_writing, error) &&
-          start_worker(writer, &writer->syncing, "weir-log-sync", run_syncing, error))))
+    bool opened = log_tail_open(&writer->tail, options, file_bytes, end, error);
+    publish_room(writer);
+    if (opened && (!writer->waker ||
+                   (start_worker(writer, &writer->writing, "weir-log-write", run_writing, error) &&
+                    start_worker(writer, &writer->syncing, "weir-log-sync", run_syncing, error))))
         return writer;
     stop_workers(writer);
     release(writer);
@@ -368,6 +450,26 @@ uint64_t log_writer_committed(const struct log_writer *writer)
 uint64_t log_writer_durable(const struct log_writer *writer)
 {
     return writer->durable;
+}
+
+uint64_t log_writer_file_start(const struct log_writer *writer)
+{
+    return writer->file_start;
+}
+
+uint64_t log_writer_reserved(const struct log_writer *writer)
+{
+    return writer->reserved;
+}
+
+bool log_writer_is_starting_file(const struct log_writer *writer)
+{
+    return writer->is_starting_file;
+}
+
+bool log_writer_is_stalled(const struct log_writer *writer)
+{
+    return writer->is_stalled;
 }
 
 bool log_writer_failed(const struct log_writer *writer, struct error *error)

@@ -11,6 +11,7 @@ enum log_request {
     LOG_REQUEST_SYNC = 1,            /* before any of it commits */
     LOG_REQUEST_BACKGROUND_SYNC = 2, /* nothing waits for it */
     LOG_REQUEST_MARK = 4,
+    LOG_REQUEST_NEW_FILE = 8, /* before what is queued later */
 };
 
 struct log_writer *log_writer_new(const struct log_options *options, const struct log_end *end,
@@ -24,6 +25,10 @@ void log_writer_queue(struct log_writer *writer, struct buffer *body, unsigned r
 
 uint64_t log_writer_committed(const struct log_writer *writer);
 uint64_t log_writer_durable(const struct log_writer *writer);
+uint64_t log_writer_file_start(const struct log_writer *writer);
+uint64_t log_writer_reserved(const struct log_writer *writer);
+bool log_writer_is_starting_file(const struct log_writer *writer);
+bool log_writer_is_stalled(const struct log_writer *writer);
 bool log_writer_failed(const struct log_writer *writer, struct error *error);
 
 /* Whether there are synced records that nothing on disk shows to be so. */
@@ -33,5 +38,5 @@ bool log_writer_needs_mark(const struct log_writer *writer);
 void log_writer_release_spares(struct log_writer *writer);
 uint64_t log_writer_freed_bytes(const struct log_writer *writer);
 
-/* For a writer without threads: does all that is queued. */
+/* For a writer without threads: does all that is queued, or that there is room for. */
 void log_writer_run(struct log_writer *writer);

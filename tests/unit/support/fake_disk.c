@@ -51,6 +51,7 @@ struct fake {
     struct buffer inodes;         /* of pointers */
     struct buffer cached, stored; /* of struct entry */
     struct buffer unsynced;       /* of struct move */
+    uint64_t capacity, foreign_bytes;
     unsigned process;
     size_t counts[KINDS];
     unsigned failing_kinds;
@@ -115,6 +116,22 @@ static bool admit_file(struct fake_file *file, unsigned kind, struct error *erro
     if (!is_live(file))
         return refuse(EIO, file->entry.name, error);
     return admit(file->fake, kind, file->entry.name, error);
+}
+
+static uint64_t free_bytes(const struct fake *fake)
+{
+    uint64_t used = fake->foreign_bytes;
+    EACH(struct entry, entry, &fake->cached)
+    {
+        used += entry->inode->cached.size;
+    }
+    return fake->capacity - MIN_OF(used, fake->capacity);
+}
+
+static bool has_room(const struct fake_file *file, uint64_t size, struct error *error)
+{
+    return size <= file->entry.inode->cached.size + free_bytes(file->fake) ||
+           refuse(ENOSPC, file->entry.name, error);
 }
 
 static void copy_buffer(struct buffer *to, const struct buffer *from)
@@ -335,6 +352,10 @@ static bool fake_write(struct disk_file *handle, uint64_t offset, struct iovec *
     bool admitted = admit_file(file, FAKE_WRITE, error);
     if (!admitted)
         bytes.end = is_live(file) ? random_below(&fake->random, bytes.end) : 0;
+    if (!has_room(file, offset + bytes.end, error)) {
+        admitted = false;
+        bytes.end = 0;
+    }
     write_bytes(file->entry.inode, offset, buffer_slice(&bytes));
     buffer_close(&bytes);
     return unlock(fake, admitted);
@@ -343,7 +364,7 @@ static bool fake_write(struct disk_file *handle, uint64_t offset, struct iovec *
 static bool resize(struct fake_file *file, uint64_t size, bool may_shrink, struct error *error)
 {
     struct fake *fake = lock(&file->fake->disk);
-    bool admitted = admit_file(file, FAKE_RESIZE, error);
+    bool admitted = admit_file(file, FAKE_RESIZE, error) && has_room(file, size, error);
     if (admitted && (may_shrink || size > file->entry.inode->cached.size))
         make_change(file->entry.inode, &(struct change){.offset = size});
     return unlock(fake, admitted);
@@ -405,12 +426,21 @@ static void fake_free(struct disk *disk)
     free(fake);
 }
 
+static struct disk_space fake_space(struct disk *disk)
+{
+    struct fake *fake = lock(disk);
+    struct disk_space space = {fake->capacity, free_bytes(fake)};
+    unlock(fake, true);
+    return space;
+}
+
 struct disk *fake_disk_new(uint64_t seed)
 {
     struct fake *fake = memory_zeroed(sizeof *fake);
     fake->disk = (struct disk){"fake",           fake_list, fake_open,  fake_rename, fake_remove,
                                fake_sync_folder, fake_size, fake_read,  fake_write,  fake_reserve,
-                               fake_truncate,    fake_sync, fake_close, fake_free};
+                               fake_truncate,    fake_sync, fake_close, fake_free,   fake_space};
+    fake->capacity = 1024 * GIB;
     fake->random.state = seed;
     pthread_mutex_init(&fake->lock, NULL);
     pthread_cond_init(&fake->released, NULL);
@@ -421,6 +451,27 @@ void fake_disk_seed(struct disk *disk, uint64_t seed)
 {
     struct fake *fake = lock(disk);
     fake->random.state = seed;
+    unlock(fake, true);
+}
+
+void fake_disk_set_capacity(struct disk *disk, uint64_t bytes)
+{
+    struct fake *fake = lock(disk);
+    fake->capacity = bytes;
+    unlock(fake, true);
+}
+
+void fake_disk_fill(struct disk *disk)
+{
+    struct fake *fake = lock(disk);
+    fake->foreign_bytes += free_bytes(fake);
+    unlock(fake, true);
+}
+
+void fake_disk_unfill(struct disk *disk)
+{
+    struct fake *fake = lock(disk);
+    fake->foreign_bytes = 0;
     unlock(fake, true);
 }
 

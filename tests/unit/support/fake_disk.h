@@ -28,6 +28,13 @@ struct disk *fake_disk_new(uint64_t seed);
 /* Chooses anew what failures and losses of power will keep. */
 void fake_disk_seed(struct disk *disk, uint64_t seed);
 
+/* What does not fit in `bytes` fails with ENOSPC. There is no such limit until this is called. */
+void fake_disk_set_capacity(struct disk *disk, uint64_t bytes);
+
+/* Another program takes all the space that is free, or gives back all that it took. */
+void fake_disk_fill(struct disk *disk);
+void fake_disk_unfill(struct disk *disk);
+
 /* How many operations of these kinds have been tried. */
 size_t fake_disk_count(struct disk *disk, unsigned kinds);
 

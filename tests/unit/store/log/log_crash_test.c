@@ -132,12 +132,13 @@ static void any_failed_operation_stops_the_log_and_loses_no_commit(UNUSED void *
             struct promise promise = {0};
             log_rig_init(&rig, fake_disk_new(random_next(&random)), LOG_SYNC_ALWAYS, FILE_BYTES);
             fake_disk_fail(rig.disk, FAKE_ANY, spared, code ? ENOSPC : EIO);
-            if (run_workload(&rig, script, STEPS, &promise)) {
-                assert_int_equal(fake_disk_count(rig.disk, FAKE_ANY), spared);
+            bool carried_on = run_workload(&rig, script, STEPS, &promise);
+            if (fake_disk_count(rig.disk, FAKE_ANY) == spared) {
                 log_rig_free(&rig);
                 break;
             }
-            assert_int_equal(rig.error.code, code ? ENOSPC : EIO);
+            /* Only a want of room, before anything is written, is no failure. */
+            assert_true(carried_on ? code : rig.error.code == (code ? ENOSPC : EIO));
             crash(&rig, &promise, false);
             survive_and_carry_on(&rig, script, &promise);
             log_rig_free(&rig);

@@ -56,8 +56,8 @@ static inline void log_rig_init(struct log_rig *rig, struct disk *disk, enum log
     *rig = (struct log_rig){.disk = disk, .largest_body = 150};
     rig->logger.file = open_memstream(&rig->logged, &rig->logged_bytes);
     fflush(rig->logger.file);
-    rig->options =
-        (struct log_options){disk, &rig->logger, sync, file_bytes, NULL, log_rig_replay, rig, 0, 0};
+    rig->options = (struct log_options){disk,           &rig->logger, sync, file_bytes, NULL,
+                                        log_rig_replay, rig,          0,    0,          NULL};
 }
 
 static inline bool log_rig_try_open(struct log_rig *rig)

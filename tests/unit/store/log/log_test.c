@@ -130,6 +130,43 @@ static void running_out_of_descriptors_only_delays_the_next_file(UNUSED void **s
     log_rig_free(&rig);
 }
 
+static void a_full_disk_only_delays_commits(UNUSED void **state)
+{
+    struct log_rig rig;
+    start(&rig, LOG_SYNC_EVERYSEC, 4 * KIB);
+    log_rig_commit(&rig, 3);
+    uint64_t committed = log_committed(&rig.log);
+    fake_disk_fill(rig.disk);
+    log_rig_submit(&rig, 200);
+    log_rig_pass_time(&rig, 300);
+    assert_true(log_is_stalled(&rig.log));
+    assert_int_equal(log_committed(&rig.log), committed);
+    assert_int_equal(log_durable(&rig.log), committed);
+
+    fake_disk_unfill(rig.disk);
+    log_rig_commit(&rig, 1);
+    assert_false(log_is_stalled(&rig.log));
+    log_rig_crash(&rig, fake_disk_kill);
+    log_rig_open(&rig);
+    assert_int_equal(rig.count, 204);
+    log_rig_free(&rig);
+}
+
+static void a_new_file_begins_just_where_it_was_asked_for(UNUSED void **state)
+{
+    struct log_rig rig;
+    start(&rig, LOG_SYNC_NO, 0);
+    log_rig_submit(&rig, 3);
+    log_start_file(&rig.log);
+    uint64_t position = log_position(&rig.log);
+    log_rig_commit(&rig, 2);
+    assert_int_equal(log_file_start(&rig.log), position);
+    log_rig_crash(&rig, fake_disk_lose_power);
+    log_rig_open(&rig);
+    assert_in_range(rig.count, 3, 5);
+    log_rig_free(&rig);
+}
+
 static void restarts_leave_no_empty_files_and_no_unused_space(UNUSED void **state)
 {
     struct log_rig rig;
@@ -223,6 +260,8 @@ int main(void)
         cmocka_unit_test(changing_the_mode_breaks_no_earlier_promise),
         cmocka_unit_test(the_disk_is_left_alone_after_a_failed_write_or_sync),
         cmocka_unit_test(running_out_of_descriptors_only_delays_the_next_file),
+        cmocka_unit_test(a_full_disk_only_delays_commits),
+        cmocka_unit_test(a_new_file_begins_just_where_it_was_asked_for),
         cmocka_unit_test(restarts_leave_no_empty_files_and_no_unused_space),
         cmocka_unit_test(only_small_synced_writes_have_zeroes_written_ahead),
         cmocka_unit_test(buffers_are_reused_unless_large_and_released_when_idle),
