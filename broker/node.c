@@ -30,6 +30,7 @@ static const struct {
     {"transactions", transaction_commands},
     {"generic", key_move_commands},
     {"generic", key_search_commands},
+    {"generic", dump_commands},
     {"generic", expire_commands},
     {"generic", object_commands},
     {"scripting", script_commands},

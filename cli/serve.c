@@ -5,6 +5,7 @@
 #include "broker/net/connection.h"
 #include "broker/net/listener.h"
 #include "broker/node.h"
+#include "cli/import.h"
 #include "cli/subcommand.h"
 #include "gateway/gateway.h"
 #include "store/base/disk.h"
@@ -64,7 +65,7 @@ static void run(struct config *config, struct logger *logger)
                                      .progress = &progress};
     if (!config_is_memory_only(config)) {
         options.disk = disk_open(config->dir, &error);
-        if (!options.disk)
+        if (!options.disk || !import_at_start(options.disk, config, logger, &error))
             fail(&error);
     }
     if (!loop_init(&loop, &broker, &error) || !doorbell_init(&commits, &loop, NULL, &error) ||

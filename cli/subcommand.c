@@ -5,6 +5,8 @@
 
 static const struct subcommand *const subcommands[] = {
     &serve_subcommand,
+    &import_subcommand,
+    &export_subcommand,
 };
 
 const struct subcommand *subcommand_find(const char *name)

@@ -31,3 +31,4 @@ int subcommand_misused(const struct subcommand *subcommand);
 int subcommand_failed(const struct error *error);
 
 extern const struct subcommand serve_subcommand;
+extern const struct subcommand import_subcommand, export_subcommand;

@@ -14,6 +14,7 @@ extern const struct command introspection_commands[];
 extern const struct command key_commands[];
 extern const struct command key_move_commands[];
 extern const struct command key_search_commands[];
+extern const struct command dump_commands[];
 extern const struct command expire_commands[];
 extern const struct command object_commands[];
 extern const struct command memory_commands[];

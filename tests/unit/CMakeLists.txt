@@ -6,7 +6,7 @@ endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC gateway PkgConfig::CMOCKA)
+target_link_libraries(test_support PUBLIC cli PkgConfig::CMOCKA)
 
 add_custom_target(unit-tests)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.c)

@@ -1,0 +1,197 @@
+#include <math.h>
+
+#include "store/keyspace/hash_changes.h"
+#include "store/keyspace/list_changes.h"
+#include "store/keyspace/set_changes.h"
+#include "store/keyspace/stream_changes.h"
+#include "store/keyspace/string_changes.h"
+#include "store/keyspace/zset_changes.h"
+#include "store/rdb/format.h"
+#include "store/rdb/packed.h"
+#include "store/rdb/read.h"
+
+static const struct layout {
+    enum value_type type;
+    enum packing packing;
+} layouts[] = {
+    [RDB_STRING] = {TYPE_STRING, PACKING_NONE},
+    [RDB_LIST] = {TYPE_LIST, PACKING_NONE},
+    [RDB_LIST_ZIPLIST] = {TYPE_LIST, PACKING_ZIPLIST},
+    [RDB_LIST_OF_ZIPLISTS] = {TYPE_LIST, PACKING_ZIPLIST},
+    [RDB_LIST_OF_LISTPACKS] = {TYPE_LIST, PACKING_LISTPACK},
+    [RDB_SET] = {TYPE_SET, PACKING_NONE},
+    [RDB_SET_INTSET] = {TYPE_SET, PACKING_INTSET},
+    [RDB_SET_LISTPACK] = {TYPE_SET, PACKING_LISTPACK},
+    [RDB_HASH] = {TYPE_HASH, PACKING_NONE},
+    [RDB_HASH_ZIPLIST] = {TYPE_HASH, PACKING_ZIPLIST},
+    [RDB_HASH_LISTPACK] = {TYPE_HASH, PACKING_LISTPACK},
+    [RDB_VALKEY_HASH_WITH_DEADLINES] = {TYPE_HASH, PACKING_NONE},
+    [RDB_HASH_WITH_DEADLINES] = {TYPE_HASH, PACKING_NONE},
+    [RDB_HASH_LISTPACK_WITH_DEADLINES] = {TYPE_HASH, PACKING_LISTPACK},
+    [RDB_ZSET] = {TYPE_ZSET, PACKING_NONE},
+    [RDB_ZSET_ZIPLIST] = {TYPE_ZSET, PACKING_ZIPLIST},
+    [RDB_ZSET_LISTPACK] = {TYPE_ZSET, PACKING_LISTPACK},
+    [RDB_STREAM] = {TYPE_STREAM, PACKING_LISTPACK},
+    [RDB_STREAM_WITH_COUNTERS] = {TYPE_STREAM, PACKING_LISTPACK},
+    [RDB_STREAM_WITH_ACTIVE_TIMES] = {TYPE_STREAM, PACKING_LISTPACK},
+    [RDB_STREAM_WITH_PRODUCERS] = {TYPE_STREAM, PACKING_LISTPACK},
+    [RDB_STREAM_WITH_RELEASES] = {TYPE_STREAM, PACKING_LISTPACK},
+};
+
+struct builder {
+    struct rdb_input *input;
+    enum rdb_type type;
+    struct database *database;
+    struct key *key;
+    struct buffer holders[2];
+};
+
+/* An element of a list, a member, or a field. */
+struct element {
+    struct slice name, value;
+    double score;
+    bool expires;
+};
+
+static bool add_scored(struct builder *builder, const struct element *element)
+{
+    struct zset_place place;
+    if (isnan(element->score) || zset_find(zset_of(builder->key), element->name, &place))
+        return rdb_damaged(builder->input, "a member is repeated, or its score is not a number");
+    zset_put(builder->database, builder->key, &place, element->score);
+    return true;
+}
+
+static bool add(struct builder *builder, const struct element *element)
+{
+    struct rdb_input *input = builder->input;
+    struct database *database = builder->database;
+    struct key *key = builder->key;
+    if (element->expires)
+        return rdb_unsupported(input, "hash fields that expire");
+    if (!rdb_admit(input, element->name))
+        return false;
+    switch (key->type) {
+    case TYPE_STRING:
+        string_set(database, key, element->name);
+        return true;
+    case TYPE_LIST:
+        list_push(database, key, SEQUENCE_TAIL, element->name);
+        backlog_relieve(&database->keyspace->backlog);
+        return true;
+    case TYPE_SET:
+        return set_add(database, key, element->name) || rdb_damaged(input, "a member is repeated");
+    case TYPE_HASH:
+        return rdb_admit(input, element->value) &&
+               (hash_put(database, key, element->name, element->value) ||
+                rdb_damaged(input, "a field is repeated"));
+    default:
+        return add_scored(builder, element);
+    }
+}
+
+static bool read_element(void *context)
+{
+    struct builder *builder = context;
+    struct rdb_input *input = builder->input;
+    struct element element = {0};
+    uint64_t lifetime = 0;
+    int64_t deadline = -1, score = 0;
+    if ((builder->type == RDB_HASH_WITH_DEADLINES && !rdb_take_length(input, &lifetime)) ||
+        !rdb_take_string(input, &builder->holders[0], &element.name) ||
+        (builder->key->type == TYPE_HASH &&
+         !rdb_take_string(input, &builder->holders[1], &element.value)) ||
+        (builder->type == RDB_VALKEY_HASH_WITH_DEADLINES &&
+         !rdb_take_signed(input, 8, &deadline)) ||
+        (builder->type == RDB_ZSET && !rdb_take_signed(input, 8, &score)))
+        return false;
+    element.score = zset_score_from_bits((uint64_t)score);
+    element.expires = lifetime != 0 || deadline != -1;
+    return add(builder, &element);
+}
+
+static bool read_packed(void *context)
+{
+    struct builder *builder = context;
+    enum value_type type = builder->key->type;
+    struct slice bytes;
+    if (!rdb_take_string(builder->input, &builder->holders[0], &bytes))
+        return false;
+    struct packed packed;
+    bool is_sound = packed_open(&packed, layouts[builder->type].packing, bytes);
+    while (is_sound && packed.rest.size > 0) {
+        struct packed_item name, value = {0};
+        int64_t deadline = 0;
+        double score = 0;
+        is_sound = packed_next(&packed, &name) &&
+                   (type == TYPE_LIST || type == TYPE_SET || packed_next(&packed, &value)) &&
+                   (type != TYPE_ZSET || number_parse_double(value.text, &score)) &&
+                   (builder->type != RDB_HASH_LISTPACK_WITH_DEADLINES ||
+                    packed_next_integer(&packed, &deadline));
+        if (is_sound && !add(builder, &(struct element){name.text, value.text, score, deadline}))
+            return false;
+    }
+    return (is_sound && packed_is_complete(&packed)) ||
+           rdb_damaged(builder->input, "a packed value is malformed");
+}
+
+static bool read_list_node(void *context)
+{
+    struct builder *builder = context;
+    uint64_t kind;
+    if (!rdb_take_length(builder->input, &kind))
+        return false;
+    if (kind == RDB_NODE_PLAIN)
+        return read_element(builder);
+    return kind == RDB_NODE_PACKED ? read_packed(builder)
+                                   : rdb_damaged(builder->input, "a list node is of no known kind");
+}
+
+static bool read_body(struct builder *builder)
+{
+    enum rdb_type type = builder->type;
+    int64_t soonest_deadline;
+    if ((type == RDB_HASH_WITH_DEADLINES || type == RDB_HASH_LISTPACK_WITH_DEADLINES) &&
+        !rdb_take_signed(builder->input, 8, &soonest_deadline))
+        return false;
+    if (type == RDB_STRING)
+        return read_element(builder);
+    if (type == RDB_LIST_OF_ZIPLISTS)
+        return rdb_take_each(builder->input, builder, read_packed);
+    if (type == RDB_LIST_OF_LISTPACKS)
+        return rdb_take_each(builder->input, builder, read_list_node);
+    return layouts[type].packing ? read_packed(builder)
+                                 : rdb_take_each(builder->input, builder, read_element);
+}
+
+static bool check_type(struct rdb_input *input, uint8_t type)
+{
+    /* From that type on, Redis and Valkey number theirs differently. */
+    bool is_foreign =
+        type >= RDB_VALKEY_HASH_WITH_DEADLINES &&
+        (input->version == RDB_VERSION_VALKEY) != (type == RDB_VALKEY_HASH_WITH_DEADLINES);
+    if (type == RDB_MODULE)
+        return rdb_refuse_module(input);
+    if (type == RDB_ARRAY && !is_foreign)
+        return rdb_unsupported(input, "arrays");
+    if (is_foreign || type >= COUNT_OF(layouts) || !layouts[type].type)
+        return error_set(input->error, "the data is damaged, or of an unknown type (%u)", type);
+    return true;
+}
+
+struct key *rdb_read_value(struct rdb_input *input, uint8_t type, struct database *database,
+                           struct slice name)
+{
+    if (!check_type(input, type))
+        return NULL;
+    if (layouts[type].type == TYPE_STREAM) {
+        struct key *key = stream_create(database, name);
+        return rdb_read_stream(input, type, database, key) ? key : NULL;
+    }
+    struct builder builder = {input, type, database,
+                              .key = key_create(database, name, layouts[type].type)};
+    bool was_read = read_body(&builder);
+    buffer_close(&builder.holders[0]);
+    buffer_close(&builder.holders[1]);
+    return was_read ? builder.key : NULL;
+}
