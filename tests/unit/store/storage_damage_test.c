@@ -66,9 +66,8 @@ static char *note_unreadable(void *context, const struct sealed_block *block,
     return bytes;
 }
 
-static enum outcome recover(const struct player *player)
+static enum outcome recover(struct rig *rig, uint64_t digest)
 {
-    struct rig *rig = player->rig;
     struct keyspace keyspace;
     struct storage storage;
     struct log log;
@@ -81,7 +80,7 @@ static enum outcome recover(const struct player *player)
         expect_place(&error);
         return REFUSED;
     }
-    if (keyspace_digest(&keyspace) != player->workload.acts[ACTS].digest)
+    if (keyspace_digest(&keyspace) != digest)
         fail_msg("byte %zu of %s was served", (size_t)flaw.offset, flaw.name);
     assert_true(storage_close(&storage, &error));
     return flaw.name[0] ? HARMLESS : REPORTED;
@@ -115,24 +114,29 @@ static void choose_flaw(struct disk *disk, struct random *random, const char *pr
     flaw.bit = (unsigned)random_below(random, 8);
 }
 
-/* Leaves a checkpoint that names segments, and a log to replay on top of it. */
-static void play(struct player *player)
+static void push_a_backlog(struct rig *rig)
+{
+    rig_expect_reply(rig,
+                     "EVAL \"for i=1,99 do redis.call('rpush','jobs',string.rep(i,900)) end\" 0",
+                     "$-1\r\n");
+}
+
+/* Leaves a checkpoint that names segments, and a log to replay on top of it. Returns the digest. */
+static uint64_t play(struct player *player)
 {
     struct error error;
     struct broker *broker = &player->rig->broker;
     assert_true(player_open(player, &error));
-    while (player->sent < ACTS - 30)
+    while (!player_is_done(player))
         assert_true(player_turn(player));
-    rig_settle(player->rig);
+    push_a_backlog(player->rig);
     broker->keyspace.backlog.limit_bytes = 0;
     assert_true(storage_checkpoint_now(&broker->storage, &error));
-    while (player->sent < ACTS) {
-        const struct act *act = &player->workload.acts[++player->sent];
-        player->rig->now_us = act->at_us;
-        rig_send(player->rig, 0, act->lines);
-        rig_settle(player->rig);
-    }
+    push_a_backlog(player->rig);
+    rig_expect_reply(player->rig, "LTRIM jobs 20 -1", "+OK\r\n");
+    uint64_t digest = keyspace_digest(&broker->keyspace);
     assert_true(node_close(broker, &error));
+    return digest;
 }
 
 static void a_flipped_bit_is_never_served(void **state UNUSED)
@@ -140,7 +144,7 @@ static void a_flipped_bit_is_never_served(void **state UNUSED)
     static const char *const kinds[] = {CHECKPOINT_NAME, "log-", "segment-"};
     struct player player;
     player_init(&player, test_random().state, ACTS, LOG_SYNC_ALWAYS);
-    play(&player);
+    uint64_t digest = play(&player);
     struct disk *disk = player.rig->disk;
     flaw.plain = *disk;
     disk->open = open_flawed;
@@ -150,7 +154,7 @@ static void a_flipped_bit_is_never_served(void **state UNUSED)
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         for (int i = 0; i < FLIPS_PER_KIND; i++) {
             choose_flaw(disk, &player.random, kinds[kind]);
-            seen[kind][recover(&player)]++;
+            seen[kind][recover(player.rig, digest)]++;
         }
         print_message("%s: %zu refused, %zu reported, %zu harmless\n", kinds[kind],
                       seen[kind][REFUSED], seen[kind][REPORTED], seen[kind][HARMLESS]);
@@ -167,9 +171,7 @@ static void a_flipped_bit_is_never_served(void **state UNUSED)
 static void a_folder_opened_to_read_is_never_written(void **state)
 {
     struct rig *rig = *state;
-    rig_expect_reply(rig,
-                     "EVAL \"for i=1,99 do redis.call('rpush','jobs',string.rep(i,900)) end\" 0",
-                     "$-1\r\n");
+    push_a_backlog(rig);
     size_t changes = fake_disk_count(rig->disk, FAKE_CHANGE);
     struct keyspace keyspace;
     struct storage storage;

@@ -47,10 +47,10 @@ static const char *const changes[] = {
     "XREADGROUP GROUP g c@ COUNT 1# STREAMS stream@ >",
     "XREADGROUP GROUP g c@ COUNT 1# STREAMS stream@ 0",
     "XAUTOCLAIM stream@ g c@ 0 0 COUNT 1# JUSTID",
-    "EVAL \"local e=redis.call('xrevrange',KEYS[1],'+','-','count',1#) for i=1,##e,2 do "
-    "redis.call('xack',KEYS[1],'g',e[i][1]) end\" 1 stream@",
-    "EVAL \"local e=redis.call('xrange',KEYS[1],'-','+','count',1#) if ##e>0 then "
-    "redis.call('xdel',KEYS[1],e[##e][1]) end\" 1 stream@",
+    ("EVAL \"local e=redis.call('xrevrange',KEYS[1],'+','-','count',1#) for i=1,##e,2 do "
+     "redis.call('xack',KEYS[1],'g',e[i][1]) end\" 1 stream@"),
+    ("EVAL \"local e=redis.call('xrange',KEYS[1],'-','+','count',1#) if ##e>0 then "
+     "redis.call('xdel',KEYS[1],e[##e][1]) end\" 1 stream@"),
     "HSET hash@ ~ $ # $",
     "HDEL hash@ ~ # 1#",
     "HINCRBY hash@ count #",
