@@ -246,7 +246,8 @@ static enum log_room write_bodies(struct log_writer *writer, size_t until, struc
     if (room != LOG_ROOM_MADE)
         return room;
     publish_room(writer);
-    uint64_t durable = writer->vouched = writer->durable;
+    uint64_t durable = writer->durable;
+    writer->vouched = durable;
     writer->written_count = until;
     bool written =
         log_tail_write(tail, bodies, count, durable, error) &&
@@ -271,7 +272,8 @@ static enum log_room write_batch(struct log_writer *writer, struct error *error)
     size_t count = BUFFER_COUNT(&batch->bodies, struct buffer);
     if (count || !(batch->requests & LOG_REQUEST_MARK) || !writer->tail.file)
         return write_bodies(writer, count, error);
-    uint64_t durable = writer->vouched = writer->durable;
+    uint64_t durable = writer->durable;
+    writer->vouched = durable;
     bool marked = log_tail_write(&writer->tail, &(struct buffer){0}, 1, durable, error);
     return marked ? LOG_ROOM_MADE : LOG_ROOM_FAILED;
 }
