@@ -9,6 +9,22 @@ static struct stream_id id_at(const uint64_t *numbers)
     return (struct stream_id){numbers[0], numbers[1]};
 }
 
+/* A stream's ids are restored before its blocks. */
+static bool holds_entries(const struct block *block, const struct stream *stream)
+{
+    struct stream_id previous = STREAM_ID_ZERO;
+    const char *at = block_bytes(block) + block->begin;
+    for (size_t i = 0; i < block->count; i++) {
+        struct slice entry = frame_read(at);
+        if (entry.size < ENTRY_ID_BYTES || !fields_are_valid(entry_fields(entry)) ||
+            !stream_id_before(previous, entry_id(entry)))
+            return false;
+        previous = entry_id(entry);
+        at = frame_end(entry);
+    }
+    return !stream_id_before(stream->last_id, previous);
+}
+
 static bool replay_block(struct database *database UNUSED, struct key *key,
                          const struct operands *operands)
 {
@@ -19,6 +35,10 @@ static bool replay_block(struct database *database UNUSED, struct key *key,
         (place != BLOCK_SEALED && sequence->ends[place].block.count) ||
         !block_parse(&item.block, operands->strings[0]))
         return false;
+    if (key->type == TYPE_STREAM && !holds_entries(&item.block, key->value)) {
+        block_close(&item.block);
+        return false;
+    }
     if (place == BLOCK_SEALED)
         sequence_restore_block(sequence, item);
     else
