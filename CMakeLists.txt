@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(weir VERSION 0.1.0 LANGUAGES C)
 
 set(WEIR_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+option(WEIR_FUZZ "Build for libFuzzer; needs clang and WEIR_SANITIZE" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -20,6 +21,10 @@ if(WEIR_SANITIZE)
   add_compile_options(-O1 -fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WEIR_SANITIZE})
+endif()
+if(WEIR_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_compile_definitions(__SANITIZE_ADDRESS__) # as gcc would
 endif()
 
 find_package(Threads REQUIRED)
@@ -58,6 +63,7 @@ endif()
 
 enable_testing()
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)
+add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 if(EXISTS ${PROJECT_SOURCE_DIR}/tests/bench/CMakeLists.txt)
   add_subdirectory(tests/bench EXCLUDE_FROM_ALL)
 endif()

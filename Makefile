@@ -5,6 +5,7 @@ JOBS ?= $(shell nproc)
 PYTEST = /usr/bin/python3 -m pytest
 # The tests spend much of their time waiting, so more run at once than there are cores.
 PYTEST_ARGS ?= --numprocesses $(shell echo $$(($(JOBS) > 4 ? 8 : $(JOBS) * 2)))
+FUZZ_SECONDS ?= 60
 
 REDIS ?= .peers/redis/bin/redis-server
 VALKEY ?= .peers/valkey/bin/valkey-server
@@ -18,7 +19,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize lint format bench soak bench-bullmq bench-commands clean
+.PHONY: build deps configure run test test-peers test-sanitize fuzz lint format bench soak bench-bullmq bench-commands clean
 
 build: configure
 	$(call compile,build) weir
@@ -53,6 +54,15 @@ test-sanitize: deps deps-test
 	$(call unit_tests,build-sanitize)
 	WEIR_BINARY=build-sanitize/weir $(PYTEST) $(PYTEST_ARGS)
 
+# Each corpus grows in build-fuzz from run to run. An input that fails is saved there too.
+fuzz: deps-test deps-peers deps-fuzz build
+	CC=clang $(call configure,build-fuzz) -DWEIR_SANITIZE=address,undefined -DWEIR_FUZZ=ON
+	$(call compile,build-fuzz) rdb_fuzz storage_fuzz
+	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/seeds.py build-fuzz/corpus
+	cd build-fuzz && for name in rdb storage; do \
+		tests/fuzz/$${name}_fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=20 corpus/$$name || exit; \
+	done
+
 lint: deps-lint configure
 	@clang-format --dry-run --Werror $(C_FILES)
 	/usr/bin/python3 -m flake8
@@ -81,4 +91,4 @@ bench-commands: deps-test deps-peers build
 	/usr/bin/python3 tests/bench/redis_benchmark.py --redis $(REDIS) $(BENCH_ARGS)
 
 clean:
-	rm -rf build build-sanitize .pytest_cache
+	rm -rf build build-sanitize build-fuzz .pytest_cache

@@ -1,0 +1,84 @@
+"""Writes first inputs for the fuzz targets, from what real servers store: seeds.py FOLDER."""
+import contextlib
+import hashlib
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+from peers.releases import PEERS, as_peer
+from support.dataset import run_all
+from support.server import Server
+
+LONG = "x" * 70
+# For each key: what builds it, and what then changes it.
+STORIES = [
+    (["SET k 12345", "PEXPIREAT k 4102444800000"], ["SETRANGE k 3 abc", "RENAME k j", "MOVE j 1"]),
+    ([f"SET k {LONG}"], ["APPEND k y", "SWAPDB 0 1", "FLUSHALL"]),
+    (["RPUSH k a 1 -300 70000 5000000000 a", f"LPUSH k {LONG}"],
+     ["LINSERT k BEFORE 1 b", "LSET k 2 c", "LREM k 0 a", "RPOP k", "LPUSH k d"]),
+    (["SADD k 1 2 70000"], ["SREM k 1", "SADD k z"]),
+    (["SADD k a b"], ["DEL k"]),
+    ([f"SADD k a {LONG}"], ["SREM k a"]),
+    (["HSET k a 1 b x"], ["HDEL k a", "HSET k b y"]),
+    ([f"HSET k a {LONG} b 2"], ["HDEL k a"]),
+    (["ZADD k 1 a 2.5 b inf c"], ["ZREM k a", "ZADD k 0 c"]),
+    ([f"ZADD k 1 {LONG} 2 b"], ["ZPOPMIN k"]),
+    ([*(f"XADD k {ms}-1 a {ms}" for ms in range(1, 6)), "XADD k 300-0 b x c y", "XDEL k 2-1",
+      "XGROUP CREATE k g 0", "XREADGROUP GROUP g ann COUNT 2 STREAMS k >",
+      "XREADGROUP GROUP g bob COUNT 1 STREAMS k >"],
+     ["XREADGROUP GROUP g ann STREAMS k >", "XREADGROUP GROUP g ann STREAMS k 0", "XACK k g 1-1",
+      "XCLAIM k g cat 0 3-1", "XDEL k 4-1", "XTRIM k MAXLEN 2", "XADD k 301-0 a b",
+      "XGROUP DELCONSUMER k g bob", "XSETID k 400-0", "XGROUP SETID k g 0", "XGROUP DESTROY k g"]),
+]
+
+
+def rdb_seeds(server):
+    client = server.connect()
+    for database, (building, _) in enumerate(STORIES):
+        run_all(client, [f"SELECT {database}", *building])
+        yield client.call("DUMP", "k")[:-8]
+    client.call("SAVE")
+    yield (server.dir / "dump.rdb").read_bytes()[:-8] + bytes(8)
+
+
+def log_effects(folder):
+    """docs/storage.md has the formats."""
+    data, at, effects = min(folder.glob("log-*.wal")).read_bytes(), 40, b""
+    while size := int.from_bytes(data[at + 8:at + 16], "little"):
+        effects += data[at + 44:at + 44 + size]
+        at += 44 + size
+    return effects
+
+
+def storage_seeds(folder, building, changing):
+    with contextlib.closing(Server(folder)) as server:
+        client = server.start().connect()
+        run_all(client, building)
+        built = log_effects(server.dir)
+        run_all(client, changing)
+        changed = log_effects(server.dir)
+        run_all(client, ["FLUSHALL", *building, "SAVE"])
+    checkpoint = (server.dir / "checkpoint").read_bytes()
+    frame = checkpoint[44:44 + int.from_bytes(checkpoint[24:32], "little")]
+    yield struct.pack("<IH", 0, 0) + changed
+    yield struct.pack("<IH", 0, len(frame)) + frame + changed[len(built):]
+
+
+def save(folder, seeds):
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed in seeds:
+        (folder / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+
+def main(corpus, scratch):
+    for name in PEERS:
+        with contextlib.closing(Server(scratch / name)) as server:
+            save(corpus / "rdb", rdb_seeds(as_peer(server, name).start()))
+    for number, story in enumerate(STORIES):
+        save(corpus / "storage", storage_seeds(scratch / str(number), *story))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(sys.argv[1]), Path(temporary))
