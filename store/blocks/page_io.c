@@ -204,6 +204,8 @@ static void finish_write(struct job *work)
             note_written(pages, at);
         else if (!at->source)
             chain_prepend(&pages->unwritten, &at->page->link);
+        else if (!at->to.segment)
+            at->source->is_stuck = true;
     }
     job->target->users--;
     pages->is_writing = false;

@@ -13,6 +13,7 @@ struct segment {
     size_t users;       /* reads and writes under way */
     bool in_checkpoint; /* the installed one names it */
     bool in_next_checkpoint;
+    bool is_stuck; /* a block in it could not be read to be moved, so trying again gains nothing */
 };
 
 struct segments {
@@ -41,7 +42,8 @@ void segments_remove_live(struct segments *segments, struct extent extent);
 /* Whether so little of it is live that the rest should move out. */
 static inline bool segment_is_sparse(const struct segments *segments, const struct segment *segment)
 {
-    return segment != segments->open && segment->live_bytes < segment->length / 3;
+    return segment != segments->open && !segment->is_stuck &&
+           segment->live_bytes < segment->length / 3;
 }
 
 /* What the next two checkpoints would give back: dead bytes in sparse segments. */

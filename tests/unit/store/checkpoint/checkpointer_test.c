@@ -62,6 +62,38 @@ static void a_block_sealed_during_a_checkpoint_outlives_its_pop(void **state)
     assert_int_equal(keyspace_digest(keyspace), digest);
 }
 
+static void pass_seconds(struct rig *rig, int seconds)
+{
+    for (int tick = 0; tick < 10 * seconds; tick++) {
+        rig_advance_ms(rig, 100);
+        rig_settle(rig);
+    }
+}
+
+static void a_block_that_cannot_be_moved_does_not_cause_checkpoints_for_ever(void **state)
+{
+    struct rig *rig = *state;
+    rig_expect_reply(rig, "CONFIG SET backlog-memory 64kb", "+OK\r\n");
+    rig_expect_reply(rig,
+                     "EVAL \"for i=1,3000 do "
+                     "redis.call('rpush','jobs',('%.17g'):format(math.random()):rep(40)) end\" 0",
+                     "$-1\r\n");
+    rig_expect_reply(rig, "SAVE", "+OK\r\n");
+    rig_lose_power(rig);
+    const char *name = "segment-00000001.seg";
+    struct buffer segment = fake_disk_get(rig->disk, name);
+    segment.data[SEGMENT_HEADER_BYTES + STORED_HEADER_BYTES] ^= 1;
+    fake_disk_put(rig->disk, name, buffer_slice(&segment));
+    buffer_close(&segment);
+
+    rig_expect_reply(rig, "LTRIM jobs 0 199", "+OK\r\n");
+    pass_seconds(rig, 20);
+    uint64_t begun = rig->broker.storage.checkpointer.begun;
+    assert_true(begun > 0);
+    pass_seconds(rig, 20);
+    assert_int_equal(rig->broker.storage.checkpointer.begun, begun);
+}
+
 static struct rig *rig_with_a_backlog(uint64_t seed)
 {
     struct rig *rig = rig_new(fake_disk_new(seed));
@@ -112,6 +144,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_checkpoint_of_a_long_workload_recovers),
+        RIG_TEST(a_block_that_cannot_be_moved_does_not_cause_checkpoints_for_ever),
         RIG_TEST(a_block_sealed_during_a_checkpoint_outlives_its_pop),
         cmocka_unit_test(a_new_segment_is_in_the_folder_before_a_checkpoint_names_it),
         cmocka_unit_test(a_checkpoint_that_fails_after_its_rename_keeps_its_segments),
