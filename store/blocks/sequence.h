@@ -47,6 +47,7 @@ struct sequence {
     struct link link; /* in one of the backlog's chains while `end_bytes` is not 0 */
     size_t end_bytes;
     bool changed;
+    uint32_t crossed_at_kib; /* how much the backlog had loaded when pops last left a block */
 };
 
 /* A place in a sequence. Any change to the sequence invalidates it, and so does the end of the

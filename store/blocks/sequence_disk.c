@@ -33,11 +33,19 @@ static void read_ahead(struct pages *pages, struct btree_cursor *cursor, bool ba
     }
 }
 
+/* Where many sequences are drained by turns, the cache would drop the blocks before their use. */
 void sequence_read_ahead_from(struct sequence *sequence, enum sequence_end end)
 {
+    struct pages *pages = pages_of(sequence);
+    uint32_t now_kib = (uint32_t)(pages->loaded_bytes / KIB) | 1; /* 0 is for never */
+    uint32_t since_kib = now_kib - sequence->crossed_at_kib;
+    bool is_quick =
+        sequence->crossed_at_kib && since_kib * KIB <= pages->cache_limit_bytes / NEAR_BLOCKS;
+    sequence->crossed_at_kib = now_kib;
     struct btree_cursor cursor;
-    if (backlog_has_cold_blocks(sequence->backlog) && nearest_sealed(sequence, end, &cursor))
-        read_ahead(pages_of(sequence), &cursor, end == SEQUENCE_TAIL);
+    if (is_quick && backlog_has_cold_blocks(sequence->backlog) &&
+        nearest_sealed(sequence, end, &cursor))
+        read_ahead(pages, &cursor, end == SEQUENCE_TAIL);
 }
 
 /* Leaves `cursor` on the sealed block that holds the first of the range's sealed elements, and

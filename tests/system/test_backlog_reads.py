@@ -31,6 +31,11 @@ def segments(server):
     return sorted(server.dir.glob("segment-*.seg"))
 
 
+def bytes_read(server):
+    with open(f"/proc/{server.process.pid}/io") as counters:
+        return int(re.search(r"rchar: (\d+)", counters.read())[1])
+
+
 def spill(server, client, rng):
     """Pushes what came before out of memory."""
     before = sum(path.stat().st_size for path in segments(server))
@@ -194,6 +199,19 @@ def test_reads_without_count_come_in_batches_that_miss_nothing(cold):
             seen += [entry[1][1] for entry in entries]
             last = entries[-1][0]
         assert seen == values
+
+
+def test_taking_a_little_from_each_of_many_lists_reads_little(start_server, rng):
+    server = start_server("--backlog-memory", "8mb", "--appendfsync", "no")
+    client = server.connect()
+    for key in range(100):
+        client.call("RPUSH", key, *(rng.randbytes(SIZE) for _ in range(400)))
+    spill(server, client, rng)
+    before = bytes_read(server)
+    for key in range(100):
+        client.call("LPOP", key)
+        client.call("LRANGE", key, 200, 201)
+    assert MIB < bytes_read(server) - before < 6 * MIB
 
 
 def test_scans_and_scripts_pass_over_a_list_without_holding_it(start_server, rng):
