@@ -29,8 +29,9 @@ void memory_gauge_calibrate(struct memory_gauge *gauge)
 
 const char memory_allocator_name[] = "jemalloc";
 
-/* The background thread returns freed pages to the system even while weir is idle. */
-const char *malloc_conf = "background_thread:true";
+/* The background thread returns freed pages to the system even while weir is idle. It must be
+ * prompt: blocks read from disk come from another arena than the written ones that they replace. */
+const char *malloc_conf = "background_thread:true,dirty_decay_ms:1000";
 
 size_t memory_used(void)
 {
