@@ -70,9 +70,10 @@ void report_figure(FILE *out, enum unit unit, double figure)
 
 static void print_method(const struct options *options)
 {
-    printf("Median of %zu round%s of %g s, with %zu-byte payloads. Peers:", options->rounds,
-           options->rounds == 1 ? "" : "s", options->settings.seconds,
-           options->settings.payload_bytes);
+    printf(
+        "Median of %zu round%s of %g s, with %zu-byte payloads; a full backlog is %g GiB. Peers:",
+        options->rounds, options->rounds == 1 ? "" : "s", options->settings.seconds,
+        options->settings.payload_bytes, options->settings.backlog_gib);
     for (enum product peer = WEIR + 1; peer < PRODUCT_COUNT; peer++) {
         char version[32] = "skipped";
         if (options->programs[peer])

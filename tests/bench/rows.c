@@ -68,7 +68,7 @@ const struct row rows[] = {
      .clients = 8, .window = 100, .depth = 100, .entries = 500000,
      .payload_bytes = PAYLOAD_MIN_BYTES, .appendfsync = "everysec"},
 
-    {"backlog", "peak memory to fill, check and partly drain a backlog in 2 streams and 2 lists",
+    {"backlog", "peak memory to fill, check and partly drain a backlog in 2 streams and 2 lists; run once",
      run_backlog, RESP_SERVERS, UNIT_MIB, .goal = 256, .second = RESTART,
      .streams = 2, .lists = 2, .backlog_share = 1, .runs_once = true},
     {"backlog-many", "the same in 100,000 streams, which take turns to get 100 entries",
