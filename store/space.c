@@ -129,14 +129,22 @@ static void set_state(struct storage *storage, enum space_state state)
         [SPACE_FULL] = "is full: pops are refused too; free some space, or delete keys",
         [SPACE_STALLED] = "has no room for the log: replies wait until some space is freed",
     };
-    if (state != storage->space.state)
-        logger_write(storage->options.logger, state == SPACE_OK ? LEVEL_NOTICE : LEVEL_WARNING,
-                     "The disk of %s %s", storage->options.disk->path, news[state]);
-    int code = storage->space.ballast.failure_code;
-    if (state > storage->space.state && code && code != ENOSPC)
+    struct space *space = &storage->space;
+    space->state = state;
+    if (state >= space->announced)
+        space->announced_holds_us = now_us_of(storage);
+    /* Near a limit each checkpoint brings a brief recovery, which is no news. */
+    if (state == space->announced ||
+        (state < space->announced && now_us_of(storage) - space->announced_holds_us < IDLE_US))
+        return;
+    const char *path = storage->options.disk->path;
+    logger_write(storage->options.logger, state == SPACE_OK ? LEVEL_NOTICE : LEVEL_WARNING,
+                 "The disk of %s %s", path, news[state]);
+    int code = space->ballast.failure_code;
+    if (state > space->announced && code && code != ENOSPC)
         logger_write(storage->options.logger, LEVEL_WARNING, "Cannot grow %s/" BALLAST_NAME ": %s",
-                     storage->options.disk->path, strerror(code));
-    storage->space.state = state;
+                     path, strerror(code));
+    space->announced = state;
 }
 
 /* A state is left at a higher level than it is entered, so that it does not flicker. */

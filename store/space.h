@@ -34,8 +34,9 @@ enum space_verdict { SPACE_GRANTED, SPACE_COMING, SPACE_REFUSED };
 
 struct space {
     struct ballast ballast;
-    enum space_state state;
-    uint64_t open_until; /* any write may take the log up to this position */
+    enum space_state state, announced;
+    int64_t announced_holds_us; /* when the state was last that bad */
+    uint64_t open_until;        /* any write may take the log up to this position */
 
     /* As of the last survey. */
     struct disk_space disk;

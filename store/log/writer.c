@@ -223,7 +223,8 @@ static bool advance(struct log_writer *writer, struct error *error)
         return false;
     publish_room(writer);
     if (tail->end == tail->header.start) {
-        writer->vouched = writer->durable = tail->end;
+        writer->vouched = tail->end;
+        writer->durable = tail->end;
         wake_owner(writer);
         writer->wants_sync = writer->has_synced_full_file = false;
     }

@@ -75,11 +75,11 @@ def test_another_program_fills_the_disk_and_gives_it_back(small_disk, cramped_se
     small_disk.unfill()
     wait_for_info(client, "disk_state", "ok")
     assert client.call("RPUSH", "jobs", "more") == len(jobs)
-    log = cramped_server.stdout
-    assert log.count("is nearly full") == log.count("has room again") >= 1
+    wait_until(lambda: "has room again" in cramped_server.stdout, "the recovery is logged")
+    assert cramped_server.stdout.count("The disk of") == 2
 
 
-def test_a_queue_drains_through_restarts_on_a_disk_with_no_byte_free(small_disk, cramped_server, rng):
+def test_a_queue_drains_through_restarts_with_no_byte_free(small_disk, cramped_server, rng):
     client = cramped_server.connect()
     jobs = [rng.randbytes(2000) for _ in range(4000)]
     for start in range(0, len(jobs), 100):
