@@ -34,6 +34,7 @@ pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core luajit msgp
 # Its pkg-config file would bring in a second Lua.
 find_library(LUA_CJSON lua5.1-cjson REQUIRED)
 pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson)
+pkg_check_modules(CLI_LIBS REQUIRED IMPORTED_TARGET hiredis)
 
 # Each layer is a library that links only the one below it.
 function(add_layer name)
@@ -50,7 +51,7 @@ endfunction()
 add_layer(store PkgConfig::STORE_LIBS Threads::Threads m)
 add_layer(broker store ${LUA_CJSON} PkgConfig::BROKER_LIBS)
 add_layer(gateway broker PkgConfig::GATEWAY_LIBS)
-add_layer(cli gateway)
+add_layer(cli gateway PkgConfig::CLI_LIBS)
 if(NOT WEIR_SANITIZE)
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(store PUBLIC PkgConfig::JEMALLOC)

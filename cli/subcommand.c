@@ -4,9 +4,8 @@
 #include <string.h>
 
 static const struct subcommand *const subcommands[] = {
-    &serve_subcommand,
-    &import_subcommand,
-    &export_subcommand,
+    &serve_subcommand, &import_subcommand, &export_subcommand,
+    &check_subcommand, &log_subcommand,    &backup_subcommand,
 };
 
 const struct subcommand *subcommand_find(const char *name)

@@ -37,7 +37,7 @@ bool storage_replay(void *context, struct slice body, struct error *error)
     return true;
 }
 
-static bool open_log(struct storage *storage, struct error *error)
+bool storage_open_log(struct storage *storage, struct error *error)
 {
     const struct storage_options *options = &storage->options;
     struct replay replay;
@@ -109,13 +109,13 @@ bool storage_recover(struct storage *storage, struct error *error)
 {
     struct disk *disk = storage->options.disk;
     if (!disk)
-        return open_log(storage, error);
+        return storage_open_log(storage, error);
     struct inventory inventory;
     /* Opening the log syncs the folder. So the checkpoint that was loaded is there for good, before
      * anything that only an older one needed is removed. */
     bool recovered = inventory_take(&inventory, disk, error) &&
                      inventory_is_whole(&inventory, disk, error) &&
-                     load(storage, &inventory, error) && open_log(storage, error);
+                     load(storage, &inventory, error) && storage_open_log(storage, error);
     progress_clear(storage->options.progress);
     if (recovered && !storage->options.read_only) {
         remove_leftovers(storage, &inventory);

@@ -8,3 +8,6 @@ bool storage_recover(struct storage *storage, struct error *error);
 
 /* As replay_record, but keeps memory within bounds over a long log. */
 bool storage_replay(void *context, struct slice body, struct error *error);
+
+/* Replays it from the installed checkpoint's position, and makes ready to append. */
+bool storage_open_log(struct storage *storage, struct error *error);

@@ -56,9 +56,9 @@ static void answer_read(struct call *call)
         return;
     struct slice chunk = buffer_slice(&call->client->backup->chunk);
     if (chunk.size > 0)
-        return reply_bulk(call, chunk);
-    reply_null(call);
-    end_backup(call->client);
+        reply_bulk(call, chunk);
+    else
+        reply_null(call);
 }
 
 static void run_read(struct call *call)
@@ -75,7 +75,7 @@ static const struct command subcommands[] = {
     {"start", run_start, 2, ALONE, .syntax = "",
      .summary = "Gives the log position that the copy reaches, then each file's name and size."},
     {"read", run_read, 2, ALONE, .syntax = "",
-     .summary = "Gives the next bytes of those files, or null when the backup is over."},
+     .summary = "Gives the next bytes of those files, or null after the last."},
     HELP_SUBCOMMAND,
     {0},
 };

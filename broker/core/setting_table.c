@@ -1,6 +1,7 @@
 /* The settings that weir acts on. A new one is a field in struct config, a row here and a row in
  * docs/configuration.md. */
 #include "broker/core/setting.h"
+#include "store/keyspace/keyspace.h"
 
 #define FIELD(member) .offset = offsetof(struct config, member)
 #define CHANGEABLE .flags = SETTING_CHANGEABLE
@@ -74,7 +75,7 @@ static const struct setting rows[] = {
      "The same, as a share of the last checkpoint's size; 0 for no automatic checkpoints.",
      FIELD(checkpoint_percent), CHANGEABLE, .max = INT32_MAX},
     {"databases", &setting_integer, "16", "Number of databases.", FIELD(databases), .min = 1,
-     .max = 65536},
+     .max = DATABASES_MAX},
     {"stream-node-max-entries", &setting_integer, "100",
      "Entries in one block of a stream, the step in which ~ trims; 0 for no limit.",
      FIELD(stream_node_max_entries), CHANGEABLE, .max = INT64_MAX},

@@ -230,26 +230,33 @@ static bool make_folder(const char *path, struct error *error)
 }
 
 /* Locks the folder itself: a lock file would change its contents, and could be deleted. */
-static int open_locked(const char *path, struct error *error)
+static int open_folder(const char *path, bool lock, struct error *error)
 {
     int descriptor = open(path, OPEN_FOLDER);
     if (descriptor < 0) {
         error_from_errno(error, "cannot open the data folder %s", path);
         return -1;
     }
-    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0)
+    if (!lock || flock(descriptor, LOCK_EX | LOCK_NB) == 0)
         return descriptor;
-    if (errno == EWOULDBLOCK)
+    if (errno == EWOULDBLOCK) {
         error_set(error, "the data folder %s is in use by another process", path);
-    else
+        error->code = EWOULDBLOCK;
+    } else {
         error_from_errno(error, "cannot lock the data folder %s", path);
+    }
     close(descriptor);
     return -1;
 }
 
 struct disk *disk_open(const char *path, struct error *error)
 {
-    int descriptor = make_folder(path, error) ? open_locked(path, error) : -1;
+    return make_folder(path, error) ? disk_open_existing(path, true, error) : NULL;
+}
+
+struct disk *disk_open_existing(const char *path, bool lock, struct error *error)
+{
+    int descriptor = open_folder(path, lock, error);
     if (descriptor < 0)
         return NULL;
     size_t path_bytes = strlen(path) + 1;
@@ -274,6 +281,18 @@ struct disk *disk_open(const char *path, struct error *error)
         .space = folder_space,
     };
     return &folder->disk;
+}
+
+bool disk_put(struct disk *disk, const char *name, struct slice bytes, struct error *error)
+{
+    struct disk_file *file = disk->open(disk, name, DISK_CREATE, error);
+    if (!file)
+        return false;
+    bool written =
+        disk->write(file, 0, &(struct iovec){(char *)bytes.data, bytes.size}, 1, error) &&
+        disk->sync(file, error);
+    disk->close(file);
+    return written && disk->sync_folder(disk, error);
 }
 
 void disk_close(struct disk *disk)

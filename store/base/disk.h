@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 
 #include "store/base/error.h"
+#include "store/base/slice.h"
 
 enum disk_access {
     DISK_READ,
@@ -64,6 +65,12 @@ static inline bool disk_is_full(const struct error *error)
 /* Opens the folder at `path`, creating it and its parents if need be, and locks it against other
  * processes. Changes nothing inside it. */
 struct disk *disk_open(const char *path, struct error *error);
+
+/* Creates nothing. If the lock is wanted and another process has it, the code is EWOULDBLOCK. */
+struct disk *disk_open_existing(const char *path, bool lock, struct error *error);
+
+/* Creates a small file, durably. */
+bool disk_put(struct disk *disk, const char *name, struct slice bytes, struct error *error);
 
 /* Call once every file is closed. Accepts NULL. */
 void disk_close(struct disk *disk);

@@ -146,8 +146,8 @@ char *segment_read(struct segment_codec *codec, struct disk *disk, uint64_t id,
     return NULL;
 }
 
-static bool check_header(struct disk *disk, struct disk_file *file, uint32_t number, uint64_t id,
-                         uint64_t length, struct error *error)
+static bool read_header(struct disk *disk, struct disk_file *file, uint32_t number, uint64_t *id,
+                        uint64_t length, struct error *error)
 {
     uint64_t size;
     char header[SEGMENT_HEADER_BYTES];
@@ -165,8 +165,8 @@ static bool check_header(struct disk *disk, struct disk_file *file, uint32_t num
         return error_set(error, "%s/%s has format version %" PRIu32 ": run a newer weir",
                          disk->path, segment_name(number).text, get_32(header + VERSION_AT)) ||
                error_mark_unsupported(error);
-    return get_64(header + ID_AT) == id ||
-           damaged(disk, number, 0, "it is not the file that the checkpoint names", error);
+    *id = get_64(header + ID_AT);
+    return true;
 }
 
 bool segment_check_header(struct disk *disk, uint32_t number, uint64_t id, uint64_t length,
@@ -175,7 +175,53 @@ bool segment_check_header(struct disk *disk, uint32_t number, uint64_t id, uint6
     struct disk_file *file = disk->open(disk, segment_name(number).text, DISK_READ, error);
     if (!file)
         return false;
-    bool sound = check_header(disk, file, number, id, length, error);
+    uint64_t found = 0;
+    bool sound = read_header(disk, file, number, &found, length, error) &&
+                 (found == id ||
+                  damaged(disk, number, 0, "it is not the file that the checkpoint names", error));
     disk->close(file);
+    return sound;
+}
+
+/* Leaves `extent` on the first block that is not sound. */
+static bool verify_blocks(struct segment_codec *codec, uint64_t id, struct extent *extent,
+                          struct progress *progress, struct error *error)
+{
+    struct disk *disk = codec->disk;
+    uint64_t file_bytes;
+    if (!disk->size(codec->file, &file_bytes, error))
+        return false;
+    for (extent->offset = SEGMENT_HEADER_BYTES; extent->offset < file_bytes;
+         extent->offset += extent->size) {
+        char header[STORED_HEADER_BYTES] = {0};
+        uint64_t left = file_bytes - extent->offset;
+        if (!disk->read(codec->file, extent->offset, header, MIN_OF(left, sizeof header), error))
+            return false;
+        uint64_t size = sizeof header + (uint64_t)get_32(header + STORED_SIZE_AT);
+        if (size > left || extent->offset + size > UINT32_MAX)
+            return damaged(disk, extent->segment, extent->offset, "a block is cut short", error);
+        extent->size = (uint32_t)size;
+        char *stored = buffer_reserve(&codec->stored, size);
+        if (!disk->read(codec->file, extent->offset, stored, size, error))
+            return false;
+        if (get_32(stored) != block_checksum(id, extent->offset, (struct slice){stored, size}))
+            return damaged(disk, extent->segment, extent->offset, "a block fails its checksum",
+                           error);
+        progress_add(progress, size);
+    }
+    return true;
+}
+
+bool segment_verify(struct disk *disk, uint32_t number, struct progress *progress,
+                    uint64_t *sound_bytes, struct error *error)
+{
+    struct segment_codec codec = {.disk = disk};
+    struct extent extent = {.segment = number};
+    uint64_t id = 0;
+    codec.file = disk->open(disk, segment_name(number).text, DISK_READ, error);
+    bool sound = codec.file && read_header(disk, codec.file, number, &id, 0, error) &&
+                 verify_blocks(&codec, id, &extent, progress, error);
+    segment_codec_close(&codec);
+    *sound_bytes = extent.offset;
     return sound;
 }

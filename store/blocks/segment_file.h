@@ -12,6 +12,7 @@
 
 #include "store/base/buffer.h"
 #include "store/base/disk.h"
+#include "store/base/progress.h"
 
 enum { SEGMENT_FORMAT_VERSION = 1, SEGMENT_HEADER_BYTES = 24, STORED_HEADER_BYTES = 12 };
 
@@ -57,3 +58,7 @@ char *segment_read(struct segment_codec *codec, struct disk *disk, uint64_t id,
 /* Checks a file's header, and that it has at least `length` bytes. */
 bool segment_check_header(struct disk *disk, uint32_t number, uint64_t id, uint64_t length,
                           struct error *error);
+
+/* Checks every byte of a file against its checksums, and tells how many from the start are good. */
+bool segment_verify(struct disk *disk, uint32_t number, struct progress *progress,
+                    uint64_t *sound_bytes, struct error *error);

@@ -23,6 +23,8 @@ enum value_type {
     TYPE_LIMIT,
 };
 
+enum { DATABASES_MAX = 65536 };
+
 enum { KEY_GENERATION_BITS = 27, KEY_GENERATION_MASK = (1 << KEY_GENERATION_BITS) - 1 };
 
 struct key {

@@ -24,6 +24,23 @@ void replay_add(struct replay *replay, const struct effect *const *effects)
     }
 }
 
+bool replay_take_effect(const struct replay *replay, struct slice *body,
+                        const struct effect **effect, struct operands *operands,
+                        struct error *error)
+{
+    uint8_t code = (uint8_t)body->data[0];
+    *effect = replay->by_code[code];
+    *operands = (struct operands){0};
+    *body = slice_skip(*body, 1);
+    if (!*effect) {
+        error_set(error, "unknown effect %u; a newer weir may have written it", code);
+        error_mark_unsupported(error);
+        return false;
+    }
+    return effect_take_operands(*effect, body, operands) ||
+           error_set(error, "effect '%s' is cut short", (*effect)->name);
+}
+
 bool replay_record(void *context, struct slice body, struct error *error)
 {
     struct replay *replay = context;
@@ -32,15 +49,10 @@ bool replay_record(void *context, struct slice body, struct error *error)
     keyspace->selected = NULL;
 
     while (body.size > 0) {
-        uint8_t code = (uint8_t)body.data[0];
-        const struct effect *effect = replay->by_code[code];
-        if (!effect)
-            return error_set(error, "unknown effect %u; a newer weir may have written it", code) ||
-                   error_mark_unsupported(error);
-        body = slice_skip(body, 1);
-        struct operands operands = {0};
-        if (!effect_take_operands(effect, &body, &operands))
-            return error_set(error, "effect '%s' is cut short", effect->name);
+        const struct effect *effect;
+        struct operands operands;
+        if (!replay_take_effect(replay, &body, &effect, &operands, error))
+            return false;
 
         struct key *key = keyspace->selected;
         if (effect->flags & EFFECT_ON_DATABASE) {

@@ -8,10 +8,15 @@ uint64_t score_to_operand(double score)
     return __builtin_bswap64(zset_score_bits(score));
 }
 
+double score_from_operand(uint64_t operand)
+{
+    return zset_score_from_bits(__builtin_bswap64(operand));
+}
+
 /* | score | member | */
 static bool replay_put(struct database *database, struct key *key, const struct operands *operands)
 {
-    double score = zset_score_from_bits(__builtin_bswap64(operands->numbers[0]));
+    double score = score_from_operand(operands->numbers[0]);
     if (isnan(score) || operands->strings[0].size > UINT32_MAX)
         return false;
     struct zset_place place;

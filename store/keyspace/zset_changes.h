@@ -26,3 +26,4 @@ void zset_adopt(struct database *database, struct key *key, struct zset *zset);
 /* A checkpoint describes a value in the same terms. */
 extern const struct effect zset_put_effect;
 uint64_t score_to_operand(double score);
+double score_from_operand(uint64_t operand);

@@ -133,6 +133,16 @@ bool log_tail_close(struct log_tail *tail, struct error *error)
     return closed;
 }
 
+bool log_finish_at(struct disk *disk, uint64_t position, struct error *error)
+{
+    if (sodium_init() < 0)
+        return error_set(error, "cannot initialise libsodium");
+    struct log_tail tail = {.disk = disk, .end = position};
+    bool finished = replace_file(&tail, error) && tail.file && finish_file(&tail, error);
+    log_tail_abandon(&tail);
+    return finished;
+}
+
 bool log_tail_is_full(const struct log_tail *tail)
 {
     return tail->file && end_offset(tail) >= tail->file_bytes;

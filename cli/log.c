@@ -1,0 +1,117 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "cli/subcommand.h"
+#include "store/check/log_walk.h"
+#include "store/check/quote.h"
+#include "store/keyspace/key_effects.h"
+#include "store/keyspace/value.h"
+#include "store/keyspace/zset_changes.h"
+#include "store/types/stream_entry.h"
+
+enum { VALUE_QUOTED_BYTES = 64, FIELDS_SHOWN = 16 };
+
+struct printer {
+    struct buffer line;
+    int status;
+};
+
+static void add_string(struct buffer *line, struct slice string)
+{
+    buffer_append(line, SLICE(" "));
+    quote(line, string, VALUE_QUOTED_BYTES);
+}
+
+static void add_entry(struct buffer *line, const struct operands *operands)
+{
+    buffer_printf(line, " %" PRIu64 "-%" PRIu64, operands->numbers[0], operands->numbers[1]);
+    struct fields_reader fields = fields_open(operands->strings[0]);
+    for (uint64_t i = 0; i < MIN_OF(fields.count, FIELDS_SHOWN); i++)
+        add_string(line, fields_next(&fields));
+    if (fields.count > FIELDS_SHOWN)
+        buffer_printf(line, " ...(%" PRIu64 " fields)", fields.count / 2);
+}
+
+/* As they are stored, except for the three that would be unreadable so. */
+static void add_operands(struct buffer *line, const struct effect *effect,
+                         const struct operands *operands)
+{
+    const uint64_t *numbers = operands->numbers;
+    if (effect == &create_effect && numbers[1] > 0 && numbers[1] < TYPE_LIMIT)
+        return buffer_printf(line, " %s", value_kinds[numbers[1]]->name);
+    if (strcmp(effect->name, "stream-append") == 0 && fields_are_valid(operands->strings[0]))
+        return add_entry(line, operands);
+    if (effect == &zset_put_effect)
+        buffer_printf(line, " %.17g", score_from_operand(numbers[0]));
+    else
+        for (size_t i = effect->flags & EFFECT_ON_DATABASE ? 1 : 0; i < effect->number_count; i++)
+            buffer_printf(line, " %" PRIu64, numbers[i]);
+    for (size_t i = 0; i < effect->string_count; i++)
+        add_string(line, operands->strings[i]);
+}
+
+static void print_effect(void *context, const struct logged_effect *logged)
+{
+    struct buffer *line = &((struct printer *)context)->line;
+    buffer_clear(line);
+    buffer_printf(line, "%" PRIu64 " %" PRIu64 " ", logged->position, logged->database);
+    if (logged->key.data)
+        quote(line, logged->key, KEY_QUOTED_BYTES);
+    else
+        buffer_append(line, SLICE("-"));
+    buffer_printf(line, " %s", logged->effect->name);
+    add_operands(line, logged->effect, &logged->operands);
+    buffer_append(line, SLICE("\n"));
+    fwrite(line->data, 1, line->end, stdout);
+}
+
+static bool print_fault(void *context, uint64_t start UNUSED, const struct error *error)
+{
+    fflush(stdout);
+    if (error->code == ENOENT) {
+        fprintf(stderr, "weir: passing over a file that has been removed: %s\n", error->message);
+        return true;
+    }
+    ((struct printer *)context)->status = subcommand_failed(error);
+    return false;
+}
+
+static bool print_log(struct disk *disk, struct printer *printer, struct error *error)
+{
+    struct inventory inventory;
+    bool found =
+        inventory_take(&inventory, disk, error) &&
+        (inventory_log_count(&inventory) > 0 || error_set(error, "%s holds no log", disk->path));
+    if (found)
+        log_walk(&(struct log_walk){disk, &inventory, 0, UINT64_MAX, NULL, print_effect,
+                                    print_fault, printer});
+    inventory_close(&inventory);
+    return found && ((fflush(stdout) == 0 && !ferror(stdout)) ||
+                     error_from_errno(error, "cannot write the output"));
+}
+
+static int log_main(int argc, char **argv)
+{
+    if (argc != 2)
+        return subcommand_misused(&log_subcommand);
+    signal(SIGPIPE, SIG_DFL); /* `weir log | head` ends at once */
+    struct error error;
+    struct printer printer = {.status = EXIT_SUCCESS};
+    struct disk *disk = disk_open_existing(argv[1], false, &error);
+    if (!disk || !print_log(disk, &printer, &error))
+        printer.status = subcommand_failed(&error);
+    disk_close(disk);
+    buffer_close(&printer.line);
+    return printer.status;
+}
+
+const struct subcommand log_subcommand = {
+    "log",
+    "DIR",
+    "Prints the changes that a data folder's log holds.",
+    "Each line has the position, database, key, effect and operands. Lines of one position\n"
+    "were committed together. The server may be running. Damage ends it with status 1.\n",
+    log_main,
+};
