@@ -65,7 +65,7 @@ static void collect(struct table_node *node, void *nodes)
 static void free_some(struct keyspace *keyspace, struct discarded *discarded)
 {
     struct buffer found = {0};
-    for (int i = 0; i < KEYS_PER_STEP; i++) {
+    for (int i = 0; i < KEYS_PER_STEP && discarded->keys.count > 0; i++) {
         discarded->cursor = table_scan(&discarded->keys, discarded->cursor, collect, &found);
         struct table_node **nodes = buffer_begin(&found);
         for (size_t at = 0; at < BUFFER_COUNT(&found, struct table_node *); at++) {
