@@ -253,10 +253,12 @@ static bool load_sources(struct call *call, const struct request *request, struc
     if (!call_load(call, &starts))
         return false;
     for (struct source *source = sources; source < end; source++) {
+        if (!source->place.key)
+            continue;
         cold.seen_bytes = 0;
         if (source->kind == SOURCE_HISTORY)
             survey_history(request, source, &cold);
-        else if (source->place.key)
+        else
             survey_entries(call, request, source, &cold);
     }
     return call_load(call, &cold);
