@@ -32,7 +32,7 @@ static void answer_start(struct call *call)
         return;
     const struct backup *backup = call->client->backup;
     const struct backup_file *files = buffer_begin(&backup->files);
-    size_t count = BUFFER_COUNT(&backup->files, struct backup_file);
+    size_t count = files ? BUFFER_COUNT(&backup->files, struct backup_file) : 0;
     reply_array(call, 1 + 2 * count);
     reply_integer(call, (int64_t)backup->end);
     for (size_t i = 0; i < count; i++) {
