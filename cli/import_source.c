@@ -136,12 +136,21 @@ static bool exists(const char *path)
     return lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
+/* An append-only file this much older than the snapshot may be left from when it was turned off. */
+enum { STALE_SECONDS = 60 };
+
+static time_t written_at(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_mtime : 0;
+}
+
 static struct date last_written(const char *path)
 {
     struct date date = {"unknown"};
-    struct stat status;
     struct tm parts;
-    if (stat(path, &status) == 0 && gmtime_r(&status.st_mtime, &parts))
+    time_t written = written_at(path);
+    if (written && gmtime_r(&written, &parts))
         strftime(date.text, sizeof date.text, "%F %T UTC", &parts);
     return date;
 }
@@ -164,16 +173,18 @@ bool source_find(struct source *source, const char *folder, const struct config 
     }
     if (!add_named(source, appended.text, error))
         return false;
-    /* Copying a folder changes the times, so they are only a hint. */
+    /* Redis with `appendonly yes` keeps both, and saves a last snapshot as it stops. */
+    const char *last_part = source_path(source, source_count(source) - 1);
     return !exists(snapshot.text) ||
+           (config->appendonly &&
+            written_at(snapshot.text) - written_at(last_part) <= STALE_SECONDS) ||
            error_set(error,
                      "%s holds both a snapshot and an append-only file, and one may be out of "
                      "date. Choose the first if Redis ran with `appendonly yes`, or else the "
                      "second:\n"
                      "  weir import %s --dir %s    # last written %s\n"
                      "  weir import %s --dir %s    # last written %s",
-                     folder, appended.text, config->dir,
-                     last_written(source_path(source, source_count(source) - 1)).text,
+                     folder, appended.text, config->dir, last_written(last_part).text,
                      snapshot.text, config->dir, last_written(snapshot.text).text);
 }
 

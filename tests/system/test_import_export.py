@@ -1,4 +1,5 @@
 """`weir import`, `weir export`, and starting on Redis's files. tests/peers has real ones."""
+import os
 import subprocess
 
 import pytest
@@ -115,10 +116,18 @@ def test_a_start_imports_once_and_leaves_the_file_alone(new_server):
     assert source.read_bytes() == SNAPSHOT
 
 
-def test_a_start_does_not_guess_between_two_sources(new_server):
+def test_a_start_prefers_the_append_only_file_as_redis_does(new_server):
+    server = new_server()
+    write(server.dir / "appendonly.aof", commands("SET from commands"))
+    write(server.dir / "dump.rdb", SNAPSHOT)
+    assert strings(server) == {"from": "commands"}
+
+
+def test_a_start_refuses_an_append_only_file_much_older_than_the_snapshot(new_server):
     server = new_server()
     write(server.dir / "dump.rdb", SNAPSHOT)
     source = write(server.dir / "appendonly.aof", commands("SET from commands"))
+    os.utime(source, (0, source.stat().st_mtime - 3600))
     before = contents(server.dir)
     assert f"weir import {source} --dir {server.dir}" in server.start_fails()
     assert contents(server.dir) == before
