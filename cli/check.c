@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "cli/import.h"
 #include "cli/subcommand.h"
 
 static int cannot_check(const struct error *error)
@@ -51,6 +52,13 @@ static int check_folder(struct check *check, bool repairs, bool is_in_use)
 {
     struct error error;
     const char *path = check->disk->path;
+    enum folder_state state;
+    if (!folder_state_read(check->disk, &state, &error))
+        return cannot_check(&error);
+    if (state == FOLDER_INTERRUPTED) {
+        error_set(&error, "an import into %s was interrupted: run it again", path);
+        return cannot_check(&error);
+    }
     enum check_result result = check_run(check, &error);
     if (result == CHECK_DAMAGED && is_in_use) {
         error_set(&error,

@@ -107,7 +107,9 @@ static const struct setting rows[] = {
      "Unsent output that closes a client: class, hard limit, soft limit, soft seconds.",
      CHANGEABLE},
     {"maxmemory-clients", &setting_client_memory, "25%",
-     "Memory for all clients' buffers, as a size or a share of the memory available.", CHANGEABLE},
+     "Memory for all clients' buffers, names, subscriptions, watches and waits, as a size or a "
+     "share of the memory available.",
+     CHANGEABLE},
     {"client-query-buffer-limit", &setting_bytes, "1gb", "Unexecuted input that closes a client.",
      FIELD(query_buffer_limit_bytes), CHANGEABLE, .min = MIB, .max = INT64_MAX},
     {"proto-max-bulk-len", &setting_bytes, "512mb", "Largest argument of a command.",

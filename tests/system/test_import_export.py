@@ -154,6 +154,8 @@ def test_a_backlog_larger_than_memory_survives_a_killed_import(new_server, rng, 
         wait_until(lambda: list(first.dir.glob("*seg*")), "a segment is written")
         process.kill()
     assert "interrupted" in first.start_fails()
+    checked = run_weir("check", first.dir)
+    assert checked.returncode == 2 and "interrupted" in checked.stderr
 
     peaks = [peak_memory_bytes("import", source, "--dir", first.dir, *small),
              peak_memory_bytes("export", first.dir, tmp_path / "big.rdb", *small),
