@@ -1,5 +1,6 @@
 /* The worst PING while the server does something large. Beside it stands the most CPU time that the
- * server's main thread used during one PING, which other work on the machine cannot inflate. */
+ * server's main thread used during one PING. That bounds its longest turn from above: while the
+ * generator waits for a core, a busy server may take several. */
 #include <math.h>
 #include <poll.h>
 
