@@ -32,7 +32,7 @@ static void answer_start(struct call *call)
         return;
     const struct backup *backup = call->client->backup;
     const struct backup_file *files = buffer_begin(&backup->files);
-    size_t count = BUFFER_COUNT(&backup->files, struct backup_file);
+    size_t count = files ? BUFFER_COUNT(&backup->files, struct backup_file) : 0;
     reply_array(call, 1 + 2 * count);
     reply_integer(call, (int64_t)backup->end);
     for (size_t i = 0; i < count; i++) {
@@ -56,9 +56,9 @@ static void answer_read(struct call *call)
         return;
     struct slice chunk = buffer_slice(&call->client->backup->chunk);
     if (chunk.size > 0)
-        return reply_bulk(call, chunk);
-    reply_null(call);
-    end_backup(call->client);
+        reply_bulk(call, chunk);
+    else
+        reply_null(call);
 }
 
 static void run_read(struct call *call)
@@ -75,7 +75,7 @@ static const struct command subcommands[] = {
     {"start", run_start, 2, ALONE, .syntax = "",
      .summary = "Gives the log position that the copy reaches, then each file's name and size."},
     {"read", run_read, 2, ALONE, .syntax = "",
-     .summary = "Gives the next bytes of those files, or null when the backup is over."},
+     .summary = "Gives the next bytes of those files, or null after the last."},
     HELP_SUBCOMMAND,
     {0},
 };

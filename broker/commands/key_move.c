@@ -111,7 +111,7 @@ const struct command key_move_commands[] = {
     {"move", run_move, 3, COMMAND_WRITE | COMMAND_FAST | COMMAND_UNDECLARED_KEYS, CATEGORY_KEYSPACE,
      KEYS_BETWEEN(1, 1), .syntax = "key db",
      .summary = "Moves a key to another database, unless it is there already."},
-    {"copy", run_copy, -3, COMMAND_WRITE | COMMAND_GROWS | COMMAND_UNDECLARED_KEYS,
+    {"copy", run_copy, -3, COMMAND_WRITE | COMMAND_GROWS | COMMAND_COPIES | COMMAND_UNDECLARED_KEYS,
      CATEGORY_KEYSPACE, KEYS_BETWEEN(1, 2), .syntax = "source destination [DB db] [REPLACE]",
      .summary = "Copies a value and its deadline to another key."},
     {"swapdb", run_swapdb, 3, COMMAND_WRITE | COMMAND_FAST, CATEGORY_KEYSPACE | CATEGORY_DANGEROUS,

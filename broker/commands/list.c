@@ -325,7 +325,7 @@ static void lpos(struct call *call)
 
 enum { ADDS = COMMAND_WRITE | COMMAND_GROWS };
 
-enum { PUSHES = ADDS | COMMAND_FAST | COMMAND_ONLY_ADDS };
+enum { PUSHES = ADDS | COMMAND_FAST | COMMAND_BULK | COMMAND_ONLY_ADDS };
 
 const struct command list_commands[] = {
     {"lpush", lpush, -3, PUSHES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
@@ -352,14 +352,14 @@ const struct command list_commands[] = {
      .summary = "Finds where a value occurs in a list."},
     {"lset", lset, 4, ADDS, CATEGORY_LIST, KEYS_BETWEEN(1, 1), .syntax = "key index element",
      .summary = "Overwrites the element at an index."},
-    {"linsert", linsert, 5, ADDS, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"linsert", linsert, 5, ADDS | COMMAND_BULK, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key BEFORE|AFTER pivot element",
      .summary = "Puts an element beside the first one that equals the pivot."},
-    {"lrem", lrem, 4, COMMAND_WRITE, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"lrem", lrem, 4, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key count element",
      .summary =
          "Removes copies of a value: from the tail if count is negative, and all if it is 0."},
-    {"ltrim", ltrim, 4, COMMAND_WRITE, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
+    {"ltrim", ltrim, 4, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_LIST, KEYS_BETWEEN(1, 1),
      .syntax = "key start stop", .summary = "Keeps only the elements between two indexes."},
     {0},
 };

@@ -24,6 +24,11 @@ enum command_flag {
     COMMAND_EXECUTES_QUEUE = 1 << 13,
     COMMAND_MAY_WRITE = 1 << 14, /* through the commands that it runs */
 
+    /* These say how soon a full disk refuses it. */
+    COMMAND_BULK = 1 << 16,    /* adds to a backlog, or loads a whole value */
+    COMMAND_COPIES = 1 << 17,  /* may store as much as its keys hold */
+    COMMAND_DELETES = 1 << 18, /* and does nothing else */
+
     /* For permissions. Otherwise a write needs both rights, and anything else the right to read. */
     COMMAND_ONLY_ADDS = 1 << 20,       /* reveals no stored data, so the right to write will do */
     COMMAND_HARMLESS = 1 << 21,        /* needs no right */

@@ -1,6 +1,7 @@
 /* The settings that weir acts on. A new one is a field in struct config, a row here and a row in
  * docs/configuration.md. */
 #include "broker/core/setting.h"
+#include "store/keyspace/keyspace.h"
 
 #define FIELD(member) .offset = offsetof(struct config, member)
 #define CHANGEABLE .flags = SETTING_CHANGEABLE
@@ -83,7 +84,7 @@ static const struct setting rows[] = {
      "The same, as a share of the last checkpoint's size; 0 for no automatic checkpoints.",
      FIELD(checkpoint_percent), CHANGEABLE, .max = INT32_MAX},
     {"databases", &setting_integer, "16", "Number of databases.", FIELD(databases), .min = 1,
-     .max = 65536},
+     .max = DATABASES_MAX},
     {"stream-node-max-entries", &setting_integer, "100",
      "Entries in one block of a stream, the step in which ~ trims; 0 for no limit.",
      FIELD(stream_node_max_entries), CHANGEABLE, .max = INT64_MAX},
@@ -115,7 +116,9 @@ static const struct setting rows[] = {
      "Unsent output that closes a client: class, hard limit, soft limit, soft seconds.",
      CHANGEABLE},
     {"maxmemory-clients", &setting_client_memory, "25%",
-     "Memory for all clients' buffers, as a size or a share of the memory available.", CHANGEABLE},
+     "Memory for all clients' buffers, names, subscriptions, watches and waits, as a size or a "
+     "share of the memory available.",
+     CHANGEABLE},
     {"client-query-buffer-limit", &setting_bytes, "1gb", "Unexecuted input that closes a client.",
      FIELD(query_buffer_limit_bytes), CHANGEABLE, .min = MIB, .max = INT64_MAX},
     {"proto-max-bulk-len", &setting_bytes, "512mb", "Largest argument of a command.",
