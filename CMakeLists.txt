@@ -29,7 +29,8 @@ pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core luajit msgp
                   jose)
 # Its pkg-config file would bring in a second Lua.
 find_library(LUA_CJSON lua5.1-cjson REQUIRED)
-pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson)
+pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson libssl)
+find_library(HTTP_PARSER http_parser REQUIRED)
 
 # Each layer is a library that links only the one below it.
 function(add_layer name)
@@ -45,8 +46,12 @@ endfunction()
 
 add_layer(store PkgConfig::STORE_LIBS Threads::Threads m)
 add_layer(broker store ${LUA_CJSON} PkgConfig::BROKER_LIBS)
-add_layer(gateway broker PkgConfig::GATEWAY_LIBS)
+add_layer(gateway broker ${HTTP_PARSER} PkgConfig::GATEWAY_LIBS)
 add_layer(cli gateway)
+set(embedded gateway/client/weir.js docs/examples/chat.html docs/examples/chat.css
+             docs/examples/chat.js)
+list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/)
+set_source_files_properties(gateway/http/assets.c PROPERTIES OBJECT_DEPENDS "${embedded}")
 if(NOT WEIR_SANITIZE)
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(store PUBLIC PkgConfig::JEMALLOC)

@@ -1,33 +1,96 @@
-/* A connection as the gateway thread sees it: a socket in libwebsockets, the request that is
- * arriving, and the frames still to write. */
+/* A connection as the gateway thread sees it, and what its two protocols have in common. It begins
+ * as HTTP (http/socket.h), and libwebsockets takes it over at a request for /ws (websocket.h). */
 #pragma once
 
-#include <libwebsockets.h>
+#include "gateway/connections.h"
+#include "gateway/heartbeat.h"
+#include "gateway/wire.h"
+#include "store/base/clock.h"
 
-#include "gateway/frame.h"
-#include "gateway/letters.h"
+enum { HANDSHAKE_US = 10 * 1000 * 1000 }; /* for a request's head, and for closing */
 
-/* What the connections of one thread share. */
-struct connections {
-    struct registry by_id; /* those that the broker has not closed */
-    size_t count;
-    struct chain due;       /* have something to write, or their flow control to change */
-    struct chain deadlines; /* are opening or closing; soonest first */
-    struct buffer reports;  /* not yet posted */
-    char joined[FRAME_MAX_BYTES];
+enum connection_state {
+    CONNECTION_OPENING, /* nothing can be sent yet */
+    CONNECTION_OPEN,
+    CONNECTION_CLOSING,    /* a close frame, or the end of the output, is to follow the pieces */
+    CONNECTION_CLOSE_SENT, /* and the peer's is awaited */
+    CONNECTION_GONE,       /* is freed once libwebsockets has let go of it */
 };
 
-void connections_init(struct connections *all);
-void connections_close(struct connections *all);
+struct farewell {
+    uint16_t code;
+    const char *reason;
+    bool drops_output;
+};
 
-/* Carries out any order but ORDER_STOP. */
-void connections_obey(struct connections *all, struct lws_vhost *host, const struct order *order);
+struct connection {
+    struct connections *all;
+    struct wire wire;
+    struct lws *socket; /* if there is one, it owns the descriptor */
+    struct connection_id id;
+    enum connection_state state;
+    bool is_websocket;
+    const struct farewell *farewell; /* once it is set, input is ignored */
+    struct link living_link, due_link;
+    int64_t deadline_us; /* 0 for none */
+    struct heartbeat heartbeat;
 
-/* Does the work that is due. Call before each poll, outside the callbacks of libwebsockets. */
-void connections_serve(struct connections *all);
+    struct buffer pieces;    /* of struct piece */
+    size_t first_written;    /* of the first piece */
+    size_t uncredited_bytes; /* the cost of those written */
 
-/* Drops the connections that have taken too long to open or to close. */
-void connections_expire(struct connections *all);
+    size_t reported_assembly_bytes;
+    size_t outstanding_bytes; /* of requests that the broker has not given credit for */
 
-/* Takes what libwebsockets says of a socket. Returns false if the socket is to be closed. */
-bool connection_handle(struct lws *socket, enum lws_callback_reasons reason, struct slice bytes);
+    struct {
+        struct reader *reader; /* NULL once no more requests are taken */
+        bool input_ended, output_blocked, awaits_prefix;
+        bool sends_events, is_between_events;
+    } http;
+
+    struct {
+        struct buffer assembly; /* the start of a request */
+        bool input_paused;
+        struct link stalled_link;
+        struct neglect neglect;
+    } websocket;
+};
+
+static inline void connection_make_due(struct connection *connection)
+{
+    chain_append(&connection->all->due, &connection->due_link);
+}
+
+static inline bool connection_has_output(const struct connection *connection)
+{
+    return buffer_size(&connection->pieces) > 0;
+}
+
+static inline bool connection_window_is_full(const struct connection *connection)
+{
+    return connection->outstanding_bytes >= WINDOW_BYTES && !connection->farewell;
+}
+
+void connection_set_deadline(struct connection *connection, int64_t from_now_us);
+
+void connection_report(struct connection *connection, enum report_kind kind, size_t bytes);
+
+/* These bracket the packing of a request onto `all->reports`. */
+size_t connection_begin_request(struct connection *connection);
+void connection_end_request(struct connection *connection, size_t begun_at);
+
+/* Lets maxmemory-clients count a large request while it is still arriving. */
+void connection_report_assembly(struct connection *connection, size_t held_bytes);
+
+/* As many pieces as fit in one write, which may lie in `all->scratch`. There must be one. */
+struct slice connection_peek_output(struct connection *connection);
+void connection_consume_output(struct connection *connection, size_t size);
+
+void connection_drop_output(struct connection *connection);
+void connection_drop_input(struct connection *connection);
+
+/* Lets go of everything but the socket. */
+void connection_abandon(struct connection *connection);
+
+/* Closes at once. The connection stays valid until connections_serve. */
+void connection_drop(struct connection *connection);

@@ -15,6 +15,8 @@ enum {
     FRAME_CONTROL_MAX_BYTES = 127,
 };
 
+#define FRAME_PING "\x89\x01?"
+
 /* The room that a message with that much text needs. */
 size_t frame_room(size_t text_size);
 

@@ -6,8 +6,10 @@
 
 #include "broker/net/listener.h"
 #include "gateway/event.h"
+#include "gateway/http/sse.h"
 #include "gateway/server.h"
 #include "gateway/session.h"
+#include "gateway/tls.h"
 #include "store/base/memory.h"
 
 #define REFUSAL                                                                                 \
@@ -30,7 +32,7 @@ static void accept_socket(struct service *service, int descriptor)
         sessions_accept(&gateway->sessions, descriptor);
         return;
     }
-    send(descriptor, REFUSAL, strlen(REFUSAL), MSG_NOSIGNAL);
+    send(descriptor, service->refusal, strlen(service->refusal), MSG_NOSIGNAL);
     close(descriptor);
     gateway->sessions.broker->stats.connections_rejected++;
 }
@@ -55,7 +57,10 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
 {
     const struct config *config = loop->broker->config;
     struct gateway *gateway = memory_zeroed(sizeof *gateway);
-    gateway->service = (struct service){accept_socket, REFUSAL, .scheme = "http"};
+    /* A refusal does not cost a TLS handshake: the connection is only closed. */
+    gateway->service = tls_is_configured(config)
+                           ? (struct service){accept_socket, "", .scheme = "https"}
+                           : (struct service){accept_socket, REFUSAL, .scheme = "http"};
     gateway->take_reports.run = take_reports;
     if (!doorbell_init(&gateway->doorbell, loop, &gateway->take_reports, error)) {
         free(gateway);
@@ -70,6 +75,7 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
     }
     sessions_init(&gateway->sessions, loop->broker, server_orders(gateway->server));
     pubsub_set_framing(loop->broker->pubsub, FORMAT_WEBSOCKET, &event_framing);
+    pubsub_set_framing(loop->broker->pubsub, FORMAT_SSE, &sse_framing);
 
     const struct words *addresses = config->http_bind.count ? &config->http_bind : &config->bind;
     if (listen_tcp(loop, addresses, (int)config->http_port, &gateway->service, error))

@@ -12,7 +12,8 @@
 
 enum { WINDOW_BYTES = 512 * 1024, CREDIT_BYTES = WINDOW_BYTES / 4 };
 
-/* Whole frames, FRAME_MAX_BYTES at most, and a reference to the blob that they lie in. */
+/* FRAME_MAX_BYTES at most, which for a WebSocket are whole frames, and a reference to the blob that
+ * they lie in. */
 struct piece {
     struct blob *blob;
     uint32_t offset, size;
@@ -46,6 +47,7 @@ struct order {
 
 enum report_kind {
     REPORT_REQUEST,     /* a packed request of `bytes` follows the report, so none is aligned */
+    REPORT_UPGRADED,    /* it is a WebSocket now; requests until here were HTTP exchanges */
     REPORT_CREDIT,      /* pieces that cost `bytes` have been written */
     REPORT_ASSEMBLING,  /* an unfinished request now holds `bytes` of memory */
     REPORT_INPUT_ENDED, /* no more requests will come; replies can still be sent */

@@ -4,25 +4,34 @@
 #include <jansson.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
+#include <unistd.h>
 #include <uv.h>
 
-#include "gateway/connection.h"
-#include "gateway/http.h"
+#include "gateway/http/reader.h"
+#include "gateway/tls.h"
+#include "gateway/websocket.h"
 #include "store/base/memory.h"
 
-enum { SWEEP_MS = 1000, STOP_MS = 1000 };
+enum { SWEEP_MS = 1000, JAM_CHECK_MS = 100, STOP_MS = 1000 };
 enum { DESCRIPTORS_AT_LEAST = 65536 };
-enum { HEADERS_MAX_BYTES = 16 * 1024 }; /* browsers send every cookie of the host */
-enum { READ_BYTES = 512 };              /* each connection has a buffer of this size, even idle */
+enum { READ_BYTES = 512 }; /* each connection has a buffer of this size, even idle */
+
+/* A whole record. If a part of one is left inside OpenSSL while libwebsockets is closing a full
+ * socket, it loops for ever. */
+enum { TLS_READ_BYTES = 16 * 1024 };
 
 struct server {
     pthread_t thread;
     uv_loop_t loop;
     uv_prepare_t before_poll;
-    uv_timer_t timer; /* sweeps for deadlines, and then limits the stop */
+    uv_timer_t timer; /* sweeps for deadlines and heartbeats, and then limits the stop */
+    uv_timer_t jam_timer;
+    uv_poll_t wires;
+    struct lws_protocols protocols[2]; /* the second ends the list */
     struct lws_context *context;
-    struct lws_vhost *host;
+    SSL_CTX *tls; /* the context's */
     rlim_t descriptor_limit;
 
     struct waker waker;
@@ -30,7 +39,6 @@ struct server {
     struct mailbox *reports;
     bool stopping;
 
-    struct access access;
     struct connections connections;
 };
 
@@ -41,7 +49,17 @@ static void wake(struct waker *waker)
 
 static void sweep(uv_timer_t *timer)
 {
-    connections_expire(&CONTAINER_OF(timer, struct server, timer)->connections);
+    connections_sweep(&CONTAINER_OF(timer, struct server, timer)->connections);
+}
+
+static void check_for_jams(uv_timer_t *timer)
+{
+    websockets_drop_jammed(&CONTAINER_OF(timer, struct server, jam_timer)->connections);
+}
+
+static void poll_wires(uv_poll_t *wires, UNUSED int status, UNUSED int events)
+{
+    connections_poll(&CONTAINER_OF(wires, struct server, wires)->connections);
 }
 
 static void stop_waiting(uv_timer_t *timer)
@@ -58,7 +76,7 @@ static void take_orders(struct server *server)
             server->stopping = true;
             uv_timer_start(&server->timer, stop_waiting, STOP_MS, 0);
         } else {
-            connections_obey(&server->connections, server->host, &orders[i]);
+            connections_obey(&server->connections, &orders[i]);
         }
     }
     buffer_close(&batch);
@@ -69,11 +87,14 @@ static void finish_turn(uv_prepare_t *before_poll)
     struct server *server = CONTAINER_OF(before_poll, struct server, before_poll);
     connections_serve(&server->connections);
     mailbox_post(server->reports, &server->connections.reports);
+    if (!chain_is_empty(&server->connections.stalled) &&
+        !uv_is_active((uv_handle_t *)&server->jam_timer))
+        uv_timer_start(&server->jam_timer, check_for_jams, JAM_CHECK_MS, 0);
     if (server->stopping && !server->connections.count)
         uv_stop(&server->loop);
 }
 
-static int handle_event(struct lws *socket, enum lws_callback_reasons reason, UNUSED void *user,
+static int handle_event(struct lws *socket, enum lws_callback_reasons reason, void *user,
                         void *data, size_t size)
 {
     if (!socket)
@@ -83,13 +104,11 @@ static int handle_event(struct lws *socket, enum lws_callback_reasons reason, UN
     case LWS_CALLBACK_EVENT_WAIT_CANCELLED:
         take_orders(server);
         return 0;
-    case LWS_CALLBACK_HTTP:
-    case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
-        return http_route(socket, &server->access) ? 0 : -1;
-    case LWS_CALLBACK_RAW_ADOPT: /* a CONNECT request */
-        return -1;
+    case LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS:
+        server->tls = user;
+        return 0;
     default:
-        return connection_handle(socket, reason, (struct slice){data ? data : "", size}) ? 0 : -1;
+        return websocket_handle(socket, reason, (struct slice){data ? data : "", size}) ? 0 : -1;
     }
 }
 
@@ -105,12 +124,11 @@ static void create_context(struct server *server, const struct lws_context_creat
     setrlimit(RLIMIT_NOFILE, &real);
 }
 
-static bool open_context(struct server *server, struct error *error)
+static bool open_context(struct server *server, const struct config *config, struct error *error)
 {
-    static const struct lws_protocols protocols[] = {
-        {"weir.v1", handle_event, .rx_buffer_size = READ_BYTES, .tx_packet_size = FRAME_MAX_BYTES},
-        {0},
-    };
+    server->protocols[0] = (struct lws_protocols){
+        "weir.v1", handle_event, .tx_packet_size = FRAME_MAX_BYTES,
+        .rx_buffer_size = tls_is_configured(config) ? TLS_READ_BYTES : READ_BYTES};
     /* Its keep-alive timers are a sorted list, too slow for thousands of connections. */
     static const lws_retry_bo_t no_idle_timers = {0};
     void *loops[] = {&server->loop};
@@ -119,22 +137,29 @@ static bool open_context(struct server *server, struct error *error)
                    LWS_SERVER_OPTION_VALIDATE_UTF8,
         .foreign_loops = loops,
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
-        .protocols = protocols,
+        .protocols = server->protocols,
+        .pt_serv_buf_size = TLS_READ_BYTES,
         .retry_and_idle_policy = &no_idle_timers,
-        .max_http_header_data = HEADERS_MAX_BYTES,
+        .max_http_header_data = HEAD_MAX_BYTES,
         .alpn = "http/1.1",
         .gid = -1,
         .uid = -1,
         .user = server,
         .pcontext = &server->context,
     };
+    if (tls_is_configured(config))
+        info.options |= LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT |
+                        LWS_SERVER_OPTION_CREATE_VHOST_SSL_CTX |
+                        LWS_SERVER_OPTION_IGNORE_MISSING_CERT;
     lws_set_log_level(0, NULL);
     create_context(server, &info);
     if (!server->context)
         return error_set(error,
                          "libwebsockets did not start: is libwebsockets-evlib-uv installed?");
-    server->host = lws_create_vhost(server->context, &info);
-    return server->host || error_set(error, "libwebsockets could not create its host");
+    server->connections.host = lws_create_vhost(server->context, &info);
+    if (!server->connections.host)
+        return error_set(error, "libwebsockets could not create its host");
+    return !tls_is_configured(config) || tls_configure(server->tls, config, error);
 }
 
 static void *run(void *server)
@@ -161,6 +186,9 @@ static bool start_thread(struct server *server, struct error *error)
 
 static void free_server(struct server *server)
 {
+    connections_drop(&server->connections);
+    uv_close((uv_handle_t *)&server->wires, NULL);
+    uv_close((uv_handle_t *)&server->jam_timer, NULL);
     uv_close((uv_handle_t *)&server->before_poll, NULL);
     uv_close((uv_handle_t *)&server->timer, NULL);
     /* On a loop that is not its own, the first call closes the context's handles, and the second
@@ -170,7 +198,6 @@ static void free_server(struct server *server)
     lws_context_destroy(server->context);
     uv_loop_close(&server->loop);
     connections_close(&server->connections);
-    access_close(&server->access);
     mailbox_close(&server->orders);
     free(server);
 }
@@ -178,9 +205,15 @@ static void free_server(struct server *server)
 struct server *server_start(const struct config *config, struct mailbox *reports,
                             struct error *error)
 {
+    int poller = epoll_create1(EPOLL_CLOEXEC);
+    if (poller < 0) {
+        error_from_errno(error, "creating an epoll instance");
+        return NULL;
+    }
     struct server *server = memory_zeroed(sizeof *server);
     int status = uv_loop_init(&server->loop);
     if (status < 0) {
+        close(poller);
         free(server);
         error_set(error, "creating an event loop: %s", uv_strerror(status));
         return NULL;
@@ -189,15 +222,17 @@ struct server *server_start(const struct config *config, struct mailbox *reports
     server->reports = reports;
     server->descriptor_limit = MAX_OF(2 * (rlim_t)config->maxclients, (rlim_t)DESCRIPTORS_AT_LEAST);
     mailbox_init(&server->orders, &server->waker);
-    access_init(&server->access, config);
-    connections_init(&server->connections);
+    connections_init(&server->connections, config, poller);
+    uv_poll_init(&server->loop, &server->wires, poller);
+    uv_poll_start(&server->wires, UV_READABLE, poll_wires);
+    uv_timer_init(&server->loop, &server->jam_timer);
     uv_prepare_init(&server->loop, &server->before_poll);
     uv_prepare_start(&server->before_poll, finish_turn);
     uv_timer_init(&server->loop, &server->timer);
     uv_timer_start(&server->timer, sweep, SWEEP_MS, SWEEP_MS);
     json_object_seed(0); /* now, while there is a descriptor to read /dev/urandom with */
 
-    if (open_context(server, error) && start_thread(server, error))
+    if (open_context(server, config, error) && start_thread(server, error))
         return server;
     free_server(server);
     return NULL;

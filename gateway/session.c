@@ -5,6 +5,7 @@
 #include "broker/auth/login.h"
 #include "broker/net/listener.h"
 #include "gateway/frame.h"
+#include "gateway/http/responder.h"
 #include "gateway/operations.h"
 #include "store/base/memory.h"
 
@@ -16,6 +17,7 @@ struct session {
     struct connection_id id;
     size_t outstanding_bytes; /* the cost of pieces that the thread has not given credit for */
     bool input_ended, gone;
+    bool sends_events; /* over HTTP, until its subscription ends */
 
     struct buffer requests;  /* packed */
     size_t uncredited_bytes; /* of those that have run */
@@ -44,6 +46,21 @@ static void post_orders(struct task *task)
     mailbox_post(all->mailbox, &all->orders);
 }
 
+static bool is_http(const struct session *session)
+{
+    return session->client.format == FORMAT_SSE;
+}
+
+static bool has_subscriptions(const struct client *client)
+{
+    return client_is_subscribed(client) || client->following;
+}
+
+static bool events_have_ended(const struct session *session)
+{
+    return session->sends_events && !has_subscriptions(&session->client);
+}
+
 static void send_output(struct client *client)
 {
     struct session *session = session_of(client);
@@ -52,9 +69,13 @@ static void send_output(struct client *client)
         outbox_consume(outbox, outbox_sendable(outbox));
         return;
     }
+    if (events_have_ended(session) && client_can_run(client))
+        client_queue_input(client);
     struct range range;
     while (session->outstanding_bytes < WINDOW_BYTES && outbox_peek(outbox, &range, 1)) {
-        size_t size = frame_run((struct slice){range.blob->data + range.offset, range.size});
+        size_t size = is_http(session)
+                          ? MIN_OF(range.size, (uint32_t)FRAME_MAX_BYTES)
+                          : frame_run((struct slice){range.blob->data + range.offset, range.size});
         struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size};
         add_order(session, ORDER_SEND)->piece = piece;
         session->outstanding_bytes += piece_cost(piece);
@@ -83,7 +104,16 @@ static void count_input(struct session *session)
     client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
 }
 
-/* Returns false if the request has to wait. */
+/* These return false if the request has to wait. */
+static bool run_exchange(struct session *session)
+{
+    size_t size = responder_run(&session->client, buffer_slice(&session->requests));
+    buffer_consume(&session->requests, size);
+    session->uncredited_bytes += size;
+    session->sends_events = has_subscriptions(&session->client);
+    return size > 0;
+}
+
 static bool run_request(struct session *session)
 {
     struct request request;
@@ -106,7 +136,7 @@ static void run_input(struct task *task)
             client_queue_input(client);
             break;
         }
-        if (!run_request(session))
+        if (!(is_http(session) ? run_exchange(session) : run_request(session)))
             break;
     }
     if (client->state != CLIENT_OPEN)
@@ -116,8 +146,21 @@ static void run_input(struct task *task)
         session->uncredited_bytes = 0;
     }
     count_input(session);
-    if (session->input_ended && !buffer_size(&session->requests))
+    if ((session->input_ended && !buffer_size(&session->requests)) || events_have_ended(session))
         client_input_ended(client);
+}
+
+/* One that did not wait for its HTTP responses cannot be served in either protocol. */
+static void upgrade(struct session *session)
+{
+    struct client *client = &session->client;
+    if (buffer_size(&session->requests) || outbox_unsent(&client->outbox) ||
+        session->sends_events) {
+        client_close(client, CLOSE_NORMAL);
+        return;
+    }
+    client->format = FORMAT_WEBSOCKET;
+    login_guard(client);
 }
 
 static void take_report(struct session *session, struct report report, struct slice request)
@@ -129,6 +172,9 @@ static void take_report(struct session *session, struct report report, struct sl
         buffer_append(&session->requests, request);
         count_input(session);
         break;
+    case REPORT_UPGRADED:
+        upgrade(session);
+        return;
     case REPORT_CREDIT:
         session->outstanding_bytes -= report.bytes;
         client_queue_flush(client);
@@ -174,8 +220,10 @@ void sessions_accept(struct sessions *all, int descriptor)
     operations_init(&session->operations, &session->client);
     client_init(&session->client, all->broker, &transport, &session->operations.reply.encoder,
                 run_input);
+    /* Guarded, but without a deadline: each HTTP request brings its own credentials. */
     login_guard(&session->client);
-    session->client.format = FORMAT_WEBSOCKET;
+    client_reset(&session->client);
+    session->client.format = FORMAT_SSE; /* as for any HTTP client, until an upgrade */
     add_order(session, ORDER_ADOPT)->descriptor = descriptor;
 }
 

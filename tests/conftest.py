@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support", "peers")
 
 from support.server import Server  # noqa: E402 (after the line above, or asserts show no values)
+from support.tls import tls_flags  # noqa: E402
 
 
 @pytest.fixture
@@ -27,6 +28,13 @@ def new_server(tmp_path):
 def start_server(new_server):
     """Makes a Server and starts it: start_server("--appendfsync", "no", http=True)."""
     return lambda *flags, **options: new_server(*flags, **options).start()
+
+
+@pytest.fixture(params=["plain", "tls"])
+def start_gateway(request, start_server, tmp_path):
+    """Starts a Server with its gateway on. The test runs once without TLS and once with it."""
+    tls = tls_flags(tmp_path) if request.param == "tls" else ()
+    return lambda *flags: start_server(*tls, *flags, http=True)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@
 #include "broker/resp/outbox.h"
 
 /* How published messages are framed for a client. */
-enum wire_format { FORMAT_RESP2, FORMAT_RESP3, FORMAT_WEBSOCKET, FORMAT_COUNT };
+enum wire_format { FORMAT_RESP2, FORMAT_RESP3, FORMAT_WEBSOCKET, FORMAT_SSE, FORMAT_COUNT };
 
 enum client_state {
     CLIENT_OPEN,

@@ -49,6 +49,8 @@ struct config {
     char *jwt_secret, *jwt_key_file, *jwt_audience;
     int64_t http_auth_timeout_ms;
     struct words http_origins, http_hosts;
+    char *http_tls_cert_file, *http_tls_key_file;
+    int64_t http_heartbeat_seconds;
 
     char *dir;
     bool appendonly;

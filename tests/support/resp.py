@@ -180,7 +180,7 @@ class Client:
 
     def read(self):
         """The next frame of any type. Raises Closed if there is none."""
-        line = self._read_line()
+        line = self.read_line()
         kind, rest = line[:1], line[1:]
         match kind:
             case b"$":
@@ -235,10 +235,10 @@ class Client:
             raise Closed("connection closed")
         self._input += data
 
-    def _read_line(self):
-        while (end := self._input.find(b"\r\n")) < 0:
+    def read_line(self, ending=b"\r\n"):
+        while (end := self._input.find(ending)) < 0:
             self._fill()
-        return self.read_raw(end + 2)[:-2]
+        return self.read_raw(end + len(ending))[:end]
 
     def _read_bulk(self, size):
         data = self.read_raw(size)

@@ -1,6 +1,7 @@
 """A WebSocket client that shows every frame, and checks that the server's follow RFC 6455."""
 import base64
 import json
+import ssl
 import struct
 from dataclasses import dataclass
 
@@ -23,7 +24,12 @@ class Pong:
 
 def connect_http(server, **options):
     """A bare connection to the gateway's port, closed when the test ends."""
-    return server.connect(address=("127.0.0.1", server.http_port), **options)
+    wire = server.connect(address=("127.0.0.1", server.http_port), **options)
+    if "--http-tls-cert-file" in server.arguments:
+        certificate = server.arguments[server.arguments.index("--http-tls-cert-file") + 1]
+        wire.socket = ssl.create_default_context(cafile=certificate).wrap_socket(
+            wire.socket, server_hostname="localhost")
+    return wire
 
 
 def http_request(path, headers=None, method="GET"):
@@ -70,8 +76,8 @@ def event(channel, data, **fields):
 
 
 class WebSocket:
-    def __init__(self, server, **options):
-        self.wire = connect_http(server, **options)
+    def __init__(self, server, wire=None, **options):
+        self.wire = wire or connect_http(server, **options)
         self.send_raw = self.wire.send_raw
         self.send_raw(http_request("/ws", HANDSHAKE))
         head = read_head(self.wire)
@@ -94,6 +100,9 @@ class WebSocket:
         """The next message as parsed JSON, or a Pong or a Close."""
         while True:
             final, opcode, data = self._read_frame()
+            if opcode == PING:
+                self.send_raw(frame(PONG, data))
+                continue
             if opcode == PONG:
                 return Pong(data)
             if opcode == CLOSE:

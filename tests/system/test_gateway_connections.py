@@ -1,6 +1,7 @@
 """WebSockets that are slow, many, or closing."""
 import socket
 import struct
+import time
 
 import pytest
 
@@ -11,8 +12,8 @@ from support.websocket import (CLOSE, HANDSHAKE, PING, TEXT, Close, Pong, WebSoc
 
 
 @pytest.fixture
-def server(start_server):
-    return start_server(http=True)
+def server(start_gateway):
+    return start_gateway()
 
 
 def subscriber(server, **options):
@@ -130,6 +131,21 @@ def test_a_close_from_the_client_is_answered_and_its_last_requests_run(server, c
     wait_for_clients(server.connect(), 2)
 
 
+@pytest.mark.parametrize("way", ["half-close", "broken frame"])
+def test_a_full_socket_that_goes_wrong_is_dropped_without_spinning(server, client, way):
+    browser = stalled_subscriber(server)
+    publish(client, numbered(1000, 8000))
+    wait_until(lambda: not browser.wire.is_silent(), "the burst has begun")
+    time.sleep(0.3)
+    before = server.cpu_seconds()
+    if way == "half-close":
+        browser.wire.half_close()
+    else:
+        browser.send_raw(frame(TEXT, b"\xff") + request("ping") * 1000)
+    wait_for_clients(client, 1)
+    assert server.cpu_seconds() - before < 2
+
+
 def test_a_client_may_close_while_its_socket_is_full(server, client):
     browser = stalled_subscriber(server)
     publish(client, numbered(1000, 8000))
@@ -204,7 +220,8 @@ def test_past_a_limit_new_connections_are_refused_and_nothing_else(start_server,
     assert WebSocket(server).call("ping") == "PONG"
 
 
-def test_an_idle_websocket_takes_under_four_kibibytes(server):
+def test_an_idle_websocket_takes_under_four_kibibytes(start_server):
+    server = start_server(http=True)
     browsers = [subscriber(server) for _ in range(100)]
     before = server.memory_bytes()
     browsers += [subscriber(server) for _ in range(800)]

@@ -1,14 +1,18 @@
 """The HTTP routes, and the Origin and Host checks."""
 import socket
+import time
 
 import pytest
 
+from support.http import Http
+from support.server import ROOT
+from support.tls import tls_flags
 from support.websocket import HANDSHAKE, WebSocket, connect_http, http_request, read_head
 
 
 @pytest.fixture
-def server(start_server):
-    return start_server(http=True)
+def server(start_gateway):
+    return start_gateway()
 
 
 def fetch(server, request):
@@ -100,6 +104,74 @@ def test_listed_origins_and_hosts_get_in_and_no_others(start_server):
 def test_a_star_lists_everything(start_server):
     server = start_server("--http-origins", "*", "--http-hosts", "*", http=True)
     assert admits(server, Origin="null", Host="app.example")
+
+
+@pytest.mark.parametrize("path, file, kind", [
+    ("/weir.js", "gateway/client/weir.js", "text/javascript"),
+    ("/chat", "docs/examples/chat.html", "text/html"),
+    ("/chat.css", "docs/examples/chat.css", "text/css"),
+    ("/chat.js?v=2", "docs/examples/chat.js", "text/javascript"),
+])
+def test_files_are_served_without_a_password(start_server, path, file, kind):
+    server = start_server("--requirepass", "sesame", http=True)
+    response = Http(server).call("GET", path)
+    assert (response.status, response.body) == (200, (ROOT / file).read_bytes())
+    assert response.headers["content-type"] == f"{kind}; charset=utf-8"
+    assert response.headers["x-content-type-options"] == "nosniff"
+    policy = response.headers["content-security-policy"]
+    assert policy.startswith("default-src 'none'; ") and "unsafe" not in policy
+    assert fetch(server, http_request(path, method="HEAD")) == (200, "")
+
+
+def test_only_allowed_origins_get_cors_headers(start_server):
+    server = start_server("--http-origins", "https://app.example", "--requirepass", "x", http=True)
+    asks = {"Access-Control-Request-Method": "POST", "Origin": "https://app.example"}
+    preflight = Http(server).call("OPTIONS", "/queues/jobs", asks)
+    assert preflight.status == 204
+    assert "POST" in preflight.headers["access-control-allow-methods"]
+    assert "Authorization" in preflight.headers["access-control-allow-headers"]
+    for method, path in (("OPTIONS", "/sse"), ("GET", "/weir.js"), ("GET", "/sse?channel=a"),
+                         ("POST", "/queues/jobs")):
+        headers = Http(server).call(method, path, asks).headers
+        assert headers["access-control-allow-origin"] == "https://app.example"
+        assert headers["vary"] == "Origin" and "access-control-allow-credentials" not in headers
+        foreign = Http(server).call(method, path, {**asks, "Origin": "https://other.example"})
+        assert foreign.status == 403 and "access-control-allow-origin" not in foreign.headers
+
+
+def test_an_encoded_line_break_cannot_hide_the_host(server):
+    wire = connect_http(server)
+    wire.send_raw(http_request("/ws?%0A", {**HANDSHAKE, "Host": "app.example"}))
+    assert b" 101 " not in wire.read_until_closed()
+
+
+def test_a_handshake_may_arrive_a_byte_at_a_time(start_server):
+    wire = connect_http(start_server(http=True))
+    for byte in http_request("/ws", HANDSHAKE):
+        wire.send_raw(bytes([byte]))
+        time.sleep(0.001)
+    assert read_head(wire).startswith("HTTP/1.1 101 ")
+
+
+def test_a_bad_certificate_or_key_stops_start_up_with_its_name(new_server, tmp_path):
+    _, certificate, _, key = tls_flags(tmp_path)
+    other_key = tls_flags(tmp_path / "other")[3]
+    missing = tmp_path / "missing.pem"
+    for files, expected in (((missing, key), f"cert-file {missing}: No such file"),
+                            ((key, key), f"cert-file {key} is not a certificate"),
+                            ((certificate, missing), f"key-file {missing}: No such file"),
+                            ((certificate, other_key), f"key-file {other_key} is not the cert"),
+                            ((certificate, ""), "must be set together")):
+        assert expected in new_server("--http-tls-cert-file", files[0], "--http-tls-key-file",
+                                      files[1], http=True).start_fails()
+
+
+def test_a_tls_port_serves_no_plain_text(start_server, tmp_path):
+    server = start_server(*tls_flags(tmp_path), http=True)
+    wire = server.connect(address=("127.0.0.1", server.http_port))
+    wire.send_raw(http_request("/healthz"))
+    assert b"200" not in wire.read_until_closed()
+    assert fetch(server, http_request("/healthz")) == (200, "ok\n")
 
 
 def test_a_port_in_use_stops_start_up(new_server):

@@ -1,0 +1,31 @@
+/* An HTTP request, reduced to what the broker thread has to do for it. Even a response that needs
+ * no command goes that way, so that responses leave in the order of their requests. */
+#pragma once
+
+#include "store/base/buffer.h"
+
+enum exchange_kind {
+    EXCHANGE_TEXT,   /* send `text` */
+    EXCHANGE_POST,   /* run `command`, and answer with its reply */
+    EXCHANGE_EVENTS, /* run `command`, which subscribes, and send events from then on */
+};
+
+enum { EXCHANGE_MAX_WORDS = 6 };
+
+struct exchange_command {
+    struct slice argv[EXCHANGE_MAX_WORDS];
+    size_t argc;
+};
+
+struct exchange {
+    enum exchange_kind kind;
+    bool is_last;                  /* of its connection */
+    struct slice text;             /* a whole response, or header lines for the one to come */
+    struct exchange_command login; /* empty without credentials */
+    struct exchange_command command;
+};
+
+void exchange_pack(struct buffer *packed, const struct exchange *exchange);
+
+/* Reads the first exchange in `packed`, borrowing its bytes, and returns its packed size. */
+size_t exchange_unpack(struct slice packed, struct exchange *exchange);

@@ -1,0 +1,160 @@
+#include "gateway/http/responder.h"
+
+#include <http_parser.h>
+
+#include "broker/core/dispatch.h"
+#include "broker/core/output.h"
+#include "gateway/http/exchange.h"
+#include "gateway/http/response.h"
+#include "gateway/http/sse.h"
+#include "gateway/http/target.h"
+
+/* What a command replied. None of those that routes run can block. */
+struct outcome {
+    struct encoder encoder;
+    enum http_status status;
+    struct buffer body;
+    struct buffer event_id; /* the values of WEIR.FOLLOW's map, joined by a colon */
+    size_t map_items_left;
+};
+
+static enum http_status status_of(struct slice code)
+{
+    static const struct {
+        const char *code;
+        enum http_status status;
+    } statuses[] = {
+        {"err", HTTP_STATUS_BAD_REQUEST},          {"noauth", HTTP_STATUS_UNAUTHORIZED},
+        {"wrongpass", HTTP_STATUS_UNAUTHORIZED},   {"noperm", HTTP_STATUS_FORBIDDEN},
+        {"wrongtype", HTTP_STATUS_CONFLICT},       {"limit", HTTP_STATUS_TOO_MANY_REQUESTS},
+        {"oom", HTTP_STATUS_INSUFFICIENT_STORAGE},
+    };
+    for (size_t i = 0; i < COUNT_OF(statuses); i++)
+        if (slice_is(code, statuses[i].code))
+            return statuses[i].status;
+    return HTTP_STATUS_SERVICE_UNAVAILABLE;
+}
+
+static struct outcome *outcome_of(struct encoder *encoder)
+{
+    return CONTAINER_OF(encoder, struct outcome, encoder);
+}
+
+/* Of an aggregate, the last value is kept. */
+static struct buffer *begin_body(struct encoder *encoder)
+{
+    buffer_clear(&outcome_of(encoder)->body);
+    return &outcome_of(encoder)->body;
+}
+
+static void note_map_item(struct outcome *outcome, struct slice bytes)
+{
+    if (!outcome->map_items_left || --outcome->map_items_left % 2)
+        return;
+    buffer_append(&outcome->event_id, bytes);
+    if (outcome->map_items_left)
+        buffer_append(&outcome->event_id, SLICE(":"));
+}
+
+static void take_bulk(struct encoder *encoder, struct slice bytes)
+{
+    struct buffer *body = begin_body(encoder);
+    buffer_append(body, SLICE("{\"ok\":"));
+    response_add_payload(body, bytes);
+    buffer_append(body, SLICE("}\n"));
+    note_map_item(outcome_of(encoder), bytes);
+}
+
+static void take_text(struct encoder *encoder, enum text_kind kind, struct slice text)
+{
+    if (kind != TEXT_ERROR)
+        return take_bulk(encoder, text);
+    struct slice code;
+    text_cut(&text, ' ', &code);
+    outcome_of(encoder)->status = status_of(code);
+    response_add_error(begin_body(encoder), code, text);
+}
+
+static void take_integer(struct encoder *encoder, int64_t value)
+{
+    buffer_printf(begin_body(encoder), "{\"ok\":%lld}\n", (long long)value);
+}
+
+static void take_null(struct encoder *encoder, UNUSED enum null_kind kind)
+{
+    note_map_item(outcome_of(encoder), SLICE(""));
+}
+
+static void take_aggregate(struct encoder *encoder, enum aggregate_kind kind, size_t count)
+{
+    if (kind == AGGREGATE_MAP)
+        outcome_of(encoder)->map_items_left = 2 * count;
+}
+
+/* Returns false if the command has to wait. */
+static bool run(struct client *client, struct exchange_command *command, struct outcome *outcome)
+{
+    if (!command->argc || outcome->status != HTTP_STATUS_OK)
+        return true;
+    struct encoder *own = client->encoder;
+    client->encoder = &outcome->encoder;
+    bool has_run = client_can_run(client) && dispatch(client, command->argv, command->argc);
+    client->encoder = own;
+    return has_run;
+}
+
+static void send_text(struct client *client, struct slice text)
+{
+    struct outbox *outbox = &client->outbox;
+    client_gate(client, outbox_total(outbox), client->depends_on);
+    outbox_commit(outbox, slice_write(outbox_reserve(outbox, text.size), text));
+    client_queue_flush(client);
+    if (outbox_unsent(outbox) > OUTPUT_PAUSE_BYTES)
+        client->output_paused = true;
+}
+
+static void send_outcome(struct client *client, struct exchange *exchange,
+                         const struct outcome *outcome)
+{
+    struct buffer response = {0};
+    if (exchange->kind == EXCHANGE_EVENTS && outcome->status == HTTP_STATUS_OK) {
+        sse_write_opening(&response, exchange->text, buffer_slice(&outcome->event_id));
+        exchange->is_last = false;
+    } else {
+        response_write(&response, outcome->status, exchange->text, JSON_TYPE,
+                       buffer_slice(&outcome->body));
+    }
+    send_text(client, buffer_slice(&response));
+    buffer_close(&response);
+}
+
+static bool run_commands(struct client *client, struct exchange *exchange)
+{
+    static const struct encoding as_outcome = {take_bulk, take_text, take_integer, take_null,
+                                               take_aggregate};
+    struct outcome outcome = {{&as_outcome, .protocol = 3}, .status = HTTP_STATUS_OK};
+    /* It is authenticated already if the command had to wait. */
+    bool has_run = (client->authenticated || run(client, &exchange->login, &outcome)) &&
+                   run(client, &exchange->command, &outcome);
+    if (has_run && client->state != CLIENT_CLOSED)
+        send_outcome(client, exchange, &outcome);
+    /* A proxy sends the requests of many users down one connection. */
+    if (has_run && exchange->kind == EXCHANGE_POST && client->state == CLIENT_OPEN)
+        client_reset(client);
+    buffer_close(&outcome.body);
+    buffer_close(&outcome.event_id);
+    return has_run;
+}
+
+size_t responder_run(struct client *client, struct slice packed)
+{
+    struct exchange exchange;
+    size_t size = exchange_unpack(packed, &exchange);
+    if (exchange.kind == EXCHANGE_TEXT)
+        send_text(client, exchange.text);
+    else if (!run_commands(client, &exchange))
+        return 0;
+    if (exchange.is_last)
+        client_finish(client, CLOSE_NORMAL);
+    return size;
+}

@@ -1,0 +1,186 @@
+#include "gateway/http/socket.h"
+
+#include <sys/epoll.h>
+
+#include "gateway/http/reader.h"
+#include "gateway/http/sse.h"
+
+/* Between requests. Proxies commonly keep a connection for 60 seconds, and should be the side that
+ * closes it. */
+enum { KEEP_ALIVE_US = 75 * 1000 * 1000 };
+
+#define WEBSOCKET_PREFIX SLICE("GET /ws") /* and then a space or a query */
+
+static bool wants_input(const struct connection *connection)
+{
+    return !connection->http.input_ended && !connection_window_is_full(connection);
+}
+
+static void watch(struct connection *connection)
+{
+    wire_watch(&connection->wire, connection->all->poller, wants_input(connection),
+               connection->http.output_blocked);
+}
+
+static void forward(void *context, const struct exchange *exchange)
+{
+    struct connection *connection = context;
+    connection->state = CONNECTION_OPEN;
+    connection->http.sends_events = exchange->kind == EXCHANGE_EVENTS;
+    size_t begun_at = connection_begin_request(connection);
+    exchange_pack(&connection->all->reports, exchange);
+    connection_end_request(connection, begun_at);
+}
+
+void http_socket_open(struct connection *connection)
+{
+    connection->http.reader = reader_new(&connection->all->access, forward, connection);
+    watch(connection);
+}
+
+static void stop_taking_requests(struct connection *connection)
+{
+    connection_drop_input(connection);
+    connection_report_assembly(connection, 0);
+    connection->deadline_us = 0;
+}
+
+void http_socket_time_out(struct connection *connection)
+{
+    if (connection_window_is_full(connection)) {
+        connection_set_deadline(connection, HANDSHAKE_US);
+        return;
+    }
+    stop_taking_requests(connection);
+    connection_report(connection, REPORT_INPUT_ENDED, 0);
+}
+
+/* A head has to arrive within its deadline; a body only has to keep coming. */
+static void take_requests(struct connection *connection, struct slice bytes)
+{
+    struct reader *reader = connection->http.reader;
+    enum reader_state before = reader_state(reader);
+    size_t forwarded_before = connection->outstanding_bytes;
+    reader_take(reader, bytes);
+    bool has_forwarded = connection->outstanding_bytes != forwarded_before;
+    if (reader_state(reader) == READER_ENDED) {
+        stop_taking_requests(connection);
+        return;
+    }
+    connection_report_assembly(connection, reader_held_bytes(reader));
+    if (reader_state(reader) == READER_IDLE && has_forwarded)
+        connection_set_deadline(connection, KEEP_ALIVE_US);
+    else if (reader_state(reader) == READER_IN_BODY || reader_state(reader) != before ||
+             has_forwarded)
+        connection_set_deadline(connection, HANDSHAKE_US);
+}
+
+/* A peer that half-closes is still owed its responses, but not events without end. */
+static void end_input(struct connection *connection)
+{
+    connection->http.input_ended = true;
+    if (connection->state == CONNECTION_OPEN && !connection->http.sends_events) {
+        stop_taking_requests(connection);
+        connection_report(connection, REPORT_INPUT_ENDED, 0);
+    } else if (connection->state != CONNECTION_CLOSING) {
+        connection_drop(connection);
+    }
+}
+
+enum next_request { NEXT_IS_HTTP, NEXT_IS_WEBSOCKET, NEXT_IS_UNKNOWN, NEXT_IS_BROKEN };
+
+static enum next_request peek_at_request(struct connection *connection)
+{
+    struct slice prefix = WEBSOCKET_PREFIX;
+    char *seen = connection->all->scratch;
+    ssize_t size = wire_peek(&connection->wire, seen, prefix.size + 1);
+    if (size < 0)
+        return size == WIRE_BLOCKED ? NEXT_IS_UNKNOWN : NEXT_IS_BROKEN;
+    bool matches = size > 0 && memcmp(seen, prefix.data, MIN_OF((size_t)size, prefix.size)) == 0;
+    bool is_whole = (size_t)size > prefix.size;
+    /* TLS shows one record at a time, and no client cuts its first one this short. */
+    bool awaits = matches && !is_whole && !connection->http.awaits_prefix && !connection->wire.tls;
+    if (awaits != connection->http.awaits_prefix)
+        wire_await_bytes(&connection->wire, awaits ? (int)prefix.size + 1 : 1);
+    connection->http.awaits_prefix = awaits;
+    if (awaits)
+        return NEXT_IS_UNKNOWN;
+    return matches && is_whole && (seen[prefix.size] == ' ' || seen[prefix.size] == '?')
+               ? NEXT_IS_WEBSOCKET
+               : NEXT_IS_HTTP;
+}
+
+static void read_input(struct connection *connection)
+{
+    char *room = connection->all->scratch;
+    ssize_t size = wire_read(&connection->wire, room, sizeof connection->all->scratch);
+    if (size == WIRE_BROKEN)
+        connection_drop(connection);
+    else if (size == 0)
+        end_input(connection);
+    else if (size > 0 && connection->http.reader)
+        take_requests(connection, (struct slice){room, (size_t)size});
+}
+
+bool http_socket_handle(struct connection *connection, uint32_t events)
+{
+    connection->http.output_blocked &= !(events & EPOLLOUT);
+    connection_make_due(connection);
+    if (!wants_input(connection)) {
+        if (events & (EPOLLERR | EPOLLHUP))
+            connection_drop(connection);
+        return true;
+    }
+    const struct reader *reader = connection->http.reader;
+    enum next_request next =
+        reader && reader_state(reader) == READER_IDLE && !connection_has_output(connection)
+            ? peek_at_request(connection)
+            : NEXT_IS_HTTP;
+    if (next == NEXT_IS_HTTP)
+        read_input(connection);
+    else if (next == NEXT_IS_BROKEN)
+        connection_drop(connection);
+    return next != NEXT_IS_WEBSOCKET;
+}
+
+static bool flush(struct connection *connection)
+{
+    struct slice end = SLICE(SSE_EVENT_END);
+    while (connection_has_output(connection) && !connection->http.output_blocked) {
+        struct slice bytes = connection_peek_output(connection);
+        connection->http.is_between_events =
+            bytes.size >= end.size && slice_equal(slice_skip(bytes, bytes.size - end.size), end);
+        ssize_t written = wire_write(&connection->wire, bytes);
+        if (written < 0)
+            return false;
+        connection->http.output_blocked = (size_t)written < bytes.size;
+        connection_consume_output(connection, (size_t)written);
+    }
+    return true;
+}
+
+bool http_socket_serve(struct connection *connection)
+{
+    if (!flush(connection))
+        return false;
+    /* Closing a socket that has unread input resets it, and the peer may lose the response. So the
+     * input is read and ignored until the peer closes. */
+    if (connection->state == CONNECTION_CLOSING && !connection_has_output(connection)) {
+        wire_end_output(&connection->wire);
+        connection->state = CONNECTION_CLOSE_SENT;
+        if (connection->http.input_ended)
+            return false;
+    }
+    watch(connection);
+    return true;
+}
+
+void http_socket_beat(struct connection *connection)
+{
+    if (!connection->http.sends_events || !connection->http.is_between_events ||
+        connection_has_output(connection))
+        return;
+    *BUFFER_PUSH(&connection->pieces, struct piece) =
+        (struct piece){blob_ref(connection->all->sse_heartbeat), 0, sizeof SSE_HEARTBEAT - 1};
+    connection_make_due(connection);
+}

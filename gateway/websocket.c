@@ -1,0 +1,257 @@
+#include "gateway/websocket.h"
+
+#include "gateway/http/routes.h"
+#include "gateway/request.h"
+
+enum { VALUE_MAX_BYTES = 512 };
+
+static const struct farewell request_too_large = {1009, "a request may be at most 1 MiB", false};
+
+/* Opening. */
+
+static bool adopt(struct connection *connection)
+{
+    connection->socket = lws_adopt_socket_vhost(connection->all->host, connection->wire.descriptor);
+    if (connection->socket)
+        lws_set_opaque_user_data(connection->socket, connection);
+    else /* and the descriptor has been closed */
+        connection_abandon(connection);
+    return connection->socket != NULL;
+}
+
+bool websocket_lend_tls(struct connection *connection)
+{
+    if (!adopt(connection))
+        return false;
+    lws_rx_flow_control(connection->socket, 0);
+    lws_set_timeout(connection->socket, NO_PENDING_TIMEOUT, 0);
+    connection->wire.tls = lws_get_ssl(connection->socket);
+    return true;
+}
+
+void websocket_take_over(struct connection *connection)
+{
+    wire_unwatch(&connection->wire, connection->all->poller);
+    connection_drop_input(connection);
+    connection_set_deadline(connection, HANDSHAKE_US);
+    connection->is_websocket = true;
+    connection->state = CONNECTION_OPENING;
+    if (!connection->socket) {
+        adopt(connection);
+        return;
+    }
+    /* The request is already out of the socket and inside OpenSSL. The first call lets
+     * libwebsockets find the TLS handshake done, and the wake-up makes it look for such input. */
+    struct lws_context *context = lws_get_context(connection->socket);
+    lws_rx_flow_control(connection->socket, 1);
+    lws_service_fd(context, &(struct lws_pollfd){connection->wire.descriptor, POLLIN, POLLIN});
+    lws_cancel_service(context);
+}
+
+/* A header that is absent is empty; one that does not fit reads as "?", which names nothing. */
+static struct slice read_header(struct lws *socket, enum lws_token_indexes token,
+                                struct arena *arena)
+{
+    char *room = arena_alloc(arena, VALUE_MAX_BYTES);
+    int size = lws_hdr_copy(socket, room, VALUE_MAX_BYTES, token);
+    return size < 0 ? SLICE("?") : (struct slice){room, (size_t)size};
+}
+
+/* Returns whether the request may become a WebSocket; if not, it has been answered. */
+static bool admit(struct connection *connection)
+{
+    /* libwebsockets refuses an Upgrade that it does not know, forgets the request, and then still
+     * asks about it. It also takes %0A in a URL for the end of the line, and loses a header. */
+    struct lws *socket = connection->socket;
+    if (!lws_hdr_total_length(socket, WSI_TOKEN_HTTP))
+        return false;
+
+    struct route route = {0};
+    struct arena *arena = &route.scratch;
+    struct http_request request = {METHOD_GET, .target = SLICE("/ws")};
+    request.headers[HEADER_HOST] = read_header(socket, WSI_TOKEN_HOST, arena);
+    request.headers[HEADER_ORIGIN] = read_header(socket, WSI_TOKEN_ORIGIN, arena);
+    request.headers[HEADER_UPGRADE] = read_header(socket, WSI_TOKEN_UPGRADE, arena);
+    request.headers[HEADER_WEBSOCKET_VERSION] = read_header(socket, WSI_TOKEN_VERSION, arena);
+    request.headers[HEADER_WEBSOCKET_KEY] = read_header(socket, WSI_TOKEN_KEY, arena);
+    route_request(&route, &connection->all->access, &request);
+    if (!route.is_websocket)
+        lws_write(socket, (unsigned char *)route.exchange.text.data, route.exchange.text.size,
+                  LWS_WRITE_HTTP_HEADERS);
+    route_close(&route);
+    return route.is_websocket;
+}
+
+/* Output. */
+
+/* The one place that writes to a WebSocket. It does not wait for the WRITEABLE callback, as the
+ * manual of libwebsockets asks, since that costs two more system calls for each write. This is safe
+ * while nothing is left over from the last write, and LWS_WRITE_HTTP leaves the bytes untouched. */
+static bool write_frames(struct connection *connection, struct slice frames)
+{
+    connection->heartbeat.unpinged_bytes += frames.size;
+    return lws_write(connection->socket, (unsigned char *)frames.data, frames.size,
+                     LWS_WRITE_HTTP) >= 0;
+}
+
+static bool write_pieces(struct connection *connection)
+{
+    struct slice frames = connection_peek_output(connection);
+    bool written = write_frames(connection, frames);
+    connection_consume_output(connection, frames.size);
+    return written;
+}
+
+static bool write_ping(struct connection *connection)
+{
+    heartbeat_ping_written(&connection->heartbeat, system_clock.steady_us(&system_clock),
+                           connection->all->heartbeat_us);
+    return write_frames(connection, SLICE(FRAME_PING));
+}
+
+/* The closing handshake is done here because Debian's libwebsockets, on libuv, closes the socket
+ * before it has sent a close frame of its own. */
+static bool write_close(struct connection *connection)
+{
+    char frame[FRAME_CONTROL_MAX_BYTES];
+    const struct farewell *farewell = connection->farewell;
+    char *end = frame_write_close(frame, farewell->code, slice_of(farewell->reason));
+    connection->state = CONNECTION_CLOSE_SENT;
+    return write_frames(connection, (struct slice){frame, (size_t)(end - frame)});
+}
+
+/* Stops at a full socket; the WRITEABLE callback comes once libwebsockets has written the rest. */
+static bool flush(struct connection *connection)
+{
+    bool written = true;
+    while (written && !lws_partial_buffered(connection->socket)) {
+        if (connection->heartbeat.wants_ping && connection->state == CONNECTION_OPEN) {
+            written = write_ping(connection);
+        } else if (connection_has_output(connection)) {
+            written = write_pieces(connection);
+        } else if (connection->state == CONNECTION_CLOSING) {
+            written = write_close(connection);
+        } else {
+            link_remove(&connection->websocket.stalled_link);
+            return true;
+        }
+    }
+    chain_append(&connection->all->stalled, &connection->websocket.stalled_link);
+    return written;
+}
+
+bool websocket_serve(struct connection *connection)
+{
+    if (!flush(connection))
+        return false;
+    bool pause = connection_window_is_full(connection);
+    if (pause != connection->websocket.input_paused) {
+        connection->websocket.input_paused = pause;
+        connection->websocket.neglect.checks = 0;
+        lws_rx_flow_control(connection->socket, !pause);
+    }
+    return true;
+}
+
+bool websocket_beat(struct connection *connection, int64_t now_us)
+{
+    /* Its pong would not be read, or it has a backlog, which the output limits judge. */
+    if (connection->websocket.input_paused || lws_partial_buffered(connection->socket))
+        connection->heartbeat.has_sign_of_life = true;
+    return heartbeat_beat(&connection->heartbeat, now_us, connection->all->heartbeat_us);
+}
+
+void websockets_drop_jammed(struct connections *all)
+{
+    chain_each (link, &all->stalled) {
+        struct connection *connection =
+            CONTAINER_OF(link, struct connection, websocket.stalled_link);
+        if (!connection->websocket.input_paused &&
+            socket_is_neglected(connection->wire.descriptor, &connection->websocket.neglect))
+            connection_drop(connection);
+    }
+}
+
+/* Input. */
+
+static void forward_request(struct connection *connection, struct slice json)
+{
+    struct buffer *reports = &connection->all->reports;
+    size_t begun_at = connection_begin_request(connection);
+    if (lws_frame_is_binary(connection->socket))
+        request_pack_refusal(reports, "a request must be a text message, not a binary one");
+    else
+        request_pack(reports, json);
+    connection_end_request(connection, begun_at);
+}
+
+static void receive(struct connection *connection, struct slice bytes)
+{
+    struct buffer *assembly = &connection->websocket.assembly;
+    size_t announced = lws_remaining_packet_payload(connection->socket);
+    if (announced > REQUEST_MAX_BYTES ||
+        buffer_size(assembly) + bytes.size + announced > REQUEST_MAX_BYTES) {
+        connection->farewell = &request_too_large;
+        buffer_close(assembly);
+        connection_report(connection, REPORT_INPUT_ENDED, 0);
+    } else if (!lws_is_final_fragment(connection->socket)) {
+        buffer_append(assembly, bytes);
+    } else if (buffer_size(assembly)) {
+        buffer_append(assembly, bytes);
+        forward_request(connection, buffer_slice(assembly));
+        buffer_close(assembly);
+    } else {
+        forward_request(connection, bytes);
+    }
+    connection_report_assembly(connection, assembly->capacity);
+}
+
+bool websocket_handle(struct lws *socket, enum lws_callback_reasons reason, struct slice bytes)
+{
+    struct connection *connection = lws_get_opaque_user_data(socket);
+    if (!connection)
+        return true;
+    switch (reason) {
+    case LWS_CALLBACK_HTTP:
+    case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
+        return admit(connection);
+    case LWS_CALLBACK_ESTABLISHED:
+        if (connection->state != CONNECTION_OPENING)
+            return false;
+        connection->state = CONNECTION_OPEN;
+        connection->deadline_us = 0;
+        connection_report(connection, REPORT_UPGRADED, 0);
+        return true;
+    case LWS_CALLBACK_RECEIVE:
+        connection->heartbeat.has_sign_of_life = true;
+        connection->websocket.neglect.checks = 0;
+        if (connection->state == CONNECTION_OPEN && !connection->farewell)
+            receive(connection, bytes);
+        return true;
+    case LWS_CALLBACK_RECEIVE_PONG:
+        connection->heartbeat.pong_due_us = 0;
+        return true;
+    case LWS_CALLBACK_SERVER_WRITEABLE:
+        connection_make_due(connection);
+        return true;
+    case LWS_CALLBACK_WS_PEER_INITIATED_CLOSE:
+        /* Unless this is the answer to ours, libwebsockets sends the peer's close frame back. */
+        if (connection->state == CONNECTION_CLOSE_SENT)
+            return false;
+        connection_abandon(connection);
+        lws_set_timeout(socket, PENDING_TIMEOUT_CLOSE_SEND, HANDSHAKE_US / LWS_US_PER_SEC);
+        return true;
+    case LWS_CALLBACK_CLOSED:
+        connection_abandon(connection);
+        return true;
+    case LWS_CALLBACK_WSI_DESTROY:
+        connection_abandon(connection);
+        connection->socket = NULL;
+        connection_make_due(connection);
+        return true;
+    case LWS_CALLBACK_RAW_ADOPT: /* a CONNECT request */
+        return false;
+    default:
+        return true;
+    }
+}

@@ -1,0 +1,25 @@
+/* The connections that libwebsockets serves. */
+#pragma once
+
+#include "gateway/connection.h"
+
+/* libwebsockets cannot take over a TLS session that it did not make. So it makes every one, and is
+ * then kept from reading until websocket_take_over. Returns false if the connection is gone. */
+bool websocket_lend_tls(struct connection *connection);
+
+/* Has libwebsockets read the next request, and all that follows. */
+void websocket_take_over(struct connection *connection);
+
+/* Takes what libwebsockets says of a socket. Returns false if the socket is to be closed. */
+bool websocket_handle(struct lws *socket, enum lws_callback_reasons reason, struct slice bytes);
+
+/* Writes what it can, and pauses or resumes the input. Returns false if the socket is broken. */
+bool websocket_serve(struct connection *connection);
+
+/* Returns false if the peer is dead. */
+bool websocket_beat(struct connection *connection, int64_t now_us);
+
+/* When a peer with a full socket half-closes or sends a broken frame, libwebsockets stops reading,
+ * says nothing, and spins for five seconds. This drops such connections. Call it many times a
+ * second while any is stalled, with a poll between calls. */
+void websockets_drop_jammed(struct connections *all);
