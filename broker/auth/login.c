@@ -96,6 +96,7 @@ void login_failed(struct client *client)
 
 void login_inherit(struct client *client, const struct client *owner)
 {
+    client->is_guarded = owner->is_guarded;
     change_access(client, owner->authenticated, permissions_ref(owner->permissions));
 }
 
