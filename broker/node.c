@@ -3,6 +3,7 @@
 #include "broker/auth/login.h"
 #include "broker/auth/verifier.h"
 #include "broker/commands/commands.h"
+#include "broker/core/holdings.h"
 #include "broker/pubsub/feeds.h"
 #include "broker/pubsub/notifications.h"
 #include "broker/pubsub/pubsub.h"
@@ -23,6 +24,7 @@ static const struct {
     {"stream", stream_group_commands},
     {"stream", stream_pending_commands},
     {"stream", stream_info_commands},
+    {"stream", stream_consume_commands},
     {"stream", stream_follow_commands},
     {"string", string_commands},
     {"string", string_edit_commands},
@@ -58,6 +60,7 @@ static void end_activity(struct client *client)
 {
     pubsub_unsubscribe_all(client);
     feeds_unfollow_all(client);
+    holdings_end_all(client);
     login_end(client);
 }
 
@@ -78,6 +81,7 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
         return false;
     broker->pubsub = pubsub_new(broker);
     broker->feeds = feeds_new(broker);
+    broker->holdings = holdings_new(broker);
     broker->observer.announce = notification_publish;
     broker->hooks = (struct broker_hooks){
         .client_reset = end_activity,
@@ -96,6 +100,7 @@ bool node_close(struct broker *broker, struct error *error)
     broker_close_clients(broker);
     if (broker->verifier)
         verifier_free(broker->verifier);
+    holdings_free(broker->holdings);
     scripting_close(broker);
     feeds_free(broker->feeds);
     pubsub_free(broker->pubsub);

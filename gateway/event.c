@@ -18,6 +18,8 @@ struct slice event_name(const struct message *message)
                                         [STREAM_ENDED] = "unsub"};
     if (message->ending)
         return SLICE("unsub");
+    if (message->presence)
+        return message->presence->has_joined ? SLICE("join") : SLICE("leave");
     return message->event ? slice_of(names[message->event->kind]) : SLICE("msg");
 }
 
@@ -39,6 +41,9 @@ size_t event_measure(const struct message *message)
         return size + NOTICE_BYTES + payload_measure_error(slice_of(message->ending));
     if (message->event)
         return size + measure_stream_event(message->event);
+    if (message->presence)
+        return size + NOTICE_BYTES +
+               (message->presence->user ? payload_measure(slice_of(message->presence->user)) : 0);
     if (message->kind == TOPIC_PATTERN)
         size += BEFORE_PATTERN.size + payload_measure(message->pattern);
     return size + BEFORE_CHANNEL.size + BEFORE_DATA.size + payload_measure(message->payload) + 1;
@@ -94,6 +99,17 @@ static char *write_stream_event(char *out, const struct message *message)
     return write_position(event->kind == STREAM_GAP ? write_gap(out, event) : out, event->position);
 }
 
+static char *write_presence(char *out, const struct message *message)
+{
+    const struct presence_event *event = message->presence;
+    out = slice_write(slice_write(out, SLICE("{\"ev\":\"")), event_name(message));
+    out = payload_write(slice_write(out, SLICE("\",\"channel\":")), message->channel);
+    out = number_write_unsigned(slice_write(out, SLICE(",\"client\":")), event->client_id);
+    out = slice_write(out, SLICE(",\"user\":"));
+    return event->user ? payload_write(out, slice_of(event->user))
+                       : slice_write(out, SLICE("null"));
+}
+
 static char *write_message(char *out, const struct message *message)
 {
     out = payload_write(slice_write(out, BEFORE_CHANNEL), message->channel);
@@ -115,8 +131,12 @@ char *event_write(char *out, const struct message *message)
 {
     if (message->ending)
         out = write_ending(out, message);
+    else if (message->event)
+        out = write_stream_event(out, message);
+    else if (UNLIKELY(message->presence))
+        out = write_presence(out, message);
     else
-        out = message->event ? write_stream_event(out, message) : write_message(out, message);
+        out = write_message(out, message);
     return slice_write(out, SLICE("}"));
 }
 

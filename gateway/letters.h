@@ -17,13 +17,15 @@ enum { WINDOW_BYTES = 512 * 1024, CREDIT_BYTES = WINDOW_BYTES / 4 };
 struct piece {
     struct blob *blob;
     uint32_t offset, size;
+    bool wants_receipt;
 };
 
 /* What a piece takes of the window. A small one counts for more than its size, since it may keep a
- * larger blob alive where the broker's output limits do not see it. */
+ * larger blob alive where the broker's output limits do not see it. One that wants a receipt
+ * costs enough to earn credit as soon as it is written. */
 static inline size_t piece_cost(struct piece piece)
 {
-    return MAX_OF((size_t)piece.size, KIB);
+    return MAX_OF((size_t)piece.size, piece.wants_receipt ? (size_t)CREDIT_BYTES : KIB);
 }
 
 enum order_kind {

@@ -59,6 +59,7 @@ static void end_message(struct reply_encoder *reply, char *end)
     outbox_commit(&client->outbox, frame_seal(client->outbox.tail_end, end));
     client_gate(client, offset, client->depends_on);
     client_queue_flush(client);
+    reply->outcome = REPLIED_VALUE;
 }
 
 static void send_error(struct reply_encoder *reply, struct slice error)
@@ -67,7 +68,7 @@ static void send_error(struct reply_encoder *reply, struct slice error)
         reply->shape == SHAPE_JOBS ? SLICE("{\"ev\":\"unsub\",") : SLICE("{\"id\":");
     char *out = begin_message(reply, opening, SLICE(",\"error\":"), payload_measure_error(error));
     end_message(reply, payload_write_error(out, error));
-    reply->failed = true;
+    reply->outcome = REPLIED_ERROR;
 }
 
 /* Aggregates. */
@@ -223,9 +224,14 @@ static void encode_integer(struct encoder *encoder, int64_t value)
 
 static void encode_null(struct encoder *encoder, UNUSED enum null_kind kind)
 {
-    char *out = begin_value(reply_of(encoder), SLICE("null").size);
+    struct reply_encoder *reply = reply_of(encoder);
+    if (reply->shape == SHAPE_JOBS) {
+        reply->outcome = REPLIED_NULL;
+        return;
+    }
+    char *out = begin_value(reply, SLICE("null").size);
     if (out)
-        end_value(reply_of(encoder), slice_write(out, SLICE("null")));
+        end_value(reply, slice_write(out, SLICE("null")));
 }
 
 static void encode_aggregate(struct encoder *encoder, enum aggregate_kind kind, size_t count)
@@ -251,6 +257,6 @@ void reply_encoder_expect(struct reply_encoder *reply, struct slice id)
 {
     reply->id = id;
     reply->shape = SHAPE_LAST_ITEM;
-    reply->failed = false;
+    reply->outcome = REPLIED_NOTHING;
     reply->values_to_go = 1;
 }

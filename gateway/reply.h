@@ -10,15 +10,17 @@ enum reply_shape {
     SHAPE_WHOLE,
     SHAPE_ENTRIES,          /* a stream's, each as {"sid":...,"fields":[...]} */
     SHAPE_ENTRIES_REVERSED, /* likewise, last first */
-    SHAPE_JOBS,             /* entries, each as a job event; an error is an unsub event */
+    SHAPE_JOBS, /* entries, each as a job event; an error is an unsub event, and null nothing */
 };
+
+enum reply_outcome { REPLIED_NOTHING, REPLIED_VALUE, REPLIED_NULL, REPLIED_ERROR };
 
 struct reply_encoder {
     struct encoder encoder;
     struct client *client;
     struct slice id; /* as JSON. For SHAPE_JOBS, the members that name the stream and the group */
     enum reply_shape shape;
-    bool failed;
+    enum reply_outcome outcome;
     size_t values_to_go; /* until the last item */
     struct draft *draft; /* while an aggregate is being written */
 };

@@ -7,6 +7,7 @@
 #include "gateway/frame.h"
 #include "gateway/http/responder.h"
 #include "gateway/operations.h"
+#include "gateway/receipts.h"
 #include "store/base/memory.h"
 
 enum { REQUESTS_PER_TURN = 1024 };
@@ -16,6 +17,7 @@ struct session {
     struct sessions *all;
     struct connection_id id;
     size_t outstanding_bytes; /* the cost of pieces that the thread has not given credit for */
+    struct receipts receipts;
     bool input_ended, gone;
     bool sends_events; /* over HTTP, until its subscription ends */
 
@@ -66,6 +68,7 @@ static void send_output(struct client *client)
     struct session *session = session_of(client);
     struct outbox *outbox = &client->outbox;
     if (session->gone) { /* but its last requests still have to run */
+        client->unconfirmed_bytes += outbox_sendable(outbox);
         outbox_consume(outbox, outbox_sendable(outbox));
         return;
     }
@@ -76,7 +79,8 @@ static void send_output(struct client *client)
         size_t size = is_http(session)
                           ? MIN_OF(range.size, (uint32_t)FRAME_MAX_BYTES)
                           : frame_run((struct slice){range.blob->data + range.offset, range.size});
-        struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size};
+        struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size, false};
+        receipts_note_piece(&session->receipts, client, &piece);
         add_order(session, ORDER_SEND)->piece = piece;
         session->outstanding_bytes += piece_cost(piece);
         outbox_consume(outbox, size);
@@ -90,6 +94,8 @@ static void free_session(struct client *client)
         add_order(session, ORDER_CLOSE)->reason = client->close_reason;
     registry_remove(&session->all->by_id, session->id);
     id_pool_return(&session->all->ids, session->id);
+    operations_close(&session->operations);
+    receipts_close(&session->receipts);
     buffer_close(&session->requests);
     free(session);
 }
@@ -146,7 +152,10 @@ static void run_input(struct task *task)
         session->uncredited_bytes = 0;
     }
     count_input(session);
-    if ((session->input_ended && !buffer_size(&session->requests)) || events_have_ended(session))
+    if (session->gone && !buffer_size(&session->requests))
+        client_close(client, CLOSE_NORMAL);
+    else if ((session->input_ended && !buffer_size(&session->requests)) ||
+             events_have_ended(session))
         client_input_ended(client);
 }
 
@@ -177,6 +186,7 @@ static void take_report(struct session *session, struct report report, struct sl
         return;
     case REPORT_CREDIT:
         session->outstanding_bytes -= report.bytes;
+        receipts_note_credit(&session->receipts, client, report.bytes);
         client_queue_flush(client);
         return;
     case REPORT_ASSEMBLING:
@@ -186,6 +196,8 @@ static void take_report(struct session *session, struct report report, struct sl
     case REPORT_GONE:
         session->gone = session->input_ended = true;
         client_queue_flush(client);
+        if (client->state == CLIENT_FINISHING)
+            client_close(client, client->close_reason);
         break;
     case REPORT_INPUT_ENDED:
         session->input_ended = true;

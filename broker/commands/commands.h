@@ -37,6 +37,7 @@ extern const struct command stream_read_commands[];
 extern const struct command stream_group_commands[];
 extern const struct command stream_pending_commands[];
 extern const struct command stream_info_commands[];
+extern const struct command stream_consume_commands[];
 extern const struct command stream_follow_commands[];
 extern const struct command zset_commands[];
 extern const struct command zset_range_commands[];

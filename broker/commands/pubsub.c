@@ -40,6 +40,38 @@ static void subscribe_to(struct call *call, enum topic_kind kind)
     }
 }
 
+static void join(struct call *call)
+{
+    if (!call_is_resp3(call))
+        return reply_error(call, "ERR WEIR.JOIN needs RESP3: send HELLO 3 first");
+    if (!name_fits(call, TOPIC_CHANNEL, 1))
+        return;
+    const size_t *counts = call->client->subscriptions;
+    pubsub_watch(call->client, call->argv[1]);
+    reply_integer(call, counts[TOPIC_CHANNEL] + counts[TOPIC_PATTERN]);
+}
+
+static void reply_member(const struct client *client, void *context)
+{
+    struct call *call = context;
+    const char *user = presence_user(client);
+    reply_map(call, 2);
+    reply_string(call, "client");
+    reply_integer(call, (int64_t)client->id);
+    reply_string(call, "user");
+    if (user)
+        reply_string(call, user);
+    else
+        reply_null(call);
+}
+
+static void presence(struct call *call)
+{
+    struct pubsub *pubsub = call->broker->pubsub;
+    reply_array(call, pubsub_subscriber_count(pubsub, TOPIC_CHANNEL, call->argv[1]));
+    presence_each(pubsub, call->argv[1], reply_member, call);
+}
+
 static void leave(struct call *call, enum topic_kind kind, struct slice name)
 {
     pubsub_unsubscribe(call->client, kind, name);
@@ -174,6 +206,11 @@ const struct command pubsub_commands[] = {
      .syntax = "channel message",
      .summary = "Sends a message to a shard channel's present subscribers.", KEYS_BETWEEN(1, 1),
      .channels = {1, 1, 1}},
+    {"weir.join", join, 2, SUBSCRIPTION | COMMAND_NO_TRANSACTION, .syntax = "channel",
+     .summary = "Subscribes to a channel, and to news of who else joins and leaves it.",
+     .channels = {1, 1, 1}},
+    {"weir.presence", presence, 2, COMMAND_PUBSUB, .syntax = "channel",
+     .summary = "Lists a channel's subscribers, each with its id and user.", .channels = {1, 1, 1}},
     {"pubsub", NULL, -2, .syntax = "subcommand", .summary = "Shows who subscribes to what.",
      .subcommands = pubsub_subcommands},
     {0},

@@ -55,7 +55,7 @@ static void field_pending(struct call *call, struct pending_list *list, struct c
         if (!consumer)
             reply_bulk(call, pending_consumer(list, entry)->member.name);
         reply_integer(call, entry->delivered_ms);
-        reply_integer(call, entry->deliveries);
+        reply_integer(call, pending_deliveries(entry));
     }
 }
 
@@ -126,7 +126,7 @@ static void reply_full_group(struct call *call, struct stream *stream, struct gr
     field_name(call, &group->member);
     fields_of_progress(call, stream, group);
     field_count(call, "pel-count", pending_count(list));
-    field_count(call, "nacked-count", 0); /* every pending entry has a consumer */
+    field_count(call, "nacked-count", list->nobody.pending_count);
     field_pending(call, list, NULL, limit);
     reply_string(call, "consumers");
     reply_array(call, roster_count(&list->consumers));

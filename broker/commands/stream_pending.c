@@ -18,9 +18,10 @@ static void xack(struct call *call)
         reply_integer(call, (int64_t)group_acknowledge(&place, ids, call->argc - 3));
 }
 
+/* A released entry has been idle for long enough, whatever is asked. */
 static int64_t idle_ms(const struct call *call, const struct pending *entry)
 {
-    return MAX_OF(call->now_ms - entry->delivered_ms, 0);
+    return pending_is_released(entry) ? INT64_MAX : MAX_OF(call->now_ms - entry->delivered_ms, 0);
 }
 
 static void reply_pending_summary(struct call *call, struct pending_list *list)
@@ -96,8 +97,8 @@ static void reply_pending_entries(struct call *call, struct pending_list *list,
         reply_array(call, 4);
         reply_bulk(call, stream_id_write(&writer, entry->id));
         reply_bulk(call, pending_consumer(list, entry)->member.name);
-        reply_integer(call, idle_ms(call, entry));
-        reply_integer(call, entry->deliveries);
+        reply_integer(call, pending_is_released(entry) ? -1 : idle_ms(call, entry));
+        reply_integer(call, pending_deliveries(entry));
         count--;
     }
 }

@@ -65,6 +65,7 @@ struct broker {
     struct table *watched; /* one for each database */
     size_t watching_clients;
     struct pubsub *pubsub;
+    struct holdings *holdings;
     struct feeds *feeds;
     bool has_changed_feeds;
     struct verifier *verifier;   /* NULL without a token key */

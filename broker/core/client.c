@@ -24,8 +24,8 @@ static void close_timer_fired(struct timer *timer)
         client_queue_flush(client);
 }
 
-void client_init(struct client *client, struct broker *broker, const struct transport *transport,
-                 struct encoder *encoder, void (*run_input)(struct task *task))
+static void prepare(struct client *client, struct broker *broker, const struct transport *transport,
+                    struct encoder *encoder, void (*run_input)(struct task *task))
 {
     client->broker = broker;
     client->transport = transport;
@@ -33,6 +33,23 @@ void client_init(struct client *client, struct broker *broker, const struct tran
     client->input.run = run_input;
     client->outbox.meter = &broker->client_memory;
     client->close_timer.fire = close_timer_fired;
+    chain_init(&client->holdings);
+}
+
+void client_init_child(struct client *client, struct client *parent,
+                       const struct transport *transport, struct encoder *encoder,
+                       void (*run_input)(struct task *task))
+{
+    prepare(client, parent->broker, transport, encoder, run_input);
+    client->parent = parent;
+    client->database = parent->database;
+    client->format = parent->format;
+}
+
+void client_init(struct client *client, struct broker *broker, const struct transport *transport,
+                 struct encoder *encoder, void (*run_input)(struct task *task))
+{
+    prepare(client, broker, transport, encoder, run_input);
     client->id = ++broker->last_client_id;
     client->database = &broker->keyspace.databases[0];
     client->authenticated = !*broker->config->requirepass;
@@ -177,8 +194,8 @@ void client_close(struct client *client, enum close_reason reason)
     client_set_label(client, &client->library_version, SLICE(""));
 
     struct btree_cursor cursor;
-    btree_seek(&broker->clients, id_order, &client->id, &cursor);
-    btree_remove(&cursor, 1);
+    if (btree_find(&broker->clients, id_order, &client->id, &cursor))
+        btree_remove(&cursor, 1);
     /* It stays chained here, so that a stray client_queue_flush does nothing. */
     chain_append(&broker->closed, &client->flush_link);
 }

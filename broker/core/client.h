@@ -67,6 +67,7 @@ struct client {
     uint64_t awaited_load;
 
     uint64_t id;
+    struct client *parent; /* see client_init_child */
     struct database *database;
     uint64_t depends_on; /* the log position of all that it has written or read */
 
@@ -79,6 +80,9 @@ struct client {
     struct waiter *waiter; /* while it is blocked */
     struct buffer refunds; /* see refund.h */
     bool owed_wakeup;      /* a reply that ended a wait is among them */
+    uint64_t
+        unconfirmed_bytes; /* the last that were sent, which the transport may yet fail to write */
+    struct chain holdings; /* see holdings.h */
 
     uint64_t awaited_checkpoint; /* during SAVE */
     struct backup *backup;       /* after BACKUP START */
@@ -105,6 +109,18 @@ struct client {
 /* `client` must be zeroed. `run_input` is its input task. */
 void client_init(struct client *client, struct broker *broker, const struct transport *transport,
                  struct encoder *encoder, void (*run_input)(struct task *task));
+
+/* The same for a client that runs commands in `parent`'s stead. It is no
+ * connection, so nothing lists or counts it, and its transport must close it with its parent. */
+void client_init_child(struct client *client, struct client *parent,
+                       const struct transport *transport, struct encoder *encoder,
+                       void (*run_input)(struct task *task));
+
+/* On whose behalf the client acts. */
+static inline const struct client *client_principal(const struct client *client)
+{
+    return UNLIKELY(client->parent) ? client->parent : client;
+}
 
 /* The open or finishing client with that id, or NULL. Ids are never reused. */
 struct client *client_find(struct broker *broker, uint64_t id);

@@ -78,12 +78,13 @@ static void flush(struct client *client)
     uint64_t sent = client->outbox.sent;
     if (outbox_sendable(&client->outbox) > 0)
         client->transport->send(client);
-    client->broker->stats.output_bytes += client->outbox.sent - sent;
+    if (!client->parent)
+        client->broker->stats.output_bytes += client->outbox.sent - sent;
     if (buffer_size(&client->refunds) > 0)
         refunds_settle(client);
 
     uint64_t unsent = outbox_unsent(&client->outbox);
-    if (client->state == CLIENT_FINISHING && unsent == 0)
+    if (client->state == CLIENT_FINISHING && unsent == 0 && client->unconfirmed_bytes == 0)
         client_close(client, client->close_reason);
     if (client->state != CLIENT_OPEN)
         return;

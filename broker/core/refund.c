@@ -61,11 +61,21 @@ void refunds_seal(struct client *client, size_t from)
         note->reply_end = outbox_total(&client->outbox);
 }
 
+void refunds_transfer(struct client *from, struct client *to)
+{
+    if (buffer_size(&from->refunds) == 0)
+        return;
+    size_t own = buffer_size(&to->refunds);
+    buffer_append(&to->refunds, buffer_slice(&from->refunds));
+    buffer_close(&from->refunds);
+    refunds_seal(to, own);
+}
+
 void refunds_settle(struct client *client)
 {
     size_t settled = 0;
     for (struct note *note; (note = note_at(client, settled)); settled = note_end(note, settled))
-        if (note->reply_end > client->outbox.sent)
+        if (note->reply_end > client->outbox.sent - client->unconfirmed_bytes)
             break;
     buffer_consume(&client->refunds, settled);
     if (buffer_size(&client->refunds) == 0)

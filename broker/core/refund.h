@@ -17,6 +17,9 @@ void refund_note(struct call *call, refund_restore *restore, struct slice name,
 /* Ties the notes made after the first `from` bytes of `client->refunds` to the reply just ended. */
 void refunds_seal(struct client *client, size_t from);
 
+/* Moves the notes to a client whose outbox has just been given their replies. */
+void refunds_transfer(struct client *from, struct client *to);
+
 /* Forgets the notes whose replies have been sent. */
 void refunds_settle(struct client *client);
 

@@ -29,12 +29,16 @@ struct pubsub *pubsub_new(struct broker *broker)
     pubsub->framings[FORMAT_RESP2] = &resp2_framing;
     pubsub->framings[FORMAT_RESP3] = &resp3_framing;
     pubsub->sweep.fire = sweep;
+    chain_init(&pubsub->postponed);
+    pubsub->tell_postponed.run = presence_tell_postponed;
     pubsub->chunks.meter = &broker->client_memory;
     return pubsub;
 }
 
 void pubsub_free(struct pubsub *pubsub)
 {
+    presence_tell_postponed(&pubsub->tell_postponed);
+    link_remove(&pubsub->tell_postponed.link);
     timer_stop(&pubsub->broker->timers, &pubsub->sweep);
     chunks_sweep(&pubsub->chunks, true);
     glob_index_free(pubsub->patterns);

@@ -7,6 +7,13 @@
 
 enum { CHANNEL_MAX_BYTES = 64 * 1024 };
 
+/* A client has subscribed to a channel, or no longer does. */
+struct presence_event {
+    bool has_joined;
+    uint64_t client_id;
+    const char *user; /* may be NULL */
+};
+
 struct message {
     enum topic_kind kind; /* of the subscription that it is delivered through */
     struct slice pattern; /* for TOPIC_PATTERN */
@@ -14,6 +21,7 @@ struct message {
     struct slice payload;
     const struct stream_event
         *event; /* if set, all that counts besides: `channel` names the stream */
+    const struct presence_event *presence; /* likewise, of `channel` */
     /* If set, no message but the error that ends the subscription that `channel` names. */
     const char *ending;
 };
@@ -42,6 +50,16 @@ void pubsub_unsubscribe_unless(struct client *client,
                                bool (*keeps)(const struct client *client, enum topic_kind kind,
                                              struct slice name),
                                const char *reason);
+
+/* Subscribes to a channel, and to news of who else joins and leaves it. Not for RESP2. */
+void pubsub_watch(struct client *client, struct slice channel);
+
+/* Visits the clients that subscribe to the channel by name, in no order. */
+void presence_each(struct pubsub *pubsub, struct slice channel,
+                   void (*visit)(const struct client *client, void *context), void *context);
+
+/* Whom others see the client as, or NULL. */
+const char *presence_user(const struct client *client);
 
 /* The name of the client's oldest subscription of that kind, which must exist. */
 struct slice pubsub_first_subscription(const struct client *client, enum topic_kind kind);

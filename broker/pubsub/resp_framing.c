@@ -17,6 +17,9 @@ static size_t measure(const struct message *message)
 {
     if (UNLIKELY(message->ending))
         return EVENT_BYTES + message->channel.size + strlen(message->ending);
+    if (UNLIKELY(message->presence))
+        return EVENT_BYTES + message->channel.size +
+               (message->presence->user ? strlen(message->presence->user) : 0);
     return sizeof "*4\r\n$8\r\npmessage\r\n" + resp_bulk_room(message->pattern) +
            resp_bulk_room(message->channel) +
            (UNLIKELY(message->event) ? measure_event(message->event)
@@ -60,10 +63,22 @@ static char *write_ending(const struct message *message, char *out)
     return resp_write_bulk(resp_write_bulk(out, message->channel), slice_of(message->ending));
 }
 
+/* join or leave, channel, client, user */
+static char *write_presence(struct slice channel, const struct presence_event *event, char *out)
+{
+    out = resp_write_header(out, '*', 4);
+    out = resp_write_bulk(out, event->has_joined ? SLICE("join") : SLICE("leave"));
+    out = resp_write_header(resp_write_bulk(out, channel), ':', event->client_id);
+    return event->user ? resp_write_bulk(out, slice_of(event->user))
+                       : slice_write(out, SLICE("_\r\n"));
+}
+
 static char *write_resp2(const struct message *message, char *out)
 {
     if (UNLIKELY(message->ending))
         return write_ending(message, out);
+    if (UNLIKELY(message->presence))
+        return write_presence(message->channel, message->presence, out);
     if (UNLIKELY(message->event))
         return write_event(message->channel, message->event, out);
     if (message->kind == TOPIC_CHANNEL)

@@ -8,6 +8,7 @@
 struct subscription {
     struct topic *topic;
     struct seat seat;
+    struct seat *watching; /* NULL unless it is among the topic's watchers */
     struct link link;
     struct table_node node; /* keyed by the topic's address */
 };
@@ -27,8 +28,23 @@ static void join_audience(struct client *client, struct subscription *subscripti
     audience_join(&subscription->topic->audience, client, &subscription->seat);
 }
 
+static void stop_watching(struct client *client, struct subscription *subscription)
+{
+    struct topic *topic = subscription->topic;
+    if (!subscription->watching)
+        return;
+    audience_leave(topic->watchers, client, subscription->watching);
+    free(subscription->watching);
+    subscription->watching = NULL;
+    if (topic->watchers->count == 0) {
+        free(topic->watchers);
+        topic->watchers = NULL;
+    }
+}
+
 static void leave_audience(struct client *client, struct subscription *subscription)
 {
+    stop_watching(client, subscription);
     audience_leave(&subscription->topic->audience, client, &subscription->seat);
 }
 
@@ -89,6 +105,21 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
     join_audience(client, subscription);
     client->subscriptions[kind]++;
     client_charge(client, subscription_bytes(topic));
+    if (topic->watchers)
+        presence_announce(topic, client, true);
+}
+
+void pubsub_watch(struct client *client, struct slice channel)
+{
+    pubsub_subscribe(client, TOPIC_CHANNEL, channel);
+    struct topic *topic = topic_find(client->broker->pubsub, TOPIC_CHANNEL, channel);
+    struct subscription *subscription = subscription_find(client, topic);
+    if (subscription->watching)
+        return;
+    if (!topic->watchers)
+        topic->watchers = memory_zeroed(sizeof *topic->watchers);
+    subscription->watching = memory_alloc(sizeof *subscription->watching);
+    audience_join(topic->watchers, client, subscription->watching);
 }
 
 static void subscription_free(struct client *client, struct subscription *subscription)
@@ -102,6 +133,8 @@ static void subscription_free(struct client *client, struct subscription *subscr
 
     client->subscriptions[topic->kind]--;
     client_discharge(client, subscription_bytes(topic));
+    if (topic->watchers)
+        presence_announce(topic, client, false);
     if (topic->audience.count == 0)
         topic_free(pubsub, topic);
     if (client->subscriber->by_topic.count == 0) {
@@ -169,8 +202,9 @@ static void each_subscription(struct client *client,
 
 void pubsub_set_protocol(struct client *client, int protocol)
 {
-    if (protocol != client->encoder->protocol)
-        feeds_unfollow_all(client);
+    if (protocol == client->encoder->protocol)
+        return;
+    feeds_unfollow_all(client);
     each_subscription(client, leave_audience);
     client->encoder->protocol = protocol;
     client->format = protocol == 3 ? FORMAT_RESP3 : FORMAT_RESP2;

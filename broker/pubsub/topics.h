@@ -8,7 +8,8 @@
 struct topic {
     enum topic_kind kind;
     struct audience audience;
-    struct glob_entry *glob; /* for a pattern */
+    struct audience *watchers; /* of its presence; NULL if there are none */
+    struct glob_entry *glob;   /* for a pattern */
     struct table_node node;
 };
 
@@ -19,11 +20,17 @@ struct pubsub {
     const struct framing *framings[FORMAT_COUNT];
     size_t client_count;
     struct timer sweep;
+    struct chain postponed; /* see presence.c */
+    struct task tell_postponed;
     struct chunks chunks;
 };
 
 /* Has the chunks that nobody needs freed soon. */
 void pubsub_sweep_later(struct pubsub *pubsub);
+
+/* Tells the topic's watchers, of which there must be some. The client must not be among them. */
+void presence_announce(struct topic *topic, const struct client *client, bool has_joined);
+void presence_tell_postponed(struct task *task);
 
 static inline struct topic *topic_find(struct pubsub *pubsub, enum topic_kind kind,
                                        struct slice name)

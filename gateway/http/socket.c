@@ -181,6 +181,6 @@ void http_socket_beat(struct connection *connection)
         connection_has_output(connection))
         return;
     *BUFFER_PUSH(&connection->pieces, struct piece) =
-        (struct piece){blob_ref(connection->all->sse_heartbeat), 0, sizeof SSE_HEARTBEAT - 1};
+        (struct piece){blob_ref(connection->all->sse_heartbeat), .size = sizeof SSE_HEARTBEAT - 1};
     connection_make_due(connection);
 }

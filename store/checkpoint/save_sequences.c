@@ -1,6 +1,7 @@
 /* Saves lists and streams, exactly as they are. */
 #include "store/checkpoint/restore_effects.h"
 #include "store/checkpoint/saver.h"
+#include "store/keyspace/group_changes.h"
 #include "store/keyspace/value.h"
 #include "store/types/stream.h"
 
@@ -88,11 +89,15 @@ static void save_group(struct saver *saver, unsigned database, struct key *key, 
         &group->member.name);
     struct btree_cursor cursor;
     for (struct consumer *consumer = roster_first(&group->pending.consumers, &cursor); consumer;
-         consumer = roster_next(&cursor))
+         consumer = roster_next(&cursor)) {
         effect_write(&saver->out, &consumer_effect,
                      (uint64_t[]){number, consumer->member.number, (uint64_t)consumer->seen_ms,
                                   (uint64_t)consumer->active_ms},
                      &consumer->member.name);
+        if (consumer->is_transient)
+            effect_write(&saver->out, &group_transient_effect,
+                         (uint64_t[]){number, consumer->member.number}, NULL);
+    }
     saver_continue(saver, database, key,
                    (struct remainder){step_pending, .cursor = number,
                                       .snapshot = btree_snapshot(&group->pending.entries)});

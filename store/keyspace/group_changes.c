@@ -8,7 +8,7 @@
  * one. */
 static const struct effect create_effect, destroy_effect, set_id_effect, create_consumer_effect,
     delete_consumer_effect, deliver_effect, redeliver_effect, claim_effect, acknowledge_effect,
-    consumer_times_effect;
+    consumer_times_effect, release_effect;
 
 static void record(const struct group_place *place, const struct effect *effect,
                    const uint64_t *numbers)
@@ -122,6 +122,24 @@ static bool replay_create_consumer(struct database *database, struct key *key,
         !can_add(&place.group->pending.consumers, operands->strings[0], operands->numbers[1]))
         return false;
     group_create_consumer(&place, operands->strings[0], (int64_t)operands->numbers[2]);
+    return true;
+}
+
+void group_make_transient(const struct group_place *place, struct consumer *consumer)
+{
+    record(place, &group_transient_effect,
+           (uint64_t[]){place->group->member.number, consumer->member.number});
+    consumer->is_transient = true;
+}
+
+static bool replay_transient(struct database *database, struct key *key,
+                             const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    struct consumer *consumer = consumer_of(&place, operands);
+    if (!consumer)
+        return false;
+    group_make_transient(&place, consumer);
     return true;
 }
 
@@ -260,6 +278,24 @@ static bool replay_claim(struct database *database, struct key *key,
     return true;
 }
 
+void group_release(const struct group_place *place, struct stream_id id, uint32_t deliveries)
+{
+    struct pending_list *pending = &place->group->pending;
+    record(place, &release_effect,
+           (uint64_t[]){place->group->member.number, id.ms, id.sequence, deliveries});
+    pending_assign(pending, &pending->nobody, id, 0, deliveries);
+}
+
+static bool replay_release(struct database *database, struct key *key,
+                           const struct operands *operands)
+{
+    struct group_place place = place_of(database, key, operands);
+    if (!place.group || operands->numbers[3] > UINT32_MAX)
+        return false;
+    group_release(&place, id_of(operands, 1), (uint32_t)operands->numbers[3]);
+    return true;
+}
+
 static void acknowledge_run(const struct group_place *place, struct btree_cursor *cursor,
                             uint64_t count)
 {
@@ -321,6 +357,10 @@ static const struct effect acknowledge_effect = {
     56, 4, 0, EFFECT_METADATA, TYPE_STREAM, "group-acknowledge", replay_acknowledge};
 static const struct effect consumer_times_effect = {
     57, 4, 0, EFFECT_METADATA, TYPE_STREAM, "group-consumer-times", replay_consumer_times};
+static const struct effect release_effect = {
+    58, 4, 0, EFFECT_METADATA | EFFECT_WAKES, TYPE_STREAM, "group-release", replay_release};
+const struct effect group_transient_effect = {
+    59, 2, 0, EFFECT_METADATA, TYPE_STREAM, "group-transient", replay_transient};
 
 const struct effect *const group_effects[] = {
     &create_effect,
@@ -333,5 +373,7 @@ const struct effect *const group_effects[] = {
     &claim_effect,
     &acknowledge_effect,
     &consumer_times_effect,
+    &release_effect,
+    &group_transient_effect,
     NULL,
 };

@@ -22,6 +22,10 @@ void group_set_id(const struct group_place *place, struct stream_id last_id, uin
 struct consumer *group_create_consumer(const struct group_place *place, struct slice name,
                                        int64_t now_ms);
 
+/* A checkpoint holds this effect too. */
+extern const struct effect group_transient_effect;
+void group_make_transient(const struct group_place *place, struct consumer *consumer);
+
 /* Its pending entries go with it. */
 void group_delete_consumer(const struct group_place *place, struct consumer *consumer);
 
@@ -47,6 +51,9 @@ void group_redeliver(const struct group_place *place, struct consumer *consumer,
 /* Makes `id` pending with `consumer`, whether or not it was pending before. */
 void group_claim(const struct group_place *place, struct consumer *consumer, struct stream_id id,
                  int64_t delivered_ms, uint32_t deliveries, int64_t now_ms);
+
+/* Makes `id` pending with nobody, whether or not it was pending before. */
+void group_release(const struct group_place *place, struct stream_id id, uint32_t deliveries);
 
 /* Removes those of `ids` that are pending, and returns how many. Ids that follow one another in the
  * pending list take one effect between them. */

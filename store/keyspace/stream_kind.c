@@ -30,7 +30,14 @@ static void copy_group(struct database *database, struct key *key, struct group 
             group_claim(&place, consumer, entry->id, entry->delivered_ms, entry->deliveries,
                         original->seen_ms);
         group_set_consumer_times(&place, consumer, original->seen_ms, original->active_ms);
+        if (original->is_transient)
+            group_make_transient(&place, consumer);
     }
+    struct pending_walk walk;
+    for (struct pending *entry =
+             pending_walk_start(&walk, &source->pending, &source->pending.nobody, STREAM_ID_ZERO);
+         entry; entry = pending_walk_next(&walk))
+        group_release(&place, entry->id, entry->deliveries);
 }
 
 static void copy(struct database *database, struct key *key, void *value)
@@ -56,7 +63,7 @@ static size_t consumer_footprint(void *consumer, size_t samples UNUSED)
 static size_t group_footprint(void *group, size_t samples)
 {
     struct pending_list *pending = &((struct group *)group)->pending;
-    return btree_footprint(&pending->entries) +
+    return btree_footprint(&pending->entries) + btree_footprint(&pending->nobody.spans) +
            roster_footprint(&pending->consumers, consumer_footprint, samples);
 }
 

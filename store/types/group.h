@@ -10,6 +10,7 @@ struct group {
     struct stream_id last_id; /* delivered */
     uint64_t entries_read;    /* Redis's estimate, kept only to be shown */
     struct pending_list pending;
+    uint64_t swept_for; /* for whoever removes transient consumers; not saved */
 };
 
 static inline struct consumer *group_find_consumer(struct group *group, struct slice name)

@@ -20,6 +20,7 @@ void pending_init(struct pending_list *list)
 {
     list->entries = (struct btree){.type = &entry_items};
     roster_init(&list->consumers);
+    list->nobody = (struct consumer){{SLICE(""), NOBODY_NUMBER}, .spans.type = &span_items};
 }
 
 static void release_consumer(void *member)
@@ -32,11 +33,14 @@ void pending_close(struct pending_list *list)
 {
     btree_clear(&list->entries, NULL);
     roster_close(&list->consumers, release_consumer);
+    release_consumer(&list->nobody);
 }
 
 struct consumer *pending_consumer(struct pending_list *list, const struct pending *entry)
 {
-    return roster_find_number(&list->consumers, entry->consumer_number);
+    return pending_is_released(entry)
+               ? &list->nobody
+               : roster_find_number(&list->consumers, entry->consumer_number);
 }
 
 struct pending *pending_find(struct pending_list *list, struct stream_id id,

@@ -11,7 +11,7 @@
 #include "store/types/roster.h"
 #include "store/types/stream_id.h"
 
-enum { CONSUMER_NEVER_ACTIVE = -1 };
+enum { CONSUMER_NEVER_ACTIVE = -1, NOBODY_NUMBER = INT32_MAX };
 
 struct consumer {
     struct member member;
@@ -19,6 +19,8 @@ struct consumer {
     int64_t active_ms; /* when it last took an entry */
     uint64_t pending_count;
     struct btree spans; /* of struct stream_id */
+    bool is_transient;  /* it is to go with the client that holds it, which is */
+    uint64_t holder_id; /* not saved, so 0 after a restart */
 };
 
 struct pending {
@@ -32,6 +34,7 @@ struct pending {
 struct pending_list {
     struct btree entries;    /* of struct pending */
     struct roster consumers; /* of struct consumer */
+    struct consumer nobody;  /* holds the entries that have been released; not in the roster */
 };
 
 void pending_init(struct pending_list *list);
@@ -40,6 +43,17 @@ void pending_close(struct pending_list *list);
 static inline uint64_t pending_count(const struct pending_list *list)
 {
     return list->entries.weight;
+}
+
+static inline bool pending_is_released(const struct pending *entry)
+{
+    return entry->consumer_number == NOBODY_NUMBER;
+}
+
+/* As clients see it. Redis marks an entry as beyond retrying with the largest count there is. */
+static inline int64_t pending_deliveries(const struct pending *entry)
+{
+    return entry->deliveries == UINT32_MAX ? INT64_MAX : entry->deliveries;
 }
 
 /* What `deliveries` becomes when the entry is handed out again. */

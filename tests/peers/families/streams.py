@@ -194,6 +194,14 @@ def acknowledge(session):
     session.run("XACK", target.key, target.group, *target.pending_ids())
 
 
+def release(session):
+    target = Target(session)
+    ids = target.pending_ids()
+    session.run("XNACK", target.key, target.group, session.pick("SILENT", "FAIL", "FATAL"),
+                *session.options(["IDS", len(ids), *ids], session.maybe("FORCE", probability=0.3),
+                                 session.maybe("RETRYCOUNT", session.pick(0, 7), probability=0.2)))
+
+
 def list_pending(session):
     target = Target(session)
     session.run("XPENDING", target.key, target.group, *session.maybe(
@@ -229,6 +237,7 @@ STEPS = {
     add: 20, add_with_automatic_id: 0.5, delete: 3, trim: 1.5, trim_fresh_stream_approximately: 0.7,
     trim_used_stream_approximately: 0.5, set_id: 1.5, read_range: 5, read: 4, read_group: 12,
     manage_group: 8, acknowledge: 3, list_pending: 4, claim: 5, claim_automatically: 3, describe: 8,
+    release: 5,
 }
 
 
@@ -248,7 +257,7 @@ def hours(milliseconds):
 
 
 def hours_ago(time_ms):
-    return time_ms if time_ms == -1 else hours(max(0, now_ms() - time_ms))
+    return time_ms if time_ms in (-1, 0) else hours(max(0, now_ms() - time_ms))
 
 
 def saturated(deliveries):

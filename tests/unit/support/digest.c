@@ -44,8 +44,9 @@ static uint64_t mix_group(uint64_t hash, struct group *group)
                  pending_walk_start(&walk, &group->pending, consumer, STREAM_ID_ZERO);
              at; at = pending_walk_next(&walk))
             hash = mix(mix(mix_id(hash, at->id), (uint64_t)at->delivered_ms), at->deliveries);
+        hash = mix(hash, consumer->is_transient);
     }
-    return hash;
+    return mix(hash, group->pending.nobody.pending_count);
 }
 
 static uint64_t mix_stream(uint64_t hash, struct stream *stream)

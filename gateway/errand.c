@@ -1,0 +1,229 @@
+#include "gateway/errand.h"
+
+#include <stdlib.h>
+
+#include "broker/auth/login.h"
+#include "broker/core/blocking.h"
+#include "broker/core/dispatch.h"
+#include "broker/core/holdings.h"
+#include "broker/core/refund.h"
+#include "gateway/payload.h"
+#include "gateway/reply.h"
+#include "store/base/number.h"
+
+/* A consumer without credit is woken by its own acknowledgements. This is for anyone else's. */
+enum { RECHECK_US = 1000000 };
+
+enum { STREAM_AT = 1, GROUP_AT = 2, CREDIT_AT = 3, WORDS_MAX = 4 };
+
+struct errand {
+    struct client client;
+    struct errands *errands;
+    struct link link;
+    struct reply_encoder reply;
+    struct timer recheck;
+    struct slice argv[WORDS_MAX];
+    size_t argc;
+    size_t charged_bytes;
+    char credit[NUMBER_MAX_DIGITS];
+    char bytes[]; /* of the other words, and the reply's id */
+};
+
+static struct errand *errand_of(const struct client *client)
+{
+    return CONTAINER_OF(client, struct errand, client);
+}
+
+static bool consumes(const struct errand *errand)
+{
+    return errand->reply.shape == SHAPE_JOBS;
+}
+
+/* It may still have output that waits for the disk. */
+static bool is_over(const struct errand *errand)
+{
+    return consumes(errand) ? errand->reply.outcome == REPLIED_ERROR
+                            : errand->reply.outcome != REPLIED_NOTHING;
+}
+
+static void end_errand(struct errand *errand)
+{
+    struct client *client = &errand->client;
+    link_remove(&errand->link);
+    errand->errands->count--;
+    timer_stop(&client->broker->timers, &errand->recheck);
+    client_discharge(client->parent, errand->charged_bytes);
+    client_close(client, CLOSE_NORMAL);
+}
+
+static void hand_over(struct client *client)
+{
+    struct errand *errand = errand_of(client);
+    struct client *parent = client->parent;
+    if (parent->state != CLIENT_OPEN)
+        return end_errand(errand);
+    for (struct range range; outbox_peek(&client->outbox, &range, 1);) {
+        outbox_share(&parent->outbox, range.blob, range.blob->data + range.offset, range.size);
+        outbox_consume(&client->outbox, range.size);
+    }
+    refunds_transfer(client, parent);
+    client_queue_flush(parent);
+    if (!is_over(errand) || outbox_unsent(&client->outbox) > 0)
+        return;
+    if (consumes(errand))
+        holding_end(parent, client->database, errand->argv[STREAM_AT], errand->argv[GROUP_AT]);
+    end_errand(errand);
+}
+
+static void free_errand(struct client *client)
+{
+    struct errand *errand = errand_of(client);
+    if (link_is_chained(&errand->link)) { /* the broker has evicted it */
+        end_errand(errand);
+        client_close(client->parent, client->close_reason);
+    }
+    free(errand);
+}
+
+static void describe(const struct client *client, struct client_address *address)
+{
+    client->parent->transport->describe(client->parent, address);
+}
+
+static void run_command(struct task *task)
+{
+    struct client *client = CONTAINER_OF(task, struct client, input);
+    struct errand *errand = errand_of(client);
+    struct broker *broker = client->broker;
+    if (!client_can_run(client) || is_over(errand) || client->parent->state != CLIENT_OPEN)
+        return;
+    if (broker->current && consumes(errand)) /* BUSY would end it for good */
+        return timer_start(&broker->timers, &errand->recheck, broker->steady_us);
+    errand->reply.outcome = REPLIED_NOTHING;
+    if (!dispatch(client, errand->argv, errand->argc) || client->waiter || is_over(errand))
+        return;
+    if (errand->reply.outcome == REPLIED_NULL)
+        timer_start(&broker->timers, &errand->recheck, broker->steady_us + RECHECK_US);
+    else
+        client_queue_input(client);
+}
+
+static void recheck(struct timer *timer)
+{
+    client_queue_input(&CONTAINER_OF(timer, struct errand, recheck)->client);
+}
+
+/* Copies `id` and the words. */
+static struct errand *errand_new(struct errands *errands, struct client *parent, struct slice id,
+                                 const struct slice *argv, size_t argc)
+{
+    static const struct transport transport = {hand_over, free_errand, describe};
+    size_t size = sizeof(struct errand) + id.size;
+    for (size_t i = 0; i < argc; i++)
+        size += argv[i].size;
+    struct errand *errand = memory_zeroed(size);
+    errand->errands = errands;
+    errand->recheck.fire = recheck;
+    errand->charged_bytes = size;
+    client_charge(parent, size);
+    chain_append(&errands->all, &errand->link);
+    errands->count++;
+
+    reply_encoder_init(&errand->reply, &errand->client);
+    reply_encoder_expect(&errand->reply, (struct slice){errand->bytes, id.size});
+    char *out = slice_write(errand->bytes, id);
+    for (; errand->argc < argc; errand->argc++) {
+        errand->argv[errand->argc] = (struct slice){out, argv[errand->argc].size};
+        out = slice_write(out, argv[errand->argc]);
+    }
+    client_init_child(&errand->client, parent, &transport, &errand->reply.encoder, run_command);
+    login_inherit(&errand->client, parent);
+    return errand;
+}
+
+void errands_pop(struct errands *errands, struct client *parent, const struct request *request)
+{
+    run_command(
+        &errand_new(errands, parent, request->id, request->argv, request->argc)->client.input);
+}
+
+static struct errand *find_consumer(struct errands *errands, const struct request *request)
+{
+    chain_each (link, &errands->all) {
+        struct errand *errand = CONTAINER_OF(link, struct errand, link);
+        if (consumes(errand) && slice_equal(errand->argv[STREAM_AT], request->argv[STREAM_AT]) &&
+            slice_equal(errand->argv[GROUP_AT], request->argv[GROUP_AT]))
+            return errand;
+    }
+    return NULL;
+}
+
+static void append_member(struct buffer *json, struct slice before, struct slice value)
+{
+    buffer_append(json, before);
+    buffer_commit(json, payload_write(buffer_reserve(json, payload_measure(value)), value));
+}
+
+static struct errand *consumer_new(struct errands *errands, struct client *parent,
+                                   const struct request *request)
+{
+    struct slice argv[] = {SLICE("weir.take"), request->argv[STREAM_AT], request->argv[GROUP_AT],
+                           SLICE("")};
+    struct buffer names = {0};
+    append_member(&names, SLICE("\"stream\":"), argv[STREAM_AT]);
+    append_member(&names, SLICE(",\"group\":"), argv[GROUP_AT]);
+    struct errand *errand = errand_new(errands, parent, buffer_slice(&names), argv, COUNT_OF(argv));
+    errand->reply.shape = SHAPE_JOBS;
+    buffer_close(&names);
+    return errand;
+}
+
+void errands_consume(struct errands *errands, struct client *parent, const struct request *request)
+{
+    struct errand *errand = find_consumer(errands, request);
+    if (errand && is_over(errand)) {
+        end_errand(errand);
+        errand = NULL;
+    }
+    if (!errand)
+        errand = consumer_new(errands, parent, request);
+    if (errand->client.waiter)
+        blocking_cancel(&errand->client, UNBLOCK_SILENTLY);
+    char *end = number_write_unsigned(errand->credit, request->credit);
+    errand->argv[CREDIT_AT] = (struct slice){errand->credit, (size_t)(end - errand->credit)};
+    client_queue_input(&errand->client);
+}
+
+void errands_end_consuming(struct errands *errands, const struct request *request)
+{
+    struct errand *errand = find_consumer(errands, request);
+    if (errand)
+        end_errand(errand);
+}
+
+void errands_note_credit(struct errands *errands, const struct request *request)
+{
+    struct errand *errand = find_consumer(errands, request);
+    if (errand)
+        client_queue_input(&errand->client);
+}
+
+void errands_inherit_access(struct errands *errands)
+{
+    chain_each (link, &errands->all) {
+        struct client *client = &CONTAINER_OF(link, struct errand, link)->client;
+        login_inherit(client, client->parent);
+        client_queue_input(client); /* one that is not waiting learns of it by being refused */
+    }
+}
+
+void errands_init(struct errands *errands)
+{
+    chain_init(&errands->all);
+}
+
+void errands_close(struct errands *errands)
+{
+    chain_each (link, &errands->all)
+        end_errand(CONTAINER_OF(link, struct errand, link));
+}

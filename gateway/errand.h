@@ -1,0 +1,27 @@
+/* What a connection waits for while its other requests carry on: a pop, or a group's jobs.
+ *
+ * An errand is a child client that blocks in its parent's stead, so it queues with Redis clients
+ * and passes the commit gate as they do. Its frames then go to the parent's outbox. */
+#pragma once
+
+#include "broker/core/client.h"
+#include "gateway/request.h"
+
+struct errands {
+    struct chain all;
+    size_t count;
+};
+
+void errands_init(struct errands *errands);
+void errands_close(struct errands *errands);
+
+/* Call when the parent's permissions have changed. */
+void errands_inherit_access(struct errands *errands);
+
+/* Answers the request when its command does. */
+void errands_pop(struct errands *errands, struct client *parent, const struct request *request);
+
+/* Each of these follows the command of a request that names a stream and a group. */
+void errands_consume(struct errands *errands, struct client *parent, const struct request *request);
+void errands_end_consuming(struct errands *errands, const struct request *request);
+void errands_note_credit(struct errands *errands, const struct request *request);
