@@ -9,9 +9,10 @@ from support.wait import wait_until
 from support.websocket import WebSocket, event, request
 
 NEEDS_NO_RIGHT = {"auth", "weir.auth", "hello", "ping", "echo", "quit", "reset", "unsubscribe",
-                  "punsubscribe", "sunsubscribe", "weir.unfollow"}
+                  "punsubscribe", "sunsubscribe", "weir.unfollow", "weir.release"}
 NEEDS_ONLY_WRITE = {"publish", "spublish", "lpush", "rpush", "lpushx", "rpushx", "xadd"}
-TAKES_CHANNELS = {"subscribe", "psubscribe", "ssubscribe", "publish", "spublish"}
+TAKES_CHANNELS = {"subscribe", "psubscribe", "ssubscribe", "publish", "spublish", "weir.join",
+                  "weir.presence"}
 REACHES_OTHER_KEYS = {"eval", "evalsha", "eval_ro", "evalsha_ro", "sort", "sort_ro", "move", "copy"}
 
 
@@ -163,6 +164,67 @@ def test_a_narrower_refresh_ends_exactly_what_it_does_not_cover(server, client):
     for name in ("b.1", "a.2"):
         client.call("XADD", name, "*", "k", "v")
     assert browser.read()["stream"] == "a.2"
+
+
+@pytest.mark.parametrize("op, fields, rights", [
+    ("sub", {"channel": "a"}, "r"), ("sub", {"channel": "a", "presence": True}, "r"),
+    ("sub", {"pattern": "a"}, "r"), ("sub", {"stream": "a"}, "r"),
+    ("history", {"stream": "a"}, "r"), ("presence", {"channel": "a"}, "r"),
+    ("pub", {"channel": "a", "data": "x"}, "w"), ("push", {"queue": "a", "data": "x"}, "w"),
+    ("add", {"stream": "a", "fields": ["k", "v"]}, "w"),
+    ("pop", {"queue": "a"}, "rw"), ("pop", {"queue": "a", "timeout": 1}, "rw"),
+    ("consume", {"stream": "a", "group": "g"}, "rw"),
+    ("ack", {"stream": "a", "group": "g", "sids": ["1-0"]}, "rw"),
+    ("nack", {"stream": "a", "group": "g", "sids": ["1-0"]}, "rw"),
+])
+def test_each_operation_needs_its_rights(server, client, op, fields, rights):
+    if "group" in fields:
+        client.call("XGROUP", "CREATE", "a", "g", 0, "MKSTREAM")
+    assert code(WebSocket(server).reply(op, **fields)) == "NOAUTH"
+    for given in ("", "r", "w", "rw"):
+        browser = holder(server, *(["a" if right in given else "b"] for right in "rw"))
+        assert code(browser.reply(op, **fields)) == (None if rights in given else "NOPERM"), given
+
+
+@pytest.mark.parametrize("cause", ["NOAUTH", "NOPERM"], ids=["expiry", "refresh"])
+def test_consumers_waits_and_presence_end_with_the_token(server, client, cause):
+    other = holder(server, ["*"], ["*"], sub="bob")
+    other.call("sub", channel="room", presence=True)
+    client.call("XADD", "busy", "1-0", "k", "v")
+
+    browser = holder(server, ["*"], ["*"], seconds=1.5 if cause == "NOAUTH" else 600)
+    browser.call("sub", channel="room", presence=True)
+    assert other.read()["user"] == "ann"
+    browser.call("consume", stream="idle", group="g")
+    browser.call("consume", stream="busy", group="g")
+    assert browser.read()["sid"] == "1-0"
+    browser.send_raw(request("pop", id="waiting", queue="jobs", timeout=600_000))
+    if cause == "NOPERM":
+        browser.call("auth", token=token(["idle", "busy", "jobs"], ["room"]))
+    ends = [browser.read() for _ in range(4)]
+    assert {(end.get("id") or end.get("channel") or end["stream"], code(end)) for end in ends} == {
+        (name, cause) for name in ("room", "idle", "busy", "waiting")}
+
+    leave = other.read()
+    assert (leave["ev"], leave["user"]) == ("leave", "ann")
+    other.call("unsub", channel="room")
+    other.call("consume", stream="busy", group="g")
+    assert other.read()["sid"] == "1-0"
+    client.call("XADD", "idle", "1-0", "k", "v")
+    client.call("LPUSH", "jobs", "a")
+    assert (client.call("XPENDING", "idle", "g")[0], client.call("LLEN", "jobs")) == (0, 1)
+    assert browser.wire.is_silent()
+
+
+def test_a_refresh_keeps_the_consumers_and_waits_that_it_covers(server, client):
+    browser = holder(server, ["*"], ["*"])
+    browser.call("consume", stream="orders", group="g")
+    browser.send_raw(request("pop", id=1, queue="jobs", timeout=600_000))
+    browser.call("auth", token=token(["orders", "jobs"], ["orders", "jobs"]))
+    client.call("LPUSH", "jobs", "a")
+    assert browser.read() == {"id": 1, "ok": "a"}
+    client.call("XADD", "orders", "1-0", "k", "v")
+    assert browser.read()["sid"] == "1-0"
 
 
 def test_a_refused_refresh_changes_nothing(server):
