@@ -12,17 +12,20 @@
 
 enum { WINDOW_BYTES = 512 * 1024, CREDIT_BYTES = WINDOW_BYTES / 4 };
 
-/* Whole frames, FRAME_MAX_BYTES at most, and a reference to the blob that they lie in. */
+/* FRAME_MAX_BYTES at most, which for a WebSocket are whole frames, and a reference to the blob that
+ * they lie in. */
 struct piece {
     struct blob *blob;
     uint32_t offset, size;
+    bool wants_receipt;
 };
 
 /* What a piece takes of the window. A small one counts for more than its size, since it may keep a
- * larger blob alive where the broker's output limits do not see it. */
+ * larger blob alive where the broker's output limits do not see it. One that wants a receipt
+ * costs enough to earn credit as soon as it is written. */
 static inline size_t piece_cost(struct piece piece)
 {
-    return MAX_OF((size_t)piece.size, KIB);
+    return MAX_OF((size_t)piece.size, piece.wants_receipt ? (size_t)CREDIT_BYTES : KIB);
 }
 
 enum order_kind {
@@ -46,6 +49,7 @@ struct order {
 
 enum report_kind {
     REPORT_REQUEST,     /* a packed request of `bytes` follows the report, so none is aligned */
+    REPORT_UPGRADED,    /* it is a WebSocket now; requests until here were HTTP exchanges */
     REPORT_CREDIT,      /* pieces that cost `bytes` have been written */
     REPORT_ASSEMBLING,  /* an unfinished request now holds `bytes` of memory */
     REPORT_INPUT_ENDED, /* no more requests will come; replies can still be sent */

@@ -5,7 +5,9 @@
 #include "broker/auth/login.h"
 #include "broker/net/listener.h"
 #include "gateway/frame.h"
+#include "gateway/http/responder.h"
 #include "gateway/operations.h"
+#include "gateway/receipts.h"
 #include "store/base/memory.h"
 
 enum { REQUESTS_PER_TURN = 1024 };
@@ -15,7 +17,9 @@ struct session {
     struct sessions *all;
     struct connection_id id;
     size_t outstanding_bytes; /* the cost of pieces that the thread has not given credit for */
+    struct receipts receipts;
     bool input_ended, gone;
+    bool sends_events; /* over HTTP, until its subscription ends */
 
     struct buffer requests;  /* packed */
     size_t uncredited_bytes; /* of those that have run */
@@ -44,18 +48,39 @@ static void post_orders(struct task *task)
     mailbox_post(all->mailbox, &all->orders);
 }
 
+static bool is_http(const struct session *session)
+{
+    return session->client.format == FORMAT_SSE;
+}
+
+static bool has_subscriptions(const struct client *client)
+{
+    return client_is_subscribed(client) || client->following;
+}
+
+static bool events_have_ended(const struct session *session)
+{
+    return session->sends_events && !has_subscriptions(&session->client);
+}
+
 static void send_output(struct client *client)
 {
     struct session *session = session_of(client);
     struct outbox *outbox = &client->outbox;
     if (session->gone) { /* but its last requests still have to run */
+        client->unconfirmed_bytes += outbox_sendable(outbox);
         outbox_consume(outbox, outbox_sendable(outbox));
         return;
     }
+    if (events_have_ended(session) && client_can_run(client))
+        client_queue_input(client);
     struct range range;
     while (session->outstanding_bytes < WINDOW_BYTES && outbox_peek(outbox, &range, 1)) {
-        size_t size = frame_run((struct slice){range.blob->data + range.offset, range.size});
-        struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size};
+        size_t size = is_http(session)
+                          ? MIN_OF(range.size, (uint32_t)FRAME_MAX_BYTES)
+                          : frame_run((struct slice){range.blob->data + range.offset, range.size});
+        struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size, false};
+        receipts_note_piece(&session->receipts, client, &piece);
         add_order(session, ORDER_SEND)->piece = piece;
         session->outstanding_bytes += piece_cost(piece);
         outbox_consume(outbox, size);
@@ -69,6 +94,8 @@ static void free_session(struct client *client)
         add_order(session, ORDER_CLOSE)->reason = client->close_reason;
     registry_remove(&session->all->by_id, session->id);
     id_pool_return(&session->all->ids, session->id);
+    operations_close(&session->operations);
+    receipts_close(&session->receipts);
     buffer_close(&session->requests);
     free(session);
 }
@@ -83,7 +110,16 @@ static void count_input(struct session *session)
     client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
 }
 
-/* Returns false if the request has to wait. */
+/* These return false if the request has to wait. */
+static bool run_exchange(struct session *session)
+{
+    size_t size = responder_run(&session->client, buffer_slice(&session->requests));
+    buffer_consume(&session->requests, size);
+    session->uncredited_bytes += size;
+    session->sends_events = has_subscriptions(&session->client);
+    return size > 0;
+}
+
 static bool run_request(struct session *session)
 {
     struct request request;
@@ -106,7 +142,7 @@ static void run_input(struct task *task)
             client_queue_input(client);
             break;
         }
-        if (!run_request(session))
+        if (!(is_http(session) ? run_exchange(session) : run_request(session)))
             break;
     }
     if (client->state != CLIENT_OPEN)
@@ -116,8 +152,24 @@ static void run_input(struct task *task)
         session->uncredited_bytes = 0;
     }
     count_input(session);
-    if (session->input_ended && !buffer_size(&session->requests))
+    if (session->gone && !buffer_size(&session->requests))
+        client_close(client, CLOSE_NORMAL);
+    else if ((session->input_ended && !buffer_size(&session->requests)) ||
+             events_have_ended(session))
         client_input_ended(client);
+}
+
+/* One that did not wait for its HTTP responses cannot be served in either protocol. */
+static void upgrade(struct session *session)
+{
+    struct client *client = &session->client;
+    if (buffer_size(&session->requests) || outbox_unsent(&client->outbox) ||
+        session->sends_events) {
+        client_close(client, CLOSE_NORMAL);
+        return;
+    }
+    client->format = FORMAT_WEBSOCKET;
+    login_guard(client);
 }
 
 static void take_report(struct session *session, struct report report, struct slice request)
@@ -129,8 +181,12 @@ static void take_report(struct session *session, struct report report, struct sl
         buffer_append(&session->requests, request);
         count_input(session);
         break;
+    case REPORT_UPGRADED:
+        upgrade(session);
+        return;
     case REPORT_CREDIT:
         session->outstanding_bytes -= report.bytes;
+        receipts_note_credit(&session->receipts, client, report.bytes);
         client_queue_flush(client);
         return;
     case REPORT_ASSEMBLING:
@@ -140,6 +196,8 @@ static void take_report(struct session *session, struct report report, struct sl
     case REPORT_GONE:
         session->gone = session->input_ended = true;
         client_queue_flush(client);
+        if (client->state == CLIENT_FINISHING)
+            client_close(client, client->close_reason);
         break;
     case REPORT_INPUT_ENDED:
         session->input_ended = true;
@@ -174,8 +232,10 @@ void sessions_accept(struct sessions *all, int descriptor)
     operations_init(&session->operations, &session->client);
     client_init(&session->client, all->broker, &transport, &session->operations.reply.encoder,
                 run_input);
+    /* Guarded, but without a deadline: each HTTP request brings its own credentials. */
     login_guard(&session->client);
-    session->client.format = FORMAT_WEBSOCKET;
+    client_reset(&session->client);
+    session->client.format = FORMAT_SSE; /* as for any HTTP client, until an upgrade */
     add_order(session, ORDER_ADOPT)->descriptor = descriptor;
 }
 

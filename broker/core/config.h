@@ -46,9 +46,12 @@ struct config {
     int64_t maxclients;
 
     char *requirepass;
+    int64_t http_max_subscriptions, http_request_rate;
     char *jwt_secret, *jwt_key_file, *jwt_audience;
     int64_t http_auth_timeout_ms;
     struct words http_origins, http_hosts;
+    char *http_tls_cert_file, *http_tls_key_file;
+    int64_t http_heartbeat_seconds;
 
     char *dir;
     bool appendonly;
