@@ -1,0 +1,143 @@
+// Real pages in headless Chromium. Functions given to `evaluate` run in the page.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import test, { after } from "node:test";
+import { chromium } from "playwright-core";
+import { SECRET, mint, place, startRig, until } from "./rig.js";
+
+const browser = await chromium.launch({
+  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
+  // Only the sites of these tests resolve, and they are on loopback.
+  args: ["--disable-gpu", "--disable-quic", "--no-proxy-server",
+    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+});
+const site = createServer((_, response) => response.setHeader("Content-Type", "text/html").end("<p>An application"));
+await once(site.listen(0, "127.0.0.1"), "listening");
+const origin = (host) => `http://${host}:${site.address().port}`;
+after(() => browser.close().then(() => site.close()));
+
+async function open(context, url) {
+  const page = await browser.newPage();
+  context.after(() => page.close());
+  page.complaints = [];
+  page.on("pageerror", (error) => page.complaints.push(error.message));
+  page.on("console", (line) => /Content.Security.Policy/.test(line.text()) && page.complaints.push(line.text()));
+  await page.goto(url);
+  return page;
+}
+
+/** A page whose `seen` has what the client gives it of stream s. */
+async function openFollower(context, rig, tokens) {
+  const page = await open(context, origin("127.0.0.1"));
+  await page.evaluate(async ([url, tokens]) => {
+    const { Weir } = await import(`${url}/weir.js`);
+    const [seen, states] = ([window.seen, window.states] = [[], []]);
+    const token = tokens && (() => tokens.shift());
+    const weir = new Weir(url, { token, retryMaxMs: 100, onState: (state) => states.push(state) });
+    await weir.follow("s", (entry) => seen.push(entry.id), { onGap: (gap) => seen.push(gap.reason) });
+  }, [rig.proxy.url, tokens]);
+  return page;
+}
+
+async function openEventSource(context, rig) {
+  const page = await open(context, origin("127.0.0.1"));
+  await page.evaluate((url) => new Promise((resolve) => {
+    const [source, seen] = [new EventSource(`${url}/sse?stream=s`), (window.seen = [])];
+    source.addEventListener("entry", (event) => seen.push(JSON.parse(event.data).sid));
+    source.addEventListener("gap", (event) => seen.push(JSON.parse(event.data).reason));
+    source.addEventListener("live", resolve);
+  }), rig.proxy.url);
+  return page;
+}
+
+const seenBy = (page) => page.evaluate(() => window.seen);
+
+for (const [name, openPage] of [["weir.js", openFollower], ["EventSource", openEventSource]]) {
+  test(`${name}: every entry comes once and in order through cuts and crashes`, async (context) => {
+    const rig = await startRig(context);
+    const page = await openPage(context, rig);
+    const ids = await rig.fillThroughFailures("s", async () => (await seenBy(page)).length);
+    assert.deepEqual(await seenBy(page), ids);
+  });
+
+  test(`${name}: what was trimmed meanwhile is a gap`, async (context) => {
+    const rig = await startRig(context);
+    const page = await openPage(context, rig);
+    rig.proxy.goOffline();
+    const ids = await rig.fill("s", 3);
+    await rig.redis.xtrim("s", "MAXLEN", 1);
+    rig.proxy.isRefusing = false;
+    await until(async () => (await seenBy(page)).length >= 2, "it has caught up");
+    assert.deepEqual(await seenBy(page), ["trimmed", ids[2]]);
+  });
+}
+
+test("a page outlives its first token on one connection", async (context) => {
+  const rig = await startRig(context, "--jwt-secret", SECRET);
+  const expiry = Date.now() + 6000;
+  const page = await openFollower(context, rig, [mint(5), mint(60)]);
+  await until(() => Date.now() > expiry + 500, "the first token has expired");
+  const ids = await rig.fill("s", 1);
+  await until(async () => (await seenBy(page)).length > 0, "the entry has come");
+  assert.deepEqual(await page.evaluate(() => [window.seen, window.states]), [ids, ["open"]]);
+});
+
+test("a page from a foreign origin can neither read nor write, and a listed one can", async (context) => {
+  const rig = await startRig(context, "--http-origins", origin("listed.test"));
+  const attempt = async (host) => (await open(context, origin(host))).evaluate((url) => {
+    const opens = (source) => new Promise((resolve) => {
+      source.onopen = source.onerror = (event) => resolve(event.type === "open");
+    });
+    return Promise.all([
+      opens(new WebSocket(`${url.replace("http", "ws")}/ws`)),
+      opens(new EventSource(`${url}/sse?channel=c`)),
+      fetch(`${url}/queues/q`, { method: "POST", body: location.hostname }).then(({ ok }) => ok, () => false),
+    ]);
+  }, rig.proxy.url);
+  assert.deepEqual(await attempt("foreign.test"), [false, false, false]);
+  assert.deepEqual(await attempt("listed.test"), [true, true, true]);
+  assert.deepEqual(await rig.redis.lrange("q", 0, -1), ["listed.test"]);
+});
+
+async function say(page, name, text) {
+  await page.getByLabel("Your name").fill(name);
+  await page.getByLabel("Message").fill(text);
+  await page.getByLabel("Message").press("Enter");
+}
+
+async function messagesOn(page, count) {
+  await page.locator("#messages li").nth(count - 1).waitFor();
+  return page.locator("#messages li :is(bdi, p)").allTextContents();
+}
+
+test("the chat shows history and news, and markup stays text", async (context) => {
+  const rig = await startRig(context);
+  await until(() => rig.output.includes(`:${place.httpPort}/chat`), "start-up has named the page");
+  await rig.redis.xadd("example:chat", "*", "name", "Ada", "text", "Hello");
+  const ann = await open(context, `${rig.proxy.url}/chat`);
+  const markup = ["<b>Ann</b>", "<img src=x onerror=alert(1)> &amp;"];
+  await say(ann, ...markup);
+  await messagesOn(ann, 2);
+  const bob = await open(context, `${rig.proxy.url}/chat`);
+  await say(bob, "", "Hi");
+  for (const page of [ann, bob]) {
+    assert.deepEqual(await messagesOn(page, 3), ["Ada", "Hello", ...markup, "Anonymous", "Hi"]);
+    assert.equal(await page.locator("#messages :is(b, img)").count(), 0);
+    assert.equal(await page.evaluate(() => getComputedStyle(document.body).display), "flex");
+    assert.deepEqual(page.complaints, []);
+  }
+});
+
+test("the chat asks for the password if there is one", async (context) => {
+  const rig = await startRig(context, "--requirepass", "sesame");
+  const page = await open(context, `${rig.proxy.url}/chat`);
+  for (const [refusal, password] of [["NOAUTH", "barley"], ["WRONGPASS", "sesame"]]) {
+    await page.getByText(refusal).waitFor();
+    await page.getByLabel("password").fill(password);
+    await page.getByRole("button", { name: "Sign in" }).click();
+  }
+  await say(page, "Ann", "Open");
+  assert.deepEqual(await messagesOn(page, 1), ["Ann", "Open"]);
+});
