@@ -8,6 +8,7 @@
 #include "cli/import.h"
 #include "cli/subcommand.h"
 #include "gateway/gateway.h"
+#include "gateway/tls.h"
 #include "store/base/disk.h"
 
 /* Runs no clean-up: other threads may be at work, and held output must not leave. */
@@ -32,6 +33,9 @@ static void announce(const struct config *config, struct logger *logger)
     if (config->port)
         logger_write(logger, LEVEL_NOTICE, "Try: redis-cli -p %d%s LPUSH jobs hello",
                      (int)config->port, *config->requirepass ? " --askpass" : "");
+    if (config->http_port)
+        logger_write(logger, LEVEL_NOTICE, "Try in a browser: %s://localhost:%d/chat",
+                     tls_is_configured(config) ? "https" : "http", (int)config->http_port);
 }
 
 static void serve(struct loop *loop)

@@ -58,9 +58,9 @@ function askForPassword(isAsking) {
   element("composer").hidden = isAsking;
 }
 
-/** @param {string} [password] */
-function join(password) {
-  const client = new Weir(new URL("ws", location.href), { password, onState: showState, onError: showProblem });
+function join(secret = "") {
+  const login = /^eyJ.+\..+\./.test(secret) ? { token: secret } : { password: secret };
+  const client = new Weir(new URL("ws", location.href), { ...login, onState: showState, onError: showProblem });
   const onGap = () => show(make("li", { className: "note" }, "Some messages are no longer available."));
   element("messages").replaceChildren();
   client.follow(ROOM, showMessage, { last: 100, onGap }).catch(showProblem);

@@ -76,7 +76,7 @@ for (const [name, openPage] of [["weir.js", openFollower], ["EventSource", openE
 
 test("a page outlives its first token on one connection", async (context) => {
   const rig = await startRig(context, "--jwt-secret", SECRET);
-  const expiry = Date.now() + 6000;
+  const expiry = Date.now() + 7000; // with rounding, and the leeway
   const page = await openFollower(context, rig, [mint(5), mint(60)]);
   await until(() => Date.now() > expiry + 500, "the first token has expired");
   const ids = await rig.fill("s", 1);
@@ -130,14 +130,15 @@ test("the chat shows history and news, and markup stays text", async (context) =
   }
 });
 
-test("the chat asks for the password if there is one", async (context) => {
-  const rig = await startRig(context, "--requirepass", "sesame");
-  const page = await open(context, `${rig.proxy.url}/chat`);
-  for (const [refusal, password] of [["NOAUTH", "barley"], ["WRONGPASS", "sesame"]]) {
-    await page.getByText(refusal).waitFor();
-    await page.getByLabel("password").fill(password);
-    await page.getByRole("button", { name: "Sign in" }).click();
-  }
-  await say(page, "Ann", "Open");
-  assert.deepEqual(await messagesOn(page, 1), ["Ann", "Open"]);
-});
+for (const [setting, secret] of [["requirepass", SECRET], ["jwt-secret", mint(600)]])
+  test(`with ${setting}, the chat asks its user to sign in`, async (context) => {
+    const rig = await startRig(context, `--${setting}`, SECRET);
+    const page = await open(context, `${rig.proxy.url}/chat`);
+    for (const [refusal, attempt] of [["NOAUTH", mint(-60)], ["WRONGPASS", secret]]) {
+      await page.getByText(refusal).waitFor();
+      await page.getByLabel("Password or token").fill(attempt);
+      await page.getByRole("button", { name: "Sign in" }).click();
+    }
+    await say(page, "Ann", "Open");
+    assert.deepEqual(await messagesOn(page, 1), ["Ann", "Open"]);
+  });

@@ -110,7 +110,7 @@ test("a password is given on each connection, and a wrong one is final", async (
 test("a token is refreshed in time, even if one attempt fails", async (context) => {
   const rig = await startRig(context, "--jwt-secret", SECRET);
   let calls = 0;
-  const token = async () => (++calls === 2 ? assert.fail("no token today") : mint(calls === 1 ? 3 : 60));
+  const token = async () => (++calls === 2 ? assert.fail("no token today") : mint(calls === 1 ? 2 : 60));
   const [weir, heard] = [rig.connect({ token }), []];
   await weir.subscribe("c", (message) => heard.push(message.data));
   await setTimeout(4500);
