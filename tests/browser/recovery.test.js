@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { setTimeout } from "node:timers/promises";
+import { WebSocket } from "ws";
 import { SECRET, mint, startRig, until, untilLength } from "./rig.js";
 
 async function goOffline(rig, weir) {
@@ -93,6 +94,25 @@ test("attempts to connect back off", async (context) => {
   await until(() => rig.proxy.accepted >= 5, "it has tried five times");
   assert.ok(performance.now() - started > 0.19 * (250 + 500 + 1000 + 2000));
   assert.ok(random.mock.callCount() >= 4);
+});
+
+test("the rate limit only delays resubscription", async (context) => {
+  const rig = await startRig(context);
+  let refusals = 0;
+  class Counting extends WebSocket {
+    constructor(...words) {
+      super(...words).on("message", (data) => (refusals += data.includes("LIMIT")));
+    }
+  }
+  const weir = rig.connect({ WebSocket: Counting });
+  await Promise.all(Array.from({ length: 60 }, (_, n) => weir.subscribe(`c${n}`, () => {})));
+  await rig.redis.config("SET", "http-request-rate", 10);
+  await goOffline(rig, weir);
+  await until(async () => (await rig.redis.pubsub("CHANNELS")).length === 0, "weir has noticed");
+  rig.proxy.isRefusing = false;
+  await until(async () => (await rig.redis.pubsub("CHANNELS")).length === 60, "all are back");
+  assert.ok(refusals > 0);
+  assert.deepEqual(weir.errors, []);
 });
 
 test("a password is given on each connection, and a wrong one is final", async (context) => {
