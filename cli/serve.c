@@ -38,6 +38,18 @@ static void announce(const struct config *config, struct logger *logger)
                      tls_is_configured(config) ? "https" : "http", (int)config->http_port);
 }
 
+enum { BOOT_ID_BYTES = 37 };
+
+/* Where the kernel does not say, each run counts as a new boot, which errs on the safe side. */
+static void read_boot_id(char id[BOOT_ID_BYTES])
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (!file || !fgets(id, BOOT_ID_BYTES, file))
+        snprintf(id, BOOT_ID_BYTES, "%lld", (long long)system_clock.unix_us(&system_clock));
+    if (file)
+        fclose(file);
+}
+
 static void serve(struct loop *loop)
 {
     struct error error;
@@ -65,8 +77,14 @@ static void run(struct config *config, struct logger *logger)
     struct loop loop;
     struct doorbell commits;
     struct progress progress = progress_on_stderr();
-    struct broker_options options = {config, logger, &system_clock, .waker = &commits.waker,
-                                     .progress = &progress};
+    char boot_id[BOOT_ID_BYTES];
+    read_boot_id(boot_id);
+    struct broker_options options = {config,
+                                     logger,
+                                     &system_clock,
+                                     .waker = &commits.waker,
+                                     .progress = &progress,
+                                     .boot_id = boot_id};
     if (!config_is_memory_only(config)) {
         options.disk = disk_open(config->dir, &error);
         if (!options.disk || !import_at_start(options.disk, config, logger, &error))

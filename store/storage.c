@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "store/base/memory.h"
+#include "store/boot_marker.h"
 #include "store/inventory.h"
 #include "store/keyspace/reclaim.h"
 #include "store/storage_recovery.h"
@@ -21,6 +22,7 @@ struct removal {
     struct buffer segments; /* of struct segment_name */
     uint64_t log_before;    /* 0 to leave the log alone */
     bool backup_marker;
+    const char *boot_id; /* if set, the markers of other boots go with that */
 };
 
 static void run_removal(struct job *job)
@@ -33,6 +35,8 @@ static void run_removal(struct job *job)
         removal->disk->remove(removal->disk, names[i].text, &ignored);
     if (removal->backup_marker)
         removal->disk->remove(removal->disk, BACKUP_COMPLETE_NAME, &ignored);
+    if (removal->backup_marker && removal->boot_id)
+        boot_markers_remove_foreign(removal->disk, removal->boot_id);
     if (removal->log_before)
         log_remove_before(removal->disk, removal->log_before, &ignored);
 }
@@ -49,7 +53,8 @@ static void remove_unneeded(struct storage *storage, bool log_too)
     if (storage->pins > 0 || storage->options.read_only)
         return;
     struct removal removal = {{.run = run_removal, .done = end_removal},
-                              .disk = storage->options.disk};
+                              .disk = storage->options.disk,
+                              .boot_id = storage->options.boot_id};
     segments_take_unneeded(&storage->keyspace->backlog.pages.segments, &removal.segments);
     if (log_too && storage->log_removed_to < storage->checkpointer.installed.position)
         storage->log_removed_to = removal.log_before = storage->checkpointer.installed.position;
@@ -96,6 +101,25 @@ static void release(struct storage *storage)
     keyspace_close(keyspace);
 }
 
+static bool allow_sync_mode(struct storage *storage, enum log_sync sync, struct error *error)
+{
+    const struct storage_options *options = &storage->options;
+    if (sync == LOG_SYNC_ALWAYS || storage->has_boot_marker || !options->disk || !options->boot_id)
+        return true;
+    storage->has_boot_marker = boot_marker_place(options->disk, options->boot_id, error);
+    return storage->has_boot_marker;
+}
+
+void storage_set_sync(struct storage *storage, enum log_sync sync)
+{
+    struct error error;
+    if (allow_sync_mode(storage, sync, &error))
+        log_set_sync(storage->log, sync);
+    else
+        logger_write(storage->options.logger, LEVEL_WARNING, "Every commit is still synced: %s",
+                     error.message);
+}
+
 bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log *log,
                   const struct storage_options *options, struct error *error)
 {
@@ -131,6 +155,10 @@ bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log
         return false;
     }
     keyspace->log = options->read_only ? NULL : log;
+    if (!allow_sync_mode(storage, options->sync, error)) {
+        storage_close(storage, &(struct error){0});
+        return false;
+    }
     const struct checkpoint_summary *last = &storage->checkpointer.installed;
     storage->saved_unix_seconds =
         last->bytes ? last->unix_seconds : options->clock->unix_us(options->clock) / 1000000;
@@ -143,6 +171,8 @@ bool storage_close(struct storage *storage, struct error *error)
 {
     worker_drain(&storage->writer); /* its jobs may ask about the log as they end */
     bool closed = log_close(storage->log, error);
+    if (closed && storage->has_boot_marker)
+        boot_marker_remove(storage->options.disk, storage->options.boot_id);
     release(storage);
     return closed;
 }

@@ -24,6 +24,9 @@ struct storage_options {
 
     struct progress *progress; /* of recovery; optional */
 
+    /* Names this boot of the machine: see boot_marker.h. NULL, as for a tool, keeps no marker. */
+    const char *boot_id;
+
     /* For `weir check`: fills the keyspace and opens the log, in place of the usual recovery. */
     bool (*recover)(struct storage *storage, struct error *error);
 };
@@ -50,7 +53,10 @@ struct storage {
     int64_t saved_unix_seconds, attempt_us;
     uint64_t saves, consecutive_failures;
 
-    bool is_restored; /* from a backup, whose marker goes once the log is durable up to here: */
+    bool has_boot_marker;
+    /* From a backup or a power cut, whose marker goes once the log is durable up to `restored_to`.
+     */
+    bool is_restored;
     uint64_t restored_to;
 
     bool busy, progressed;
@@ -67,6 +73,9 @@ bool storage_open(struct storage *storage, struct keyspace *keyspace, struct log
 
 /* Closes the keyspace and the log too. Returns false if the log could not be finished. */
 bool storage_close(struct storage *storage, struct error *error);
+
+/* Keeps the present mode, and logs why, if it cannot note that commits will be unsynced. */
+void storage_set_sync(struct storage *storage, enum log_sync sync);
 
 /* A turn is: storage_collect, commands, storage_step. One is due after each wake, and ten times a
  * second. */

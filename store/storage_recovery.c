@@ -1,5 +1,6 @@
 #include "store/storage_recovery.h"
 
+#include "store/boot_marker.h"
 #include "store/inventory.h"
 #include "store/keyspace/reclaim.h"
 #include "store/keyspace/replay.h"
@@ -88,8 +89,8 @@ static void remove_leftovers(struct storage *storage, const struct inventory *in
     }
 }
 
-/* Readers may have seen entries that the backup lacks, and their ids may be used again. */
-static void adopt_backup(struct storage *storage)
+/* Readers may have seen entries that are no longer there, and their ids may be used again. */
+static void reincarnate(struct storage *storage)
 {
     storage->keyspace->log = storage->log;
     streams_incarnate_all(storage->keyspace);
@@ -110,6 +111,10 @@ bool storage_recover(struct storage *storage, struct error *error)
     struct disk *disk = storage->options.disk;
     if (!disk)
         return storage_open_log(storage, error);
+    const char *boot_id = storage->options.boot_id;
+    bool has_lost_power = false;
+    if (boot_id && !boot_markers_find_foreign(disk, boot_id, &has_lost_power, error))
+        return false;
     struct inventory inventory;
     /* Opening the log syncs the folder. So the checkpoint that was loaded is there for good, before
      * anything that only an older one needed is removed. */
@@ -119,8 +124,10 @@ bool storage_recover(struct storage *storage, struct error *error)
     progress_clear(storage->options.progress);
     if (recovered && !storage->options.read_only) {
         remove_leftovers(storage, &inventory);
-        if (inventory.is_complete_backup)
-            adopt_backup(storage);
+        if (boot_id) /* what an earlier run on this boot left unsynced has now been synced */
+            boot_marker_remove(disk, boot_id);
+        if (inventory.is_complete_backup || has_lost_power)
+            reincarnate(storage);
     }
     if (!recovered && error_is_damage(error))
         point_to_check(disk, error);

@@ -387,6 +387,9 @@ static void xsetid(struct call *call)
     const struct stream *stream = key->value;
     if (stream_id_equal(ids.max_deleted_id, STREAM_ID_ZERO))
         ids.max_deleted_id = stream->max_deleted_id;
+    /* Ids that followers have passed may be used again. */
+    if (stream_id_before(ids.last_id, stream->last_id))
+        stream_incarnate(call->database, key);
     stream_set_ids(call->database, key, ids.last_id, ids.max_deleted_id,
                    ids.entries_added < 0 ? stream->entries_added : (uint64_t)ids.entries_added);
     key_changed(call->database, key, EVENT_STREAM, "xsetid");

@@ -112,6 +112,7 @@ static bool recover(struct broker *broker, const struct broker_options *options,
         .file_bytes = options->file_bytes,
         .waker = options->waker,
         .progress = options->progress,
+        .boot_id = options->boot_id,
     };
     if (!storage_open(&broker->storage, &broker->keyspace, &broker->log, &storage_options, error))
         return false;
@@ -318,7 +319,7 @@ void broker_config_changed(struct broker *broker)
     broker->logger->level = broker->config->loglevel;
     configure_keyspace(broker);
     chain_append(&broker->ready, &broker->evict.link);
-    log_set_sync(&broker->log, config_log_sync(broker->config));
+    storage_set_sync(&broker->storage, config_log_sync(broker->config));
     for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id))
         if (outbox_unsent(&at->outbox) > 0)
             client_queue_flush(at);

@@ -121,6 +121,7 @@ struct broker_options {
     struct waker *waker;       /* see struct storage_options */
     size_t file_bytes;         /* likewise */
     struct progress *progress; /* of recovery; optional */
+    const char *boot_id;       /* see struct storage_options */
 };
 
 /* Recovers the keyspace. */

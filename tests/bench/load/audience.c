@@ -17,10 +17,27 @@ static void advance(struct subscriber *subscriber, size_t count)
     subscriber->next += count;
 }
 
+static bool take_seen(struct subscriber *subscriber, struct slice *in)
+{
+    struct audience *audience = subscriber->audience;
+    size_t count = 0;
+    for (; subscriber->next + count < audience->seen; count++) {
+        struct slice frame =
+            buffer_slice(&audience->first_seen[(subscriber->next + count) % audience->feed.window]);
+        if (in->size < frame.size || memcmp(in->data, frame.data, frame.size) != 0)
+            break;
+        *in = slice_skip(*in, frame.size);
+    }
+    advance(subscriber, count);
+    return count > 0;
+}
+
 static bool take_expected(struct subscriber *subscriber, struct slice *in)
 {
     struct audience *audience = subscriber->audience;
     struct tape *tape = &audience->expected;
+    if (audience->first_seen)
+        return take_seen(subscriber, in);
     if (!tape->records || subscriber == &audience->bystander)
         return false;
     size_t count = MIN_OF(in->size / tape->record_size, audience->feed.sent - subscriber->next);
@@ -45,8 +62,13 @@ static void check_message(struct subscriber *subscriber, const struct event *eve
     if (number != subscriber->next)
         fail("a subscriber got message %" PRIu64 " when %" PRIu64 " was next", number,
              subscriber->next);
-    if (number == 0 && !audience->expected.records)
+    if (audience->first_seen && number == audience->seen) {
+        struct buffer *frame = &audience->first_seen[audience->seen++ % feed->window];
+        buffer_clear(frame);
+        buffer_append(frame, wire_bytes);
+    } else if (!audience->first_seen && number == 0 && !audience->expected.records) {
         tape_init(&audience->expected, &feed->traffic.payloads, feed->window, wire_bytes);
+    }
     advance(subscriber, 1);
 }
 
@@ -106,6 +128,17 @@ void audience_open(struct audience *audience, struct trial *trial)
         audience->dialect = row->over_websocket ? &gateway_dialect : &resp_dialect;
         feed_open(&audience->feed, trial, "PUBLISH " CHANNEL, RECEIPT_INTEGER, row->clients);
     }
+}
+
+void audience_open_stream(struct audience *audience, struct trial *trial)
+{
+    const struct row *row = trial->row;
+    *audience = (struct audience){
+        .dialect = &gateway_stream_dialect,
+        .first_seen = memory_zeroed(row->window * sizeof(struct buffer)),
+        .subscribers = memory_zeroed(row->clients * sizeof(struct subscriber)),
+    };
+    feed_open(&audience->feed, trial, "XADD " CHANNEL " * data", RECEIPT_STRING, row->clients);
 }
 
 static void join(struct audience *audience, struct subscriber *subscriber)

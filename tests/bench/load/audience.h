@@ -18,6 +18,9 @@ struct audience {
     struct feed feed;
     const struct dialect *dialect;
     struct tape expected;
+    struct buffer
+        *first_seen; /* in place of that, where ids vary: the window's frames, by number */
+    uint64_t seen;
     struct event event;
     struct subscriber *subscribers; /* room for the row's clients */
     size_t count;
@@ -27,6 +30,9 @@ struct audience {
 
 /* Connects the publisher. */
 void audience_open(struct audience *audience, struct trial *trial);
+
+/* The same for a stream that WebSocket clients follow. */
+void audience_open_stream(struct audience *audience, struct trial *trial);
 
 /* These add subscribers, or patterns that match nothing, until there are `total`. */
 void audience_grow(struct audience *audience, size_t total);

@@ -28,6 +28,17 @@ void run_pattern_growth(struct trial *trial)
     trial->sample.metrics[METRIC_FIGURE] = many_ns / few_ns;
 }
 
+void run_stream_against_channel(struct trial *trial)
+{
+    struct audience subscribers, followers;
+    gather(&subscribers, trial, 0);
+    double channel_ns = traffic_measure(&subscribers.feed.traffic).metrics[METRIC_FIGURE];
+    audience_open_stream(&followers, trial);
+    audience_grow(&followers, trial->row->clients);
+    double stream_ns = traffic_measure(&followers.feed.traffic).metrics[METRIC_FIGURE];
+    trial->sample.metrics[METRIC_FIGURE] = stream_ns / channel_ns;
+}
+
 /* Reading everything afterwards shows that no memory was saved by dropping anything. */
 void run_stalled_subscribers(struct trial *trial)
 {

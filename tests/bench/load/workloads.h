@@ -6,6 +6,7 @@
 /* pubsub.c */
 void run_pubsub(struct trial *trial);
 void run_pattern_growth(struct trial *trial);
+void run_stream_against_channel(struct trial *trial);
 void run_stalled_subscribers(struct trial *trial);
 void run_idle_subscribers(struct trial *trial);
 

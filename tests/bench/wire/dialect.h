@@ -24,7 +24,8 @@ struct dialect {
     bool (*take)(struct connection *connection, struct slice *in, struct event *event);
 };
 
-extern const struct dialect resp_dialect, gateway_dialect, nats_dialect, nats_websocket_dialect;
+extern const struct dialect resp_dialect, gateway_dialect, gateway_stream_dialect, nats_dialect,
+    nats_websocket_dialect;
 
 static inline bool name_is_pattern(const char *name)
 {

@@ -5,21 +5,34 @@
 #include "tests/bench/wire/resp.h"
 #include "tests/bench/wire/websocket.h"
 
-static void subscribe(struct connection *connection, const char *name, size_t id)
+static void put_sub(struct connection *connection, const char *kind, const char *name, size_t id)
 {
     char request[120];
-    snprintf(request, sizeof request, "{\"id\":%zu,\"op\":\"sub\",\"%s\":\"%s\"}", id,
-             name_is_pattern(name) ? "pattern" : "channel", name);
+    snprintf(request, sizeof request, "{\"id\":%zu,\"op\":\"sub\",\"%s\":\"%s\"}", id, kind, name);
     websocket_put(connection, OPCODE_TEXT, slice_of(request));
 }
 
-/* Empty if there is no such string. */
-static struct slice text_of(const json_t *object, const char *key)
+static void subscribe(struct connection *connection, const char *name, size_t id)
 {
-    const json_t *value = json_object_get(object, key);
+    put_sub(connection, name_is_pattern(name) ? "pattern" : "channel", name, id);
+}
+
+static void follow(struct connection *connection, const char *name, size_t id)
+{
+    put_sub(connection, "stream", name, id);
+}
+
+/* Empty unless it is a string. */
+static struct slice string_of(const json_t *value)
+{
     if (!json_is_string(value))
         return SLICE("");
     return (struct slice){json_string_value(value), json_string_length(value)};
+}
+
+static struct slice text_of(const json_t *object, const char *key)
+{
+    return string_of(json_object_get(object, key));
 }
 
 static bool take(struct connection *connection, struct slice *in, struct event *event)
@@ -35,6 +48,11 @@ static bool take(struct connection *connection, struct slice *in, struct event *
         event->kind = EVENT_MESSAGE;
         event->channel = arena_copy(&event->arena, text_of(object, "channel"));
         event->payload = arena_copy(&event->arena, text_of(object, "data"));
+    } else if (slice_equal(text_of(object, "ev"), SLICE("entry"))) {
+        event->kind = EVENT_MESSAGE;
+        event->channel = arena_copy(&event->arena, text_of(object, "stream"));
+        event->payload = arena_copy(
+            &event->arena, string_of(json_array_get(json_object_get(object, "fields"), 1)));
     } else if (json_object_get(object, "ok")) {
         event->kind = EVENT_SUBSCRIBED;
     } else if (!json_object_get(object, "ev")) {
@@ -44,5 +62,7 @@ static bool take(struct connection *connection, struct slice *in, struct event *
     return true;
 }
 
+const struct dialect gateway_stream_dialect = {
+    .open = websocket_open, .subscribe = follow, .take = take};
 const struct dialect gateway_dialect = {
     .open = websocket_open, .subscribe = subscribe, .take = take};
