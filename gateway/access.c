@@ -33,7 +33,8 @@ static void free_words(struct words *words)
 
 void access_init(struct access *access, const struct config *config)
 {
-    *access = (struct access){copy_words(&config->http_origins), copy_words(&config->http_hosts)};
+    *access = (struct access){copy_words(&config->http_origins), copy_words(&config->http_hosts),
+                              (size_t)config->http_max_request_bytes};
 }
 
 void access_close(struct access *access)

@@ -6,9 +6,10 @@
 #include "broker/core/config.h"
 #include "store/base/slice.h"
 
-/* Copies of `http-origins` and `http-hosts`. */
+/* Copies of `http-origins`, `http-hosts` and `http-max-request-size`. */
 struct access {
     struct words origins, hosts;
+    size_t request_max_bytes;
 };
 
 void access_init(struct access *access, const struct config *config);

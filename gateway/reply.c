@@ -11,8 +11,9 @@
 /* More than the fixed text of any reply. */
 enum { PUNCTUATION_BYTES = 64 };
 
-#define HISTORY_MAX_BYTES (64 * MIB)
-#define ERR_HISTORY_TOO_LARGE "LIMIT these entries take over 64 MiB: ask for fewer"
+/* Of a history, and of one job. */
+#define ENTRIES_MAX_BYTES (64 * MIB)
+#define ERR_ENTRIES_TOO_LARGE "LIMIT a history or a job may take at most 64 MiB as JSON"
 
 /* How the items of an aggregate are set out. */
 enum layout { LAYOUT_ARRAY, LAYOUT_OBJECT, LAYOUT_ENTRY };
@@ -103,7 +104,7 @@ static void send_draft(struct reply_encoder *reply)
     struct draft *draft = reply->draft;
     struct slice text = buffer_slice(&draft->text);
     if (draft->is_too_large)
-        send_error(reply, SLICE(ERR_HISTORY_TOO_LARGE));
+        send_error(reply, SLICE(ERR_ENTRIES_TOO_LARGE));
     else if (reply->shape == SHAPE_WHOLE)
         end_message(reply, slice_write(begin_ok(reply, text.size), text));
     else if (reply->shape != SHAPE_JOBS)
@@ -143,7 +144,7 @@ static void close_levels(struct reply_encoder *reply)
             buffer_append(&draft->text, level->layout == LAYOUT_ARRAY ? SLICE("]") : SLICE("}"));
         if (--draft->depth == 0)
             return send_draft(reply);
-        if (reply->shape == SHAPE_JOBS && draft->depth == 1)
+        if (reply->shape == SHAPE_JOBS && draft->depth == 1 && !draft->is_too_large)
             send_job(reply);
         (--level)->done++;
     }
@@ -182,8 +183,8 @@ static char *begin_value(struct reply_encoder *reply, size_t size)
     struct draft *draft = reply->draft;
     if (!draft)
         return --reply->values_to_go == 0 ? begin_ok(reply, size) : NULL;
-    bool is_history = reply->shape == SHAPE_ENTRIES || reply->shape == SHAPE_ENTRIES_REVERSED;
-    draft->is_too_large |= is_history && buffer_size(&draft->text) + size > HISTORY_MAX_BYTES;
+    draft->is_too_large |=
+        reply->shape != SHAPE_WHOLE && buffer_size(&draft->text) + size > ENTRIES_MAX_BYTES;
     if (draft->is_too_large) {
         end_item(reply);
         return NULL;

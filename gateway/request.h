@@ -6,7 +6,7 @@
 
 #include "store/base/buffer.h"
 
-enum { REQUEST_MAX_BYTES = 1024 * 1024, REQUEST_USUAL_WORDS = 8 };
+enum { REQUEST_USUAL_WORDS = 8 };
 
 /* What running it takes besides a dispatch. */
 enum request_kind {

@@ -5,7 +5,8 @@
 
 enum { VALUE_MAX_BYTES = 512 };
 
-static const struct farewell request_too_large = {1009, "a request may be at most 1 MiB", false};
+static const struct farewell request_too_large = {1009, "too large: past http-max-request-size",
+                                                  false};
 
 /* Opening. */
 
@@ -189,8 +190,8 @@ static void receive(struct connection *connection, struct slice bytes)
 {
     struct buffer *assembly = &connection->websocket.assembly;
     size_t announced = lws_remaining_packet_payload(connection->socket);
-    if (announced > REQUEST_MAX_BYTES ||
-        buffer_size(assembly) + bytes.size + announced > REQUEST_MAX_BYTES) {
+    size_t most = connection->all->access.request_max_bytes;
+    if (announced > most || buffer_size(assembly) + bytes.size + announced > most) {
         connection->farewell = &request_too_large;
         buffer_close(assembly);
         connection_report(connection, REPORT_INPUT_ENDED, 0);

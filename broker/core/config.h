@@ -46,7 +46,7 @@ struct config {
     int64_t maxclients;
 
     char *requirepass;
-    int64_t http_max_subscriptions, http_request_rate;
+    int64_t http_max_subscriptions, http_request_rate, http_max_request_bytes;
     char *jwt_secret, *jwt_key_file, *jwt_audience;
     int64_t http_auth_timeout_ms;
     struct words http_origins, http_hosts;

@@ -65,6 +65,8 @@ static const struct setting rows[] = {
     {"http-max-subscriptions", &setting_integer, "1000",
      "Subscriptions, consumers and waiting pops that one WebSocket may have.",
      FIELD(http_max_subscriptions), CHANGEABLE, .min = 1, .max = INT32_MAX},
+    {"http-max-request-size", &setting_bytes, "1mb", "Largest WebSocket request or POST body.",
+     FIELD(http_max_request_bytes), .min = KIB, .max = 16 * MIB},
     {"http-request-rate", &setting_integer, "50000",
      "Requests a second from one WebSocket, in bursts of five seconds' worth; 0 for no limit.",
      FIELD(http_request_rate), CHANGEABLE, .max = 1000000000},

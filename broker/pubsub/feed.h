@@ -50,6 +50,9 @@ struct feeds {
 /* A follower gets its next batch once it has less than this unsent. */
 #define FEED_BATCH_BYTES (64 * KIB)
 
+/* An event is one frame, which may be many times its entry's size and must stay under 4 GiB. */
+#define FEED_ENTRY_MAX_BYTES (128 * MIB)
+
 /* NULL unless the name holds a stream. */
 struct stream *feed_stream(struct feed *feed);
 

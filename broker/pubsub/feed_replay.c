@@ -66,19 +66,24 @@ static enum outcome load_block(struct follower *follower, struct sequence *entri
     return ENDED;
 }
 
-/* Sends what lies after the follower's cursor in the block at `index`. Returns the index after it.
- */
-static uint64_t send_block(struct follower *follower, struct sequence *entries, uint64_t index)
+/* Sends what lies after the follower's cursor in the block at `*index`, and moves that past it. */
+static enum outcome send_block(struct follower *follower, struct sequence *entries, uint64_t *index)
 {
     struct stream_event event = {STREAM_ENTRY, .position = follower->position};
     struct sequence_cursor cursor;
-    for (sequence_seek(entries, index, &cursor);; sequence_next(&cursor)) {
+    for (sequence_seek(entries, *index, &cursor);; sequence_next(&cursor)) {
         event.position.cursor = entry_id(cursor.element);
         event.fields = entry_fields(cursor.element);
-        if (stream_id_before(follower->position.cursor, event.position.cursor))
+        if (stream_id_before(follower->position.cursor, event.position.cursor)) {
+            if (cursor.element.size > FEED_ENTRY_MAX_BYTES) {
+                follower_end(follower, "LIMIT the next entry is over 128 MiB: read it with XRANGE");
+                return ENDED;
+            }
             tell(follower, &event);
+        }
+        *index = cursor.index + 1;
         if (cursor.index == cursor.block_last)
-            return cursor.index + 1;
+            return MOVED;
     }
 }
 
@@ -93,9 +98,10 @@ static enum outcome advance(struct follower *follower)
             sequence_block_index(entries, (struct sequence_key){from.ms, from.sequence});
         while (index < entries->length && stream_id_equal(from, follower->position.cursor)) {
             enum outcome outcome = load_block(follower, entries, index);
+            if (outcome == MOVED)
+                outcome = send_block(follower, entries, &index);
             if (outcome != MOVED)
                 return outcome;
-            index = send_block(follower, entries, index);
         }
         follower->load_waits = 0;
         if (index < entries->length)

@@ -247,6 +247,10 @@ static void serve(struct broker *broker, struct feed *feed)
     for (struct stream_range range = stream_range_after(stream, feed->tail.cursor, UINT64_MAX);
          range.count;) {
         struct slice entry = stream_range_take(&range);
+        if (UNLIKELY(entry.size > FEED_ENTRY_MAX_BYTES)) {
+            feed->tail = event.position;
+            return disperse(feed);
+        }
         event.position.cursor = entry_id(entry);
         event.fields = entry_fields(entry);
         audience_deliver(broker->pubsub, &feed->audience, &message, log_position(&broker->log));

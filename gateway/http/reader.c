@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "gateway/http/target.h"
-#include "gateway/request.h"
 #include "store/base/memory.h"
 
 enum { CARRY_ON = 0, STOP = -1 }; /* what the parser's callbacks return */
@@ -94,7 +93,7 @@ static int refuse(struct reader *reader, int status, const char *message)
 
 static int refuse_body(struct reader *reader)
 {
-    return refuse(reader, HTTP_STATUS_PAYLOAD_TOO_LARGE, "a body may be at most 1 MiB");
+    return refuse(reader, HTTP_STATUS_PAYLOAD_TOO_LARGE, "the body is past http-max-request-size");
 }
 
 static int begin_request(http_parser *parser)
@@ -154,7 +153,7 @@ static int end_head(http_parser *parser)
     bool has_length = parser->content_length != ULLONG_MAX;
     if (has_length ? parser->content_length == 0 : !(parser->flags & F_CHUNKED))
         return CARRY_ON;
-    if (has_length && parser->content_length > REQUEST_MAX_BYTES)
+    if (has_length && parser->content_length > reader->access->request_max_bytes)
         return refuse_body(reader);
 
     struct http_request request = current_request(reader);
@@ -172,7 +171,7 @@ static int end_head(http_parser *parser)
 static int take_body(http_parser *parser, const char *data, size_t size)
 {
     struct reader *reader = reader_of(parser);
-    if (buffer_size(&reader->body) + size > REQUEST_MAX_BYTES)
+    if (buffer_size(&reader->body) + size > reader->access->request_max_bytes)
         return refuse_body(reader);
     buffer_append(&reader->body, (struct slice){data, size});
     return CARRY_ON;

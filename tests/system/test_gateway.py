@@ -158,7 +158,7 @@ def padded_ping(size):
 def test_a_request_over_one_mebibyte_closes_after_earlier_ones_are_answered(browser, too_large):
     browser.send_raw(frame(TEXT, padded_ping(MIB)) + too_large)
     assert browser.read() == {"id": None, "ok": "PONG"}
-    assert browser.read() == Close(1009, "a request may be at most 1 MiB")
+    assert browser.read() == Close(1009, "too large: past http-max-request-size")
 
 
 @pytest.mark.parametrize("broken, code", [

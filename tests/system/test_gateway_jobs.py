@@ -3,6 +3,7 @@ import pytest
 
 from support.resp import fields
 from support.server import MIB
+from support.tokens import SECRET, code, holder, token
 from support.wait import block, wait_for_info, wait_until
 from support.websocket import WebSocket, request
 
@@ -210,6 +211,42 @@ def test_jobs_need_authentication(start_server):
     assert browser.reply("consume", **JOBS)["error"]["code"] == "NOAUTH"
     browser.call("auth", password="sesame")
     assert browser.call("pop", queue="q", timeout=1) is None
+
+
+@pytest.mark.parametrize("expires", [False, True])
+def test_waits_and_consumers_end_with_the_right_to_them(start_server, expires):
+    server = start_server("--jwt-secret", SECRET, http=True)
+    client = server.connect()
+    add(client, 1)
+    assert code(WebSocket(server).reply("pop", queue="q", timeout=1)) == "NOAUTH"
+    browser = holder(server, ["*"], ["*"], seconds=1.5 if expires else 600)
+    browser.call("consume", **JOBS)
+    assert browser.read() == job(1)
+    browser.call("consume", stream="s2", group="g")
+    wait_to_pop(browser)
+    if not expires:
+        browser.call("auth", token=token(["*"]))
+    assert {(each.get("stream", each.get("id")), code(each))
+            for each in (browser.read() for _ in range(3))} == {
+        (name, "NOAUTH" if expires else "NOPERM") for name in ("s", "s2", "pop")}
+    wait_until(lambda: consumers(client) == [], "the consumer is gone")
+    assert client.call("XPENDING", "s", "g", "-", "+", 1) == [[b"1-0", b"", -1, 1]]
+    assert client.call("LPUSH", "q", "a") == client.call("LLEN", "q") == 1
+
+
+def test_a_job_too_large_to_send_ends_the_consumer_and_is_kept(server, client):
+    add(client, 1)
+    client.call("XADD", "s", 2, "n", "\1" * 11 * MIB)
+    browser = worker(server, credit=2)
+    assert browser.read() == job(1) and code(browser.read()) == "LIMIT"
+    assert client.call("XPENDING", "s", "g")[0] == 2
+
+
+def test_the_size_of_a_request_is_a_setting(start_server):
+    browser = WebSocket(start_server("--http-max-request-size", "2mb", http=True))
+    assert browser.call("push", queue="q", data="x" * (2 * MIB - 100)) == 1
+    browser.send_raw(request("push", queue="q", data="x" * 2 * MIB))
+    assert browser.read().code == 1009
 
 
 def test_everything_that_waits_counts_as_a_subscription(browser, client):

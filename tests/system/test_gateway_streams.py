@@ -146,6 +146,16 @@ def test_lowering_the_last_id_is_a_reset(browser, client):
     assert browser.read() == entry(2)
 
 
+def test_an_entry_too_large_to_send_ends_the_subscription(browser, client):
+    fill(client, 1, 1)
+    follow(browser)
+    client.pipeline([["MULTI"], ["XADD", "s", 2, "n", 2], ["XADD", "s", 3, "n", b"x" * 128 * MIB],
+                     ["EXEC"]])
+    assert browser.read() == entry(2)
+    ended = browser.read()
+    assert (ended["ev"], ended["stream"], ended["error"]["code"]) == ("unsub", "s", "LIMIT")
+
+
 def pretend_reboot(server):
     for marker in server.dir.glob("unsynced-*"):
         marker.rename(server.dir / "unsynced-another-boot")

@@ -2,6 +2,7 @@
 import pytest
 
 from support.resp import Null, Push, fields
+from support.tokens import SECRET, holder
 from support.websocket import WebSocket, event
 
 
@@ -37,6 +38,12 @@ def test_only_watchers_hear_who_joins_and_leaves(server, client):
     watcher.call("unsub", channel="c")
     plain.call("unsub", channel="c")
     assert watcher.call("presence", channel="c") == []
+
+
+def test_the_user_is_the_subject_of_the_token(start_server):
+    browser = holder(start_server("--jwt-secret", SECRET, http=True), sub="ada")
+    browser.call("sub", channel="c")
+    assert [member["user"] for member in browser.call("presence", channel="c")] == ["ada"]
 
 
 def test_a_departure_does_not_break_into_the_reply_that_caused_it(server, client):
