@@ -25,17 +25,10 @@ static const struct {
     [REQUEST_CONSUME] = {SHAPE_WHOLE, true},
 };
 
-static void access_changed(struct client *client, UNUSED const char *reason)
-{
-    errands_inherit_access(
-        &CONTAINER_OF(client->encoder, struct operations, reply.encoder)->errands);
-}
-
 void operations_init(struct operations *operations, struct client *client)
 {
     reply_encoder_init(&operations->reply, client);
     errands_init(&operations->errands);
-    client->access_changed = access_changed;
 }
 
 void operations_close(struct operations *operations)

@@ -105,6 +105,11 @@ static void describe(const struct client *client, struct client_address *address
     *address = session_of(client)->address;
 }
 
+static void access_changed(struct client *client, UNUSED const char *reason)
+{
+    errands_inherit_access(&session_of(client)->operations.errands);
+}
+
 static void count_input(struct session *session)
 {
     client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
@@ -230,6 +235,7 @@ void sessions_accept(struct sessions *all, int descriptor)
     registry_add(&all->by_id, session->id, session);
     socket_describe(descriptor, &session->address);
     operations_init(&session->operations, &session->client);
+    session->client.access_changed = access_changed;
     client_init(&session->client, all->broker, &transport, &session->operations.reply.encoder,
                 run_input);
     /* Guarded, but without a deadline: each HTTP request brings its own credentials. */

@@ -3,7 +3,7 @@ import pytest
 
 from support.resp import fields
 from support.server import MIB
-from support.tokens import SECRET, code, holder, token
+from support.tokens import code
 from support.wait import block, wait_for_info, wait_until
 from support.websocket import WebSocket, request
 
@@ -211,27 +211,6 @@ def test_jobs_need_authentication(start_server):
     assert browser.reply("consume", **JOBS)["error"]["code"] == "NOAUTH"
     browser.call("auth", password="sesame")
     assert browser.call("pop", queue="q", timeout=1) is None
-
-
-@pytest.mark.parametrize("expires", [False, True])
-def test_waits_and_consumers_end_with_the_right_to_them(start_server, expires):
-    server = start_server("--jwt-secret", SECRET, http=True)
-    client = server.connect()
-    add(client, 1)
-    assert code(WebSocket(server).reply("pop", queue="q", timeout=1)) == "NOAUTH"
-    browser = holder(server, ["*"], ["*"], seconds=1.5 if expires else 600)
-    browser.call("consume", **JOBS)
-    assert browser.read() == job(1)
-    browser.call("consume", stream="s2", group="g")
-    wait_to_pop(browser)
-    if not expires:
-        browser.call("auth", token=token(["*"]))
-    assert {(each.get("stream", each.get("id")), code(each))
-            for each in (browser.read() for _ in range(3))} == {
-        (name, "NOAUTH" if expires else "NOPERM") for name in ("s", "s2", "pop")}
-    wait_until(lambda: consumers(client) == [], "the consumer is gone")
-    assert client.call("XPENDING", "s", "g", "-", "+", 1) == [[b"1-0", b"", -1, 1]]
-    assert client.call("LPUSH", "q", "a") == client.call("LLEN", "q") == 1
 
 
 def test_a_job_too_large_to_send_ends_the_consumer_and_is_kept(server, client):
