@@ -21,6 +21,7 @@ struct gateway {
     struct sessions sessions;
     struct server *server;
     struct mailbox reports;
+    struct buffer batch; /* of reports: taken from the mailbox, and not yet dealt with */
     struct doorbell doorbell;
     struct task take_reports;
 };
@@ -40,14 +41,21 @@ static void accept_socket(struct service *service, int descriptor)
 static void take_reports(struct task *task)
 {
     struct gateway *gateway = CONTAINER_OF(task, struct gateway, take_reports);
-    struct buffer batch = mailbox_take(&gateway->reports);
-    sessions_take_reports(&gateway->sessions, buffer_slice(&batch));
-    buffer_close(&batch);
+    struct buffer *batch = &gateway->batch;
+    bool is_left_over = buffer_size(batch) > 0;
+    if (!is_left_over)
+        *batch = mailbox_take(&gateway->reports);
+    buffer_consume(batch, sessions_take_reports(&gateway->sessions, buffer_slice(batch)));
+    /* The doorbell may have rung meanwhile, and does not ring again until the mailbox is emptied.
+     */
+    if (is_left_over || buffer_size(batch))
+        chain_append(&gateway->sessions.broker->early, &task->link);
 }
 
 static void free_gateway(struct gateway *gateway)
 {
     link_remove(&gateway->take_reports.link);
+    buffer_close(&gateway->batch);
     mailbox_close(&gateway->reports);
     doorbell_close(&gateway->doorbell);
     free(gateway);

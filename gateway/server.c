@@ -1,6 +1,7 @@
 #include "gateway/server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <jansson.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -124,6 +125,16 @@ static void create_context(struct server *server, const struct lws_context_creat
     setrlimit(RLIMIT_NOFILE, &real);
 }
 
+/* The kernel doubles a process's table of descriptors as it fills, and in one that has threads each
+ * time blocks accept for tens of milliseconds. */
+static void grow_descriptor_table(const struct server *server)
+{
+    int highest = (int)MIN_OF(server->descriptor_limit, (rlim_t)DESCRIPTORS_AT_LEAST) - 1;
+    int copy = fcntl(server->connections.poller, F_DUPFD_CLOEXEC, highest);
+    if (copy >= 0)
+        close(copy);
+}
+
 static bool open_context(struct server *server, const struct config *config, struct error *error)
 {
     server->protocols[0] = (struct lws_protocols){
@@ -153,6 +164,7 @@ static bool open_context(struct server *server, const struct config *config, str
                         LWS_SERVER_OPTION_IGNORE_MISSING_CERT;
     lws_set_log_level(0, NULL);
     create_context(server, &info);
+    grow_descriptor_table(server);
     if (!server->context)
         return error_set(error,
                          "libwebsockets did not start: is libwebsockets-evlib-uv installed?");

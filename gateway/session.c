@@ -10,7 +10,7 @@
 #include "gateway/receipts.h"
 #include "store/base/memory.h"
 
-enum { REQUESTS_PER_TURN = 1024 };
+enum { REQUESTS_PER_TURN = 1024, SESSIONS_PER_TURN = 256 };
 
 struct session {
     struct client client;
@@ -212,9 +212,11 @@ static void take_report(struct session *session, struct report report, struct sl
         client_queue_input(client);
 }
 
-void sessions_take_reports(struct sessions *all, struct slice reports)
+size_t sessions_take_reports(struct sessions *all, struct slice reports)
 {
-    while (reports.size) {
+    size_t total = reports.size;
+    const struct session *previous = NULL;
+    for (int count = 0; reports.size && count < SESSIONS_PER_TURN;) {
         struct report report;
         memcpy(&report, reports.data, sizeof report);
         struct slice request = {reports.data + sizeof report,
@@ -223,7 +225,10 @@ void sessions_take_reports(struct sessions *all, struct slice reports)
         struct session *session = registry_find(&all->by_id, report.id);
         if (session && session->client.state != CLIENT_CLOSED)
             take_report(session, report, request);
+        count += session != previous;
+        previous = session;
     }
+    return total - reports.size;
 }
 
 void sessions_accept(struct sessions *all, int descriptor)

@@ -22,4 +22,6 @@ void sessions_close(struct sessions *all);
 /* Takes a socket that has just been accepted. */
 void sessions_accept(struct sessions *all, int descriptor);
 
-void sessions_take_reports(struct sessions *all, struct slice reports);
+/* Takes one turn's share of `reports`, so that a crowd holds up no other client, and returns how
+ * many bytes that was. */
+size_t sessions_take_reports(struct sessions *all, struct slice reports);

@@ -24,10 +24,9 @@ static enum http_status status_of(struct slice code)
         const char *code;
         enum http_status status;
     } statuses[] = {
-        {"err", HTTP_STATUS_BAD_REQUEST},          {"noauth", HTTP_STATUS_UNAUTHORIZED},
-        {"wrongpass", HTTP_STATUS_UNAUTHORIZED},   {"noperm", HTTP_STATUS_FORBIDDEN},
-        {"wrongtype", HTTP_STATUS_CONFLICT},       {"limit", HTTP_STATUS_TOO_MANY_REQUESTS},
-        {"oom", HTTP_STATUS_INSUFFICIENT_STORAGE},
+        {"err", HTTP_STATUS_BAD_REQUEST},        {"noauth", HTTP_STATUS_UNAUTHORIZED},
+        {"wrongpass", HTTP_STATUS_UNAUTHORIZED}, {"noperm", HTTP_STATUS_FORBIDDEN},
+        {"wrongtype", HTTP_STATUS_CONFLICT},     {"oom", HTTP_STATUS_INSUFFICIENT_STORAGE},
     };
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
         if (slice_is(code, statuses[i].code))

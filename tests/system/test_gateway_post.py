@@ -140,6 +140,16 @@ def test_credentials_count_for_one_request_only(start_gateway):
     assert "sesame" not in server.stdout + server.stderr
 
 
+def test_the_deadline_to_authenticate_spares_a_slow_upload(start_server):
+    server = start_server("--requirepass", "sesame", "--http-auth-timeout", 500, http=True)
+    backend, browser = Http(server), WebSocket(server)
+    request = post("/queues/jobs", b"job", basic(b":sesame"))
+    backend.wire.send_raw(request[:-1])
+    assert browser.read().code == 4003
+    backend.wire.send_raw(request[-1:])
+    assert backend.read().status == 200
+
+
 def test_an_unfinished_body_counts_toward_maxmemory_clients(start_server):
     backend = Http(start_server("--maxmemory-clients", "400kb", http=True))
     backend.wire.socket.settimeout(5)
