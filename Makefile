@@ -19,7 +19,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize fuzz lint format bench soak bench-bullmq bench-commands clean
+.PHONY: build deps configure run test test-peers test-sanitize test-threads fuzz lint format bench soak bench-bullmq bench-commands clean
 
 build: configure
 	$(call compile,build) weir
@@ -54,12 +54,19 @@ test-sanitize: deps deps-test
 	$(call unit_tests,build-sanitize)
 	WEIR_BINARY=build-sanitize/weir $(PYTEST) $(PYTEST_ARGS)
 
+test-threads: deps deps-test
+	$(call configure,build-threads) -DWEIR_SANITIZE=thread
+	$(call compile,build-threads) weir
+	WEIR_BINARY=build-threads/weir $(PYTEST) $(PYTEST_ARGS) \
+		tests/system/test_gateway*.py tests/system/test_tokens.py
+
 # Each corpus grows in build-fuzz from run to run. An input that fails is saved there too.
 fuzz: deps-test deps-peers deps-fuzz build
 	CC=clang $(call configure,build-fuzz) -DWEIR_SANITIZE=address,undefined -DWEIR_FUZZ=ON
-	$(call compile,build-fuzz) rdb_fuzz storage_fuzz
+	$(call compile,build-fuzz) rdb_fuzz storage_fuzz gateway_fuzz
 	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/seeds.py build-fuzz/corpus
-	cd build-fuzz && for name in rdb storage; do \
+	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/gateway_seeds.py build-fuzz/corpus
+	cd build-fuzz && for name in rdb storage gateway; do \
 		tests/fuzz/$${name}_fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=20 corpus/$$name || exit; \
 	done
 
@@ -91,4 +98,4 @@ bench-commands: deps-test deps-peers build
 	/usr/bin/python3 tests/bench/redis_benchmark.py --redis $(REDIS) $(BENCH_ARGS)
 
 clean:
-	rm -rf build build-sanitize build-fuzz .pytest_cache
+	rm -rf build build-sanitize build-threads build-fuzz .pytest_cache

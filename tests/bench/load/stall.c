@@ -1,6 +1,8 @@
 /* The worst PING while the server does something large. Beside it stands the most CPU time that the
  * server's main thread used during one PING. That bounds its longest turn from above: while the
  * generator waits for a core, a busy server may take several. */
+#include "tests/bench/load/stall.h"
+
 #include <math.h>
 #include <poll.h>
 
@@ -12,7 +14,7 @@
 
 enum { SETTLING_MS = 1000, AFTERMATH_MS = 1000 };
 
-static void ping(struct trial *trial, struct connection *connection)
+void stall_ping(struct trial *trial, struct connection *connection)
 {
     double *metrics = trial->sample.metrics;
     int64_t cpu_ns = server_main_thread_cpu_ns(&trial->server);
@@ -42,7 +44,7 @@ static void ping_through_removals(struct trial *trial, const char *const command
         connection_flush(&stock.connection);
         int64_t until_ns = clock_read_ns(CLOCK_MONOTONIC) + AFTERMATH_MS * 1000000L;
         while (clock_read_ns(CLOCK_MONOTONIC) < until_ns)
-            ping(trial, &pinger);
+            stall_ping(trial, &pinger);
         stock_await(&stock, 0);
     }
     trial_detach(attached);
@@ -82,7 +84,7 @@ static bool ping_beside_load(struct stock *stock, struct connection *pinger)
     resp_put_command(&stock->connection.output, "INFO persistence");
     connection_flush(&stock->connection);
     do
-        ping(stock->trial, pinger);
+        stall_ping(stock->trial, pinger);
     while (poll(&(struct pollfd){stock->connection.fd, POLLIN, 0}, 1, 0) == 0);
     stock_await(stock, 0);
     struct slice info = resp_await(&stock->connection);

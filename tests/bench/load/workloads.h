@@ -25,6 +25,9 @@ void run_backlog(struct trial *trial);
 void run_replay(struct trial *trial);
 void run_soak(struct trial *trial);
 
+/* reconnect.c */
+void run_reconnect_stall(struct trial *trial);
+
 /* stall.c */
 void run_trim_stall(struct trial *trial);
 void run_delete_stall(struct trial *trial);

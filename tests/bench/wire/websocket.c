@@ -12,26 +12,38 @@ enum {
     SIZE_IN_8_BYTES = 127,
 };
 
-void websocket_open(struct connection *connection, int port)
+void websocket_connect(struct connection *connection, int port)
 {
     connection_open(connection, port);
-    connection->is_websocket = true;
     buffer_printf(&connection->output,
                   "GET /ws HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nUpgrade: websocket\r\n"
                   "Connection: Upgrade\r\nSec-WebSocket-Key: d2Vpci1iZW5jaC1ub25jZQ==\r\n"
                   "Sec-WebSocket-Version: 13\r\n\r\n",
                   port);
-    struct slice response;
-    const char *end;
+}
+
+bool websocket_take_upgrade(struct connection *connection, struct slice *in)
+{
+    const char *end = memmem(in->data, in->size, "\r\n\r\n", 4);
+    if (!end)
+        return false;
+    struct slice accepted = SLICE("HTTP/1.1 101");
+    if (in->size < accepted.size || memcmp(in->data, accepted.data, accepted.size) != 0)
+        fail_unexpected("a WebSocket upgrade", *in);
+    *in = slice_skip(*in, end + 4 - in->data);
+    connection->is_websocket = true;
+    return true;
+}
+
+void websocket_open(struct connection *connection, int port)
+{
+    websocket_connect(connection, port);
+    struct slice in;
     do {
         connection_exchange(connection);
-        response = buffer_slice(&connection->input);
-        end = memmem(response.data, response.size, "\r\n\r\n", 4);
-    } while (!end);
-    struct slice accepted = SLICE("HTTP/1.1 101");
-    if (response.size < accepted.size || memcmp(response.data, accepted.data, accepted.size) != 0)
-        fail_unexpected("a WebSocket upgrade", response);
-    buffer_consume(&connection->input, end + 4 - response.data);
+        in = buffer_slice(&connection->input);
+    } while (!websocket_take_upgrade(connection, &in));
+    buffer_consume(&connection->input, buffer_size(&connection->input) - in.size);
 }
 
 void websocket_put(struct connection *connection, enum opcode opcode, struct slice data)
