@@ -74,6 +74,10 @@ enum rdb_prefix {
 enum { RDB_NODE_PLAIN = 1, RDB_NODE_PACKED = 2 };
 enum { RDB_ENTRY_DELETED = 1, RDB_ENTRY_SAME_NAMES = 2, RDB_ID_BYTES = 16 };
 
+/* Redis 7.0 cannot load a pending entry without a consumer. So those that XNACK has released are
+ * written with one whose name begins like this, and that was last seen at time 0. */
+#define RDB_HOLDER_OF_RELEASED SLICE("weir-released")
+
 static inline bool rdb_version_is_known(uint64_t version)
 {
     return (version > 0 && version <= RDB_VERSION_NEWEST_REDIS) || version == RDB_VERSION_VALKEY;

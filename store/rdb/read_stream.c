@@ -204,6 +204,7 @@ static int delivery_order(const void *wanted, const void *item)
     return stream_id_before(b, a) - stream_id_before(a, b);
 }
 
+/* `consumer` is NULL for an entry that has been released. */
 static bool read_holding(struct builder *builder, struct consumer *consumer)
 {
     struct stream_id id;
@@ -216,9 +217,17 @@ static bool read_holding(struct builder *builder, struct consumer *consumer)
     if (!delivery || delivery->is_held)
         return rdb_damaged(builder->input, "a consumer holds an entry that is not its own");
     delivery->is_held = true;
-    group_claim(&builder->place, consumer, id, delivery->time_ms, delivery->count,
-                consumer->seen_ms);
+    if (consumer)
+        group_claim(&builder->place, consumer, id, delivery->time_ms, delivery->count,
+                    consumer->seen_ms);
+    else
+        group_release(&builder->place, id, delivery->count);
     return true;
+}
+
+static bool read_released(void *builder)
+{
+    return read_holding(builder, NULL);
 }
 
 static bool read_consumer(void *context)
@@ -237,11 +246,15 @@ static bool read_consumer(void *context)
     if (seen_ms < 0 || active_ms < CONSUMER_NEVER_ACTIVE ||
         group_find_consumer(builder->place.group, name))
         return rdb_damaged(input, "a consumer is repeated, or has an impossible time");
-    struct consumer *consumer = group_create_consumer(&builder->place, name, seen_ms);
+    struct slice start = {name.data, MIN_OF(name.size, RDB_HOLDER_OF_RELEASED.size)};
+    struct consumer *consumer = seen_ms == 0 && slice_equal(start, RDB_HOLDER_OF_RELEASED)
+                                    ? NULL
+                                    : group_create_consumer(&builder->place, name, seen_ms);
     for (; held_count > 0; held_count--)
         if (!read_holding(builder, consumer))
             return false;
-    group_set_consumer_times(&builder->place, consumer, seen_ms, active_ms);
+    if (consumer)
+        group_set_consumer_times(&builder->place, consumer, seen_ms, active_ms);
     return true;
 }
 
@@ -252,7 +265,7 @@ static bool read_group(void *context)
     struct group_place *place = &builder->place;
     struct slice name;
     struct stream_id last_id;
-    uint64_t entries_read = ENTRIES_READ_UNKNOWN, released = 0;
+    uint64_t entries_read = ENTRIES_READ_UNKNOWN;
     if (!take_name(builder, &name) || !take_id(input, &last_id) ||
         (builder->type >= RDB_STREAM_WITH_COUNTERS && !rdb_take_length(input, &entries_read)))
         return false;
@@ -263,10 +276,9 @@ static bool read_group(void *context)
     buffer_clear(&builder->deliveries);
     if (!rdb_take_each(builder->input, builder, read_delivery) ||
         !rdb_take_each(builder->input, builder, read_consumer) ||
-        (builder->type >= RDB_STREAM_WITH_RELEASES && !rdb_take_length(input, &released)))
+        (builder->type >= RDB_STREAM_WITH_RELEASES &&
+         !rdb_take_each(input, builder, read_released)))
         return false;
-    if (released)
-        return rdb_unsupported(input, "pending entries that XNACK has released");
     return pending_count(&place->group->pending) ==
                BUFFER_COUNT(&builder->deliveries, struct delivery) ||
            rdb_damaged(input, "a pending entry has no consumer");

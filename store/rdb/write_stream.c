@@ -112,6 +112,28 @@ static uint64_t write_nodes(struct rdb_output *output, struct stream *stream)
     return node_count;
 }
 
+static void write_consumer(struct rdb_output *output, struct pending_list *pending,
+                           struct consumer *consumer, struct slice name)
+{
+    rdb_put_string(output, name);
+    rdb_put_64(output, (uint64_t)consumer->seen_ms);
+    rdb_put_length(output, consumer->pending_count);
+    struct pending_walk walk;
+    for (const struct pending *entry = pending_walk_start(&walk, pending, consumer, STREAM_ID_ZERO);
+         entry; entry = pending_walk_next(&walk))
+        put_raw_id(output, entry->id);
+}
+
+static void write_released(struct rdb_output *output, struct group *group)
+{
+    struct buffer name = {0};
+    buffer_append(&name, RDB_HOLDER_OF_RELEASED);
+    while (group_find_consumer(group, buffer_slice(&name)))
+        buffer_append(&name, SLICE("+"));
+    write_consumer(output, &group->pending, &group->pending.nobody, buffer_slice(&name));
+    buffer_close(&name);
+}
+
 static void write_group(struct rdb_output *output, struct group *group)
 {
     struct pending_list *pending = &group->pending;
@@ -125,21 +147,17 @@ static void write_group(struct rdb_output *output, struct group *group)
          entry; entry = pending_walk_next(&walk)) {
         put_raw_id(output, entry->id);
         rdb_put_64(output, (uint64_t)entry->delivered_ms);
-        rdb_put_length(output, entry->deliveries);
+        rdb_put_length(output, (uint64_t)pending_deliveries(entry));
     }
 
     struct btree_cursor cursor;
-    rdb_put_length(output, roster_count(&pending->consumers));
+    bool has_released = pending->nobody.pending_count > 0;
+    rdb_put_length(output, roster_count(&pending->consumers) + has_released);
     for (struct consumer *consumer = roster_first(&pending->consumers, &cursor); consumer;
-         consumer = roster_next(&cursor)) {
-        rdb_put_string(output, consumer->member.name);
-        rdb_put_64(output, (uint64_t)consumer->seen_ms);
-        rdb_put_length(output, consumer->pending_count);
-        for (const struct pending *entry =
-                 pending_walk_start(&walk, pending, consumer, STREAM_ID_ZERO);
-             entry; entry = pending_walk_next(&walk))
-            put_raw_id(output, entry->id);
-    }
+         consumer = roster_next(&cursor))
+        write_consumer(output, pending, consumer, consumer->member.name);
+    if (has_released)
+        write_released(output, group);
 }
 
 void rdb_write_stream(struct rdb_output *output, struct stream *stream)

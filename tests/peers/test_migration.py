@@ -192,6 +192,27 @@ def test_hashes_whose_fields_no_longer_expire(new_server, new_peer, name):
     assert_same(read_all(imported(new_server, peer).connect()), expected)
 
 
+@pytest.mark.parametrize("source", ["dump.rdb", "appendonlydir"])
+def test_released_entries_go_there_and_back(new_server, new_peer, source):
+    peer, weir, back = new_peer("redis-8.8", *AOF), new_server(), new_peer("redis-7.0")
+    run_all(connect_loaded(peer), [
+        *(f"XADD s {n} a b" for n in (1, 2, 3)), "XGROUP CREATE s g 0",
+        "XREADGROUP GROUP g weir-released STREAMS s >", "XNACK s g FATAL IDS 1 3",
+        "XNACK s g FAIL IDS 1 1", "SAVE"])
+    peer.stop()
+    weir_succeeds("import", peer.dir / source, "--dir", weir.dir)
+    client = weir.start().connect()
+    client.call("RESTORE", "restored", 0, client.call("DUMP", "s"))
+    for key in ("s", "restored"):
+        first, held, last = client.call("XPENDING", key, "g", "-", "+", 9)
+        assert [first, held[1], last] == [
+            [b"1-0", b"", -1, 1], b"weir-released", [b"3-0", b"", -1, 2**63 - 1]]
+    weir.stop()
+    weir_succeeds("export", weir.dir, back.dir / "dump.rdb")
+    claimed = connect_loaded(back).call("XAUTOCLAIM", "s", "g", "c", 3_600_000, 0, "JUSTID")
+    assert claimed[1] == [b"1-0", b"3-0"]
+
+
 FIELD_DEADLINE = "HEXPIRE odd 9000 FIELDS 1 a"
 LIBRARY = "#!lua name=lib\nredis.register_function('f', function() end)"
 UNSUPPORTED = {
@@ -201,9 +222,6 @@ UNSUPPORTED = {
     "array": ("redis-8.8", ["ARSET odd 0 x"], "does not support"),
     "vector-set": ("redis-8.8", ["VADD odd VALUES 2 1 1 e"], "does not support"),
     "producer": ("redis-8.8", ["XADD odd IDMP p 1 * a b"], "idempotent producers"),
-    "released": ("redis-8.8", ["XADD odd 1-1 a b", "XGROUP CREATE odd g 0",
-                               "XREADGROUP GROUP g c STREAMS odd >", "XNACK odd g FAIL IDS 1 1-1"],
-                 "XNACK"),
     "function": ("redis-8.8", [("FUNCTION", "LOAD", LIBRARY)], "FUNCTION"),
 }
 
