@@ -93,6 +93,20 @@ def test_jobs_that_never_reached_the_socket_go_back_in_order(server, client, tim
 
 
 @pytest.mark.parametrize("timeout", [0, 60_000])
+def test_each_job_of_a_stalled_browser_either_arrives_or_goes_back(server, client, timeout):
+    browser = WebSocket(server, receive_buffer=65536)
+    client.call("LPUSH", "q", *(f"{number:020000}" for number in range(900)))
+    browser.send_raw(request("pop", queue="q", timeout=timeout) * 900)
+    wait_until(lambda: client.call("LLEN", "q") == 0, "all are popped")
+    assert client.is_silent(0.3)  # while the socket fills
+    client.call("CLIENT", "KILL", "TYPE", "normal")
+    assert client.is_silent(0.3)  # a job written while the close is on its way would come twice
+    arrived = [reply["ok"] for reply in browser.read_until_close()[0]]
+    returned = client.call("RPOP", "q", 900)
+    assert arrived and [int(data[-3:]) for data in arrived + returned] == list(range(900))
+
+
+@pytest.mark.parametrize("timeout", [0, 60_000])
 def test_a_job_that_arrived_does_not_go_back(server, client, timeout):
     for number in range(30):
         browser = WebSocket(server)
