@@ -27,6 +27,7 @@
  * @property {(error: Error) => void} [onError] Gets what no promise can report. By default it logs.
  * @property {new (url: string, protocol: string) => object} [WebSocket] For Node before 22.
  * @property {number} [heartbeatMs] A connection is dead if a ping gets no answer in this time.
+ * @property {number} [maxRequestBytes] The server's `http-max-request-size`.
  * @property {number} [offlineMs] How long a request waits for a connection.
  * @property {number} [retryMaxMs] The longest pause between attempts to connect.
  */
@@ -55,12 +56,13 @@
  * @property {{resolve: () => void, reject: (error: Error) => void}} [starting]
  */
 
-const DEFAULTS = { heartbeatMs: 15_000, offlineMs: 10_000, retryMaxMs: 10_000 };
+const DEFAULTS = {
+  heartbeatMs: 15_000, maxRequestBytes: 1 << 20, offlineMs: 10_000, retryMaxMs: 10_000,
+};
 const RETRY_FIRST_MS = 250;
 const REFRESH_MIN_MS = 250;
 const REFRESH_BLIND_MS = 30_000;
 const TIMER_MAX_MS = 2 ** 31 - 1;
-const REQUEST_MAX_BYTES = 1 << 20;
 const CLOSE_NOT_AUTHENTICATED = 4003;
 const REPEATABLE = ["history", "presence", "ping"];
 
@@ -341,8 +343,9 @@ export class Weir {
     const id = ++this.#lastId;
     const text = JSON.stringify({ id, ...body }, encode);
     // The server would close the connection, and leave other requests in doubt.
-    if (text.length * 3 > REQUEST_MAX_BYTES && toBytes(text).length > REQUEST_MAX_BYTES)
-      throw new WeirError("LIMIT", "a request may take at most 1 MiB");
+    const limit = this.#setting("maxRequestBytes");
+    if (text.length * 3 > limit && toBytes(text).length > limit)
+      throw new WeirError("LIMIT", `a request may take at most ${limit} bytes`);
     return { id, text, onReply };
   }
 

@@ -13,6 +13,7 @@ NEEDS_NO_RIGHT = {"auth", "weir.auth", "hello", "ping", "echo", "quit", "reset",
 NEEDS_ONLY_WRITE = {"publish", "spublish", "lpush", "rpush", "lpushx", "rpushx", "xadd"}
 TAKES_CHANNELS = {"subscribe", "psubscribe", "ssubscribe", "publish", "spublish", "weir.join",
                   "weir.presence"}
+DANGEROUS = {"restore"}
 REACHES_OTHER_KEYS = {"eval", "evalsha", "eval_ro", "evalsha_ro", "sort", "sort_ro", "move", "copy"}
 
 
@@ -67,7 +68,7 @@ def test_the_whole_command_table_as_a_token_holder(server, client):
     for name, flags, words in calls:
         (keys,) = client.pipeline([("COMMAND", "GETKEYS", *words)])
         has_names = not isinstance(keys, Error) or name in TAKES_CHANNELS
-        runs = has_names and "admin" not in flags and name not in REACHES_OTHER_KEYS
+        runs = has_names and "admin" not in flags and name not in REACHES_OTHER_KEYS | DANGEROUS
         only_writes = name in NEEDS_ONLY_WRITE
         only_reads = "write" not in flags and not only_writes
         assert [not is_refused(server, text, words) for text in (both, reader, writer)] == [
