@@ -10,7 +10,7 @@
 #include "gateway/receipts.h"
 #include "store/base/memory.h"
 
-enum { REQUESTS_PER_TURN = 1024, SESSIONS_PER_TURN = 256 };
+enum { REQUESTS_PER_TURN = 1024, SESSIONS_PER_TURN = 64 };
 
 struct session {
     struct client client;
