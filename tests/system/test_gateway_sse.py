@@ -122,6 +122,7 @@ def test_partial_writes_leave_a_burst_whole_and_shutdown_sends_it_all(server, cl
 
 @pytest.mark.parametrize("backlog", [0, 1000])
 def test_a_reader_that_leaves_is_forgotten(server, client, backlog):
+    wait_until(lambda: len(client.clients()) == 1, "the server has accepted just this client")
     descriptors = server.descriptor_count()
     sources = [EventSource(server, "channel=news", receive_buffer=16384) for _ in range(2)]
     client.pipeline([("PUBLISH", "news", "x" * 8000)] * backlog)
