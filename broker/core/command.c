@@ -16,14 +16,31 @@ static size_t first_slot(struct slice name)
     return hash % COMMAND_SLOTS;
 }
 
+static uint32_t four_bytes(const char *at)
+{
+    uint32_t bytes;
+    memcpy(&bytes, at, sizeof bytes);
+    return bytes;
+}
+
+/* Only a letter has bit 6 and bit 5 set in a name, and only there may bit 5 differ. */
+static bool four_match(const char *given, const char *name)
+{
+    uint32_t wanted = four_bytes(name);
+    return (four_bytes(given) | (wanted & wanted >> 1 & 0x20202020)) == wanted;
+}
+
 static bool is_named(const struct command_entry *entry, struct slice name)
 {
+    const char *wanted = entry->command.name;
     if (entry->name_size != name.size)
         return false;
-    for (size_t i = 0; i < name.size; i++)
-        if (ascii_lower(name.data[i]) != entry->command.name[i])
+    if (name.size < 4)
+        return slice_is(name, wanted);
+    for (size_t i = 0; i + 4 < name.size; i += 4)
+        if (!four_match(name.data + i, wanted + i))
             return false;
-    return true;
+    return four_match(name.data + name.size - 4, wanted + name.size - 4);
 }
 
 static void entry_init(struct command_entry *entry, const struct command *command,
