@@ -1,9 +1,7 @@
 #include "gateway/server.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -14,6 +12,7 @@
 #include "gateway/tls.h"
 #include "gateway/websocket.h"
 #include "store/base/memory.h"
+#include "store/base/thread.h"
 
 enum { SWEEP_MS = 1000, JAM_CHECK_MS = 100, STOP_MS = 1000 };
 enum { DESCRIPTORS_AT_LEAST = 65536 };
@@ -180,22 +179,6 @@ static void *run(void *server)
     return NULL;
 }
 
-static bool start_thread(struct server *server, struct error *error)
-{
-    /* Signals are for the broker thread. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(&server->thread, NULL, run, server);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (code) {
-        errno = code;
-        return error_from_errno(error, "creating a thread");
-    }
-    pthread_setname_np(server->thread, "weir-gateway");
-    return true;
-}
-
 static void free_server(struct server *server)
 {
     connections_drop(&server->connections);
@@ -244,7 +227,8 @@ struct server *server_start(const struct config *config, struct mailbox *reports
     uv_timer_start(&server->timer, sweep, SWEEP_MS, SWEEP_MS);
     json_object_seed(0); /* now, while there is a descriptor to read /dev/urandom with */
 
-    if (open_context(server, config, error) && start_thread(server, error))
+    if (open_context(server, config, error) &&
+        thread_start(&server->thread, "weir-gateway", run, server, error))
         return server;
     free_server(server);
     return NULL;

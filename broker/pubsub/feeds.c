@@ -40,11 +40,6 @@ static struct follower *follower_of(struct link *link)
     return CONTAINER_OF(link, struct follower, link);
 }
 
-static struct slice address_key(struct feed *const *feed)
-{
-    return (struct slice){(const char *)feed, sizeof *feed};
-}
-
 /* A key whose time is up is about to be deleted, which is a change like any other. */
 struct stream *feed_stream(struct feed *feed)
 {
@@ -85,7 +80,7 @@ static void fall_behind(struct follower *follower)
 static struct follower *follower_find(struct client *client, struct feed *feed)
 {
     struct table_node *node = feed && client->following
-                                  ? table_find(&client->following->by_feed, address_key(&feed))
+                                  ? table_find(&client->following->by_feed, POINTER_KEY(feed))
                                   : NULL;
     return node ? CONTAINER_OF(node, struct follower, node) : NULL;
 }
@@ -104,7 +99,7 @@ static struct follower *follower_new(struct client *client, struct feed *feed)
         chain_init(&client->following->behind);
         chain_init(&client->following->at_tail);
     }
-    struct follower *follower = TABLE_ENTRY_NEW(struct follower, node, address_key(&feed));
+    struct follower *follower = TABLE_ENTRY_NEW(struct follower, node, POINTER_KEY(feed));
     follower->client = client;
     follower->feed = feed;
     table_add(&client->following->by_feed, &follower->node);

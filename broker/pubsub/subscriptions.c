@@ -18,11 +18,6 @@ struct subscriber {
     struct chain in_order[TOPIC_KINDS];
 };
 
-static struct slice address_key(struct topic *const *topic)
-{
-    return (struct slice){(const char *)topic, sizeof *topic};
-}
-
 static void join_audience(struct client *client, struct subscription *subscription)
 {
     audience_join(&subscription->topic->audience, client, &subscription->seat);
@@ -78,7 +73,7 @@ static struct subscription *subscription_find(struct client *client, struct topi
 {
     if (!topic || !client->subscriber)
         return NULL;
-    struct table_node *node = table_find(&client->subscriber->by_topic, address_key(&topic));
+    struct table_node *node = table_find(&client->subscriber->by_topic, POINTER_KEY(topic));
     return node ? CONTAINER_OF(node, struct subscription, node) : NULL;
 }
 
@@ -98,7 +93,7 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
     }
 
     struct subscription *subscription =
-        TABLE_ENTRY_NEW(struct subscription, node, address_key(&topic));
+        TABLE_ENTRY_NEW(struct subscription, node, POINTER_KEY(topic));
     subscription->topic = topic;
     table_add(&client->subscriber->by_topic, &subscription->node);
     chain_append(&client->subscriber->in_order[kind], &subscription->link);

@@ -22,11 +22,6 @@ static struct saver *saver_of(struct keyspace_saver *hooks)
     return CONTAINER_OF(hooks, struct saver, hooks);
 }
 
-static struct slice address_of(struct key *const *key)
-{
-    return (struct slice){(const char *)key, sizeof *key};
-}
-
 static void save_key(struct keyspace_saver *hooks, unsigned database, struct key *key)
 {
     static value_saver *const savers[TYPE_LIMIT] = {
@@ -47,7 +42,7 @@ void saver_continue(struct saver *saver, unsigned database, const struct key *ke
 {
     if (!remainder.step(saver, &remainder))
         return;
-    struct queued *queued = TABLE_ENTRY_NEW(struct queued, node, address_of(&remainder.key));
+    struct queued *queued = TABLE_ENTRY_NEW(struct queued, node, POINTER_KEY(remainder.key));
     queued->remainder = remainder;
     queued->database = database;
     queued->name = memory_text(key_name(key));
@@ -75,13 +70,13 @@ static void queued_free(struct saver *saver, struct queued *queued)
 static void key_moved(struct keyspace_saver *hooks, struct key *key, struct key *moved)
 {
     struct saver *saver = saver_of(hooks);
-    struct table_node *node = table_find(&saver->by_key, address_of(&key));
+    struct table_node *node = table_find(&saver->by_key, POINTER_KEY(key));
     struct queued *queued = CONTAINER_OF(node, struct queued, node);
     if (!moved)
         return queued_free(saver, queued);
     table_remove(&saver->by_key, node);
     queued->remainder.key = moved;
-    slice_write((char *)(node + 1), address_of(&moved));
+    slice_write((char *)(node + 1), POINTER_KEY(moved));
     table_add(&saver->by_key, node);
 }
 

@@ -32,6 +32,9 @@ static inline struct slice table_key(const struct table_node *node)
     return (struct slice){(const char *)(node + 1), node->key_size};
 }
 
+/* The key for a table that is keyed by pointers: the bytes of the variable that holds one. */
+#define POINTER_KEY(variable) ((struct slice){(const char *)&(variable), sizeof(void *)})
+
 /* SipHash under a key drawn once per process, so that clients cannot choose colliding names. */
 uint32_t table_hash(struct slice key);
 
