@@ -10,7 +10,6 @@ pytest.register_assert_rewrite("support", "peers")
 
 from support.server import Server  # noqa: E402 (after the line above, or asserts show no values)
 from support.small_disk import SmallDisk  # noqa: E402
-from support.tls import tls_flags  # noqa: E402
 
 
 @pytest.fixture
@@ -34,6 +33,7 @@ def start_server(new_server):
 @pytest.fixture(params=["plain", "tls"])
 def start_gateway(request, start_server, tmp_path):
     """Starts a Server with its gateway on. The test runs once without TLS and once with it."""
+    from support.tls import tls_flags  # here, as the peers' Python has no `cryptography`
     tls = tls_flags(tmp_path) if request.param == "tls" else ()
     return lambda *flags: start_server(*tls, *flags, http=True)
 

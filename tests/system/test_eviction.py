@@ -130,9 +130,10 @@ def test_what_reads_or_frees_works_at_the_limit(client):
 def test_a_transaction_is_admitted_once(server, client):
     client.call("CONFIG", "SET", "maxmemory", data_bytes(client) + MIB)
     worker = block(server, "BLPOP", "done", 0)
-    pushes = [("RPUSH", "jobs", VALUE)] * 600
-    *_, results = client.pipeline([("MULTI",), *pushes, ("RPUSH", "done", "a"), ("EXEC",)])
-    assert results == [*range(1, 601), 1]
+    # Not a list, which would move to disk and leave room again.
+    writes = [("HSET", "results", n, VALUE) for n in range(600)]
+    *_, results = client.pipeline([("MULTI",), *writes, ("RPUSH", "done", "a"), ("EXEC",)])
+    assert results == [1] * 601
     assert worker.read() == [b"done", b"a"]
     wait_until(lambda: client.pipeline([("SET", "more", "v")]) == [OOM], "writes are refused")
 
