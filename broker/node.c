@@ -4,6 +4,7 @@
 #include "broker/auth/verifier.h"
 #include "broker/commands/commands.h"
 #include "broker/core/holdings.h"
+#include "broker/delivery/alarms.h"
 #include "broker/pubsub/feeds.h"
 #include "broker/pubsub/notifications.h"
 #include "broker/pubsub/pubsub.h"
@@ -26,6 +27,13 @@ static const struct {
     {"stream", stream_info_commands},
     {"stream", stream_consume_commands},
     {"stream", stream_follow_commands},
+    {"stream", stream_delete_commands},
+    {"stream", stream_producer_commands},
+    {"stream", stream_policy_commands},
+    {"stream", stream_retain_commands},
+    {"list", lease_commands},
+    {"generic", delay_commands},
+    {"pubsub", slow_commands},
     {"string", string_commands},
     {"string", string_edit_commands},
     {"string", string_lcs_commands},
@@ -89,6 +97,7 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
         .command_done = pubsub_deliver_deferred,
         .key_changing = feeds_key_changed,
         .serve_feeds = feeds_serve,
+        .ring_alarms = alarms_ring,
         .follower_flushed = feeds_client_flushed,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++)

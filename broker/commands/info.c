@@ -236,9 +236,9 @@ static double average_ttl_ms(struct database *database)
     double total_ms = 0;
     for (uint64_t i = 0; i < samples; i++) {
         struct btree_cursor cursor;
-        const struct expiring *sample =
+        const struct key_deadline *sample =
             btree_seek_rank(&database->expiring, (2 * i + 1) * count / (2 * samples), &cursor);
-        total_ms += (double)MAX_OF(sample->expires_ms - database->keyspace->now_ms, 0);
+        total_ms += (double)MAX_OF(sample->due_ms - database->keyspace->now_ms, 0);
     }
     return samples ? total_ms / (double)samples : 0;
 }

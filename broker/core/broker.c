@@ -236,6 +236,8 @@ bool broker_turn(struct broker *broker, struct error *error)
     timers_fire(&broker->timers, broker->steady_us);
     if (broker->keyspace.soonest_expiry_ms < broker->keyspace.now_ms)
         keyspace_expire_due(&broker->keyspace, EXPIRED_PER_TURN);
+    if (broker->keyspace.soonest_alarm_ms <= broker->keyspace.now_ms && !broker->stopping)
+        broker->hooks.ring_alarms(broker);
     dispatch_wake_readers(broker);
 
     run_tasks(broker, &broker->ready);
@@ -302,6 +304,9 @@ int64_t broker_idle_us(struct broker *broker)
     int64_t expiry_ms = broker->keyspace.soonest_expiry_ms - broker->keyspace.now_ms;
     if (expiry_ms < idle_us / 1000)
         idle_us = (expiry_ms + 1) * 1000;
+    int64_t alarm_ms = broker->keyspace.soonest_alarm_ms;
+    if (!broker->stopping && alarm_ms - broker->keyspace.now_ms <= idle_us / 1000 + 1)
+        idle_us = MIN_OF(idle_us, alarm_ms * 1000 - broker->unix_offset_us - broker->steady_us);
     return busy || idle_us < 0 ? 0 : idle_us;
 }
 

@@ -39,6 +39,8 @@ struct broker_hooks {
     void (*serve_feeds)(struct broker *broker);
     /* Called after each flush of a client that follows streams. */
     void (*follower_flushed)(struct client *client);
+    /* Called between commands, when a key's alarm may be due. */
+    void (*ring_alarms)(struct broker *broker);
     /* Takes the results of work done on other threads, early in each turn. Optional. */
     void (*collect)(struct broker *broker);
     /* Queues the tasks that I/O calls for, without waiting. Optional. */

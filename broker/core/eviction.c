@@ -24,7 +24,7 @@ static uint64_t candidate_count(const struct database *database, enum eviction_p
 static struct key *expiring_at(struct database *database, uint64_t rank)
 {
     struct btree_cursor cursor;
-    return ((struct expiring *)btree_seek_rank(&database->expiring, rank, &cursor))->key;
+    return ((struct key_deadline *)btree_seek_rank(&database->expiring, rank, &cursor))->key;
 }
 
 static struct victim soonest_to_expire(struct keyspace *keyspace)

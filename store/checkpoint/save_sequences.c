@@ -2,6 +2,7 @@
 #include "store/checkpoint/restore_effects.h"
 #include "store/checkpoint/saver.h"
 #include "store/keyspace/group_changes.h"
+#include "store/keyspace/retention_changes.h"
 #include "store/keyspace/value.h"
 #include "store/types/stream.h"
 
@@ -113,9 +114,13 @@ void save_stream(struct saver *saver, unsigned database, struct key *key)
     effect_write(&saver->out, &stream_ids_effect, ids, NULL);
     effect_write(&saver->out, &stream_counts_effect,
                  (uint64_t[]){stream->entries_added, stream->incarnation}, NULL);
+    if (retention_is_set(stream->retention))
+        effect_write(&saver->out, &retain_effect,
+                     (uint64_t[]){stream->retention.max_age_ms, stream->retention.max_bytes}, NULL);
     save_list(saver, database, key);
     struct btree_cursor cursor;
     for (struct group *group = roster_first(&stream->groups, &cursor); group;
          group = roster_next(&cursor))
         save_group(saver, database, key, group);
+    save_producers(saver, database, key);
 }

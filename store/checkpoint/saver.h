@@ -47,3 +47,4 @@ void saver_continue(struct saver *saver, unsigned database, const struct key *ke
 
 typedef void value_saver(struct saver *saver, unsigned database, struct key *key);
 value_saver save_list, save_stream, save_string, save_collection;
+value_saver save_producers; /* part of a stream */

@@ -62,7 +62,7 @@ static bool let_go(void *dictionary)
     return dictionary_count(dictionary) > MANY_ALLOCATIONS;
 }
 
-const struct value_kind hash_kind = {"hash", create_hash, destroy,  is_spent,
-                                     copy,   footprint,   encoding, let_go};
-const struct value_kind set_kind = {"set", create_set, destroy,  is_spent,
-                                    copy,  footprint,  encoding, let_go};
+const struct value_kind hash_kind = {"hash",    create_hash, destroy, is_spent, copy,
+                                     footprint, encoding,    let_go,  NULL};
+const struct value_kind set_kind = {"set",     create_set, destroy, is_spent, copy,
+                                    footprint, encoding,   let_go,  NULL};

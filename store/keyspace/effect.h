@@ -22,7 +22,8 @@ enum effect_flag {
 
 struct effect {
     /* Stored in the log: never renumber. 1-15 are for keys, 16-31 lists, 32-63 streams, 64-79
-     * strings, 80-95 hashes, 96-111 sets, 112-127 sorted sets, 128-159 checkpoints. */
+     * strings, 80-95 hashes, 96-111 sets, 112-127 sorted sets, 128-159 checkpoints, 160-175
+     * policies, 176-207 delays and leases. */
     uint8_t code;
     uint8_t number_count, string_count;
     uint8_t flags;
@@ -51,3 +52,7 @@ extern const struct effect *const string_effects[];
 extern const struct effect *const hash_effects[];
 extern const struct effect *const set_effects[];
 extern const struct effect *const zset_effects[];
+extern const struct effect *const policy_effects[];
+extern const struct effect *const producer_effects[];
+extern const struct effect *const retention_effects[];
+extern const struct effect *const schedule_effects[];

@@ -2,32 +2,16 @@
 
 #include "store/keyspace/key_effects.h"
 
-const struct btree_type expiring_type = {.item_size = sizeof(struct expiring)};
-
-static int deadline_order(const void *item, const void *wanted)
-{
-    const struct expiring *expiring = item;
-    const struct key *key = wanted;
-    if (expiring->expires_ms != key->expires_ms)
-        return expiring->expires_ms < key->expires_ms ? -1 : 1;
-    return ((uintptr_t)expiring->key > (uintptr_t)key) -
-           ((uintptr_t)expiring->key < (uintptr_t)key);
-}
-
 void expiry_index(struct database *database, struct key *key)
 {
-    struct btree_cursor cursor;
-    btree_seek(&database->expiring, deadline_order, key, &cursor);
-    btree_insert(&cursor, &(struct expiring){key->expires_ms, key});
+    deadlines_add(&database->expiring, key, key->expires_ms);
     struct keyspace *keyspace = database->keyspace;
     keyspace->soonest_expiry_ms = MIN_OF(keyspace->soonest_expiry_ms, key->expires_ms);
 }
 
 void expiry_unindex(struct database *database, struct key *key)
 {
-    struct btree_cursor cursor;
-    btree_seek(&database->expiring, deadline_order, key, &cursor);
-    btree_remove(&cursor, 1);
+    deadlines_remove(&database->expiring, key, key->expires_ms);
 }
 
 void key_set_expiry(struct database *database, struct key *key, int64_t expires_ms)
@@ -64,14 +48,13 @@ void keyspace_expire_due(struct keyspace *keyspace, size_t limit)
     keyspace->soonest_expiry_ms = INT64_MAX;
     for (unsigned i = 0; i < keyspace->database_count; i++) {
         struct database *database = &keyspace->databases[i];
-        struct btree_cursor cursor;
-        const struct expiring *first;
-        while ((first = btree_first(&database->expiring, &cursor)) && limit > 0 &&
+        const struct key_deadline *first;
+        while ((first = deadlines_first(&database->expiring)) && limit > 0 &&
                key_is_expired(keyspace, first->key)) {
             key_expire(database, first->key);
             limit--;
         }
         if (first)
-            keyspace->soonest_expiry_ms = MIN_OF(keyspace->soonest_expiry_ms, first->expires_ms);
+            keyspace->soonest_expiry_ms = MIN_OF(keyspace->soonest_expiry_ms, first->due_ms);
     }
 }

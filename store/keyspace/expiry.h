@@ -2,15 +2,8 @@
  * server is down. Each database keeps such keys in deadline order, so expiry is exact. */
 #pragma once
 
+#include "store/keyspace/deadlines.h"
 #include "store/keyspace/keyspace.h"
-
-/* An item of `database->expiring`. */
-struct expiring {
-    int64_t expires_ms;
-    struct key *key;
-};
-
-extern const struct btree_type expiring_type;
 
 /* 0 takes the deadline away. Does nothing if it is already so. */
 void key_set_expiry(struct database *database, struct key *key, int64_t expires_ms);

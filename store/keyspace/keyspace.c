@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "store/keyspace/alarm.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/reclaim.h"
@@ -16,13 +17,16 @@ void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t 
         .database_count = database_count,
         .random = {seed},
         .soonest_expiry_ms = INT64_MAX,
+        .soonest_alarm_ms = INT64_MAX,
     };
     backlog_init(&keyspace->backlog);
     chain_init(&keyspace->discarded);
     worker_init(&keyspace->disposer);
     for (unsigned i = 0; i < database_count; i++)
-        keyspace->databases[i] =
-            (struct database){.keyspace = keyspace, .index = i, .expiring.type = &expiring_type};
+        keyspace->databases[i] = (struct database){.keyspace = keyspace,
+                                                   .index = i,
+                                                   .expiring.type = &key_deadline_type,
+                                                   .alarms.type = &key_deadline_type};
 }
 
 void keyspace_empty(struct keyspace *keyspace)
@@ -73,6 +77,7 @@ static void attach(struct database *database, struct key *key)
     table_add(&database->keys, &key->node);
     if (key->expires_ms)
         expiry_index(database, key);
+    alarm_index(database, key);
     tell_observer(database, key, EFFECT_WAKES);
 }
 
@@ -83,6 +88,7 @@ static void detach(struct database *database, struct key *key)
         tell_observer(database, key, EFFECT_WAKES);
     if (key->expires_ms)
         expiry_unindex(database, key);
+    alarm_unindex(database, key);
     table_remove(&database->keys, &key->node);
     database->keyspace->selected = NULL;
 }
@@ -177,8 +183,10 @@ void database_swap(struct database *database, struct database *other)
     struct database before = *database;
     database->keys = other->keys;
     database->expiring = other->expiring;
+    database->alarms = other->alarms;
     database->saving = other->saving;
     other->saving = before.saving;
     other->keys = before.keys;
     other->expiring = before.expiring;
+    other->alarms = before.alarms;
 }

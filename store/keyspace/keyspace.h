@@ -49,6 +49,7 @@ struct database {
     unsigned index;
     struct table keys;
     struct btree expiring; /* see expiry.h */
+    struct btree alarms;   /* see alarm.h */
     struct database_saving saving;
 };
 
@@ -106,6 +107,7 @@ struct keyspace {
 
     int64_t now_ms;            /* 0 while the log is being replayed, so that nothing expires */
     int64_t soonest_expiry_ms; /* no key expires before this */
+    int64_t soonest_alarm_ms;  /* no alarm rings before this */
     uint64_t expired_count;
 
     bool has_uncounted_change; /* set by the observer */

@@ -40,5 +40,5 @@ static const char *encoding(const void *value)
     return list->length <= BLOCK_MAX_COUNT && list->bytes <= 8 * KIB ? "listpack" : "quicklist";
 }
 
-const struct value_kind list_kind = {"list", create,    destroy,  is_spent,
-                                     copy,   footprint, encoding, NULL};
+const struct value_kind list_kind = {"list",    create,   destroy, is_spent, copy,
+                                     footprint, encoding, NULL,    NULL};

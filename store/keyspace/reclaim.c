@@ -83,13 +83,19 @@ static void free_some(struct keyspace *keyspace, struct discarded *discarded)
     }
 }
 
+static void discard_deadlines(struct keyspace *keyspace, struct btree *deadlines)
+{
+    struct btree *tree = memory_alloc(sizeof *tree);
+    *tree = *deadlines;
+    *deadlines = (struct btree){.type = tree->type};
+    dispose(keyspace, destroy_tree, tree, tree->weight > LARGE_TREE);
+}
+
 void database_discard(struct database *database)
 {
     struct keyspace *keyspace = database->keyspace;
-    struct btree *expiring = memory_alloc(sizeof *expiring);
-    *expiring = database->expiring;
-    database->expiring = (struct btree){.type = expiring->type};
-    dispose(keyspace, destroy_tree, expiring, expiring->weight > LARGE_TREE);
+    discard_deadlines(keyspace, &database->expiring);
+    discard_deadlines(keyspace, &database->alarms);
 
     struct discarded *discarded = memory_alloc(sizeof *discarded);
     *discarded = (struct discarded){.keys = database->keys,

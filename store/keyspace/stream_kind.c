@@ -1,5 +1,7 @@
 #include "store/base/memory.h"
 #include "store/keyspace/group_changes.h"
+#include "store/keyspace/producer_changes.h"
+#include "store/keyspace/retention_changes.h"
 #include "store/keyspace/stream_changes.h"
 #include "store/keyspace/value.h"
 
@@ -48,6 +50,8 @@ static void copy(struct database *database, struct key *key, void *value)
     for (bool more = sequence_seek(&source->entries, 0, &entry); more; more = sequence_next(&entry))
         stream_append(database, key, entry_id(entry.element), entry_fields(entry.element));
     stream_set_ids(database, key, source->last_id, source->max_deleted_id, source->entries_added);
+    stream_retain(database, key, source->retention);
+    producers_copy(database, key, source);
 
     struct btree_cursor cursor;
     for (struct group *group = roster_first(&source->groups, &cursor); group;
@@ -71,6 +75,7 @@ static size_t footprint(void *value, size_t samples)
 {
     struct stream *stream = value;
     return memory_size(stream) + sequence_footprint(&stream->entries) +
+           producers_footprint(stream->producers, samples) +
            roster_footprint(&stream->groups, group_footprint, samples);
 }
 
@@ -93,5 +98,10 @@ static bool let_go(void *value)
     return allocations > MANY_ALLOCATIONS;
 }
 
-const struct value_kind stream_kind = {"stream", create,    destroy,  NULL,
-                                       copy,     footprint, encoding, let_go};
+static int64_t *alarm_of(void *stream)
+{
+    return &((struct stream *)stream)->alarm_ms;
+}
+
+const struct value_kind stream_kind = {"stream",  create,   destroy, NULL,    copy,
+                                       footprint, encoding, let_go,  alarm_of};

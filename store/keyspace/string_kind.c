@@ -30,5 +30,5 @@ static const char *encoding(const void *value)
     return bytes.size <= EMBSTR_MAX_BYTES ? "embstr" : "raw";
 }
 
-const struct value_kind string_kind = {"string", create,    free,     NULL,
-                                       copy,     footprint, encoding, NULL};
+const struct value_kind string_kind = {"string",  create,   free, NULL, copy,
+                                       footprint, encoding, NULL, NULL};

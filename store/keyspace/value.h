@@ -25,6 +25,9 @@ struct value_kind {
     /* Optional. Called before `destroy`, to give up what only the keyspace's thread may touch.
      * Returns whether the rest is worth destroying on another thread. */
     bool (*let_go)(void *value);
+
+    /* Optional. Where it keeps the time of its alarm, for alarm.c. */
+    int64_t *(*alarm)(void *value);
 };
 
 extern const struct value_kind list_kind, stream_kind, string_kind, hash_kind, set_kind, zset_kind;

@@ -36,5 +36,5 @@ static bool let_go(void *zset)
     return zset_size(zset) > MANY_ALLOCATIONS;
 }
 
-const struct value_kind zset_kind = {"zset", create,    destroy,  is_spent,
-                                     copy,   footprint, encoding, let_go};
+const struct value_kind zset_kind = {"zset",    create,   destroy, is_spent, copy,
+                                     footprint, encoding, let_go,  NULL};

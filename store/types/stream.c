@@ -21,6 +21,7 @@ static void release_group(void *member)
 void stream_free(struct stream *stream)
 {
     roster_close(&stream->groups, release_group);
+    producers_free(stream->producers);
     sequence_close(&stream->entries);
     free(stream);
 }

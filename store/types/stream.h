@@ -4,7 +4,18 @@
 
 #include "store/blocks/sequence.h"
 #include "store/types/group.h"
+#include "store/types/producers.h"
 #include "store/types/stream_entry.h"
+
+/* 0 is no limit. */
+struct retention {
+    uint64_t max_age_ms, max_bytes;
+};
+
+static inline bool retention_is_set(struct retention retention)
+{
+    return retention.max_age_ms || retention.max_bytes;
+}
 
 struct stream {
     struct sequence entries;
@@ -15,6 +26,9 @@ struct stream {
     uint64_t entries_added;
     uint64_t incarnation; /* random: tells this stream from an earlier one of the same name */
     struct roster groups; /* of struct group */
+    struct producers *producers; /* or NULL */
+    struct retention retention;
+    int64_t alarm_ms;
 };
 
 /* `count` entries from the cursor on. Any change to the entries invalidates it. */

@@ -1,0 +1,3 @@
+#include "broker/commands/commands.h"
+
+const struct command stream_retain_commands[] = {{0}};

@@ -1,0 +1,28 @@
+#include "broker/delivery/alarms.h"
+
+#include "store/keyspace/alarm.h"
+#include "store/keyspace/expiry.h"
+
+enum { RINGING_US = 1000 };
+
+static void attend(struct broker *broker, struct database *database, struct key *key)
+{
+    if (key_is_expired(&broker->keyspace, key))
+        return key_expire(database, key);
+    policies_attend(broker, database, key);
+    producers_attend(broker, database, key);
+    retention_attend(broker, database, key);
+}
+
+void alarms_ring(struct broker *broker)
+{
+    int64_t until_us = broker->steady_us + RINGING_US;
+    struct database *database;
+    struct key *key;
+    while (broker->steady_us < until_us &&
+           (key = keyspace_take_alarm(&broker->keyspace, &database))) {
+        attend(broker, database, key);
+        keyspace_count_change(&broker->keyspace);
+        broker_read_clock(broker);
+    }
+}

@@ -1,0 +1,3 @@
+#include "store/keyspace/effect.h"
+
+const struct effect *const policy_effects[] = {NULL};
