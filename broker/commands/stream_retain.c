@@ -1,3 +1,70 @@
+/* WEIR.RETAIN. The trimming itself is in delivery/retention.c. */
 #include "broker/commands/commands.h"
+#include "broker/core/call.h"
+#include "store/base/number.h"
+#include "store/keyspace/retention_changes.h"
 
-const struct command stream_retain_commands[] = {{0}};
+static bool parse_limit(struct call *call, size_t at, struct retention *retention)
+{
+    int64_t value;
+    if (at + 1 == call->argc)
+        return refuse(call, ERR_SYNTAX);
+    if (slice_is(call->argv[at], "maxage") && !retention->max_age_ms) {
+        if (!call_integer_in(call, at + 1, 1, INT64_MAX, &value,
+                             "ERR MAXAGE must be a positive number of milliseconds"))
+            return false;
+        retention->max_age_ms = (uint64_t)value;
+    } else if (slice_is(call->argv[at], "maxbytes") && !retention->max_bytes) {
+        if (!number_parse_bytes(call->argv[at + 1], &value) || value == 0)
+            return refuse(call, "ERR MAXBYTES must be a positive size, such as 1000000 or 10gb");
+        retention->max_bytes = (uint64_t)value;
+    } else {
+        return refuse(call, ERR_SYNTAX);
+    }
+    return true;
+}
+
+static void reply_limit(struct call *call, const char *name, uint64_t limit)
+{
+    reply_string(call, name);
+    if (limit)
+        reply_integer(call, (int64_t)limit);
+    else
+        reply_null(call);
+}
+
+static void show(struct call *call, const struct stream *stream)
+{
+    if (!retention_is_set(stream->retention))
+        return reply_null(call);
+    reply_map(call, 3);
+    reply_limit(call, "maxage", stream->retention.max_age_ms);
+    reply_limit(call, "maxbytes", stream->retention.max_bytes);
+    reply_string(call, "bytes");
+    reply_integer(call, (int64_t)stream->entries.bytes);
+}
+
+static void retain(struct call *call)
+{
+    struct retention retention = {0};
+    bool turns_off = call->argc == 3 && slice_is(call->argv[2], "off");
+    for (size_t at = 2; at < call->argc && !turns_off; at += 2)
+        if (!parse_limit(call, at, &retention))
+            return;
+    struct key *key;
+    if (!call_find(call, 1, TYPE_STREAM, &key))
+        return;
+    if (!key)
+        return reply_error(call, ERR_NO_SUCH_KEY);
+    if (call->argc == 2)
+        return show(call, key->value);
+    stream_retain(call->database, key, retention);
+    reply_ok(call);
+}
+
+const struct command stream_retain_commands[] = {
+    {"weir.retain", retain, -2, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
+     KEYS_BETWEEN(1, 1), .syntax = "key [OFF | [MAXAGE ms] [MAXBYTES size]]",
+     .summary = "Has a stream trimmed by age or size, sparing what its groups still need."},
+    {0},
+};

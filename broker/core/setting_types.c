@@ -44,26 +44,6 @@ static void replace_text(char **field, struct slice text)
 
 /* Numbers. */
 
-static bool read_bytes(struct slice text, int64_t *bytes)
-{
-    static const struct {
-        const char *suffix;
-        uint64_t bytes;
-    } units[] = {{"", 1},        {"b", 1},    {"k", 1000},       {"kb", KIB},
-                 {"m", 1000000}, {"mb", MIB}, {"g", 1000000000}, {"gb", GIB}};
-
-    struct slice digits = {text.data, 0};
-    while (digits.size < text.size && isdigit((uint8_t)text.data[digits.size]))
-        digits.size++;
-    uint64_t count;
-    if (!number_parse_unsigned(digits, &count))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (slice_is(slice_skip(text, digits.size), units[i].suffix))
-            return !__builtin_mul_overflow(count, units[i].bytes, bytes);
-    return false;
-}
-
 static bool store_in_bounds(const struct setting *setting, struct config *config, int64_t value,
                             struct error *error)
 {
@@ -87,7 +67,7 @@ static bool parse_bytes(const struct setting *setting, struct config *config, st
                         struct error *error)
 {
     int64_t value;
-    if (!read_bytes(text, &value))
+    if (!number_parse_bytes(text, &value))
         return error_set(error, "argument must be a memory value");
     return store_in_bounds(setting, config, value, error);
 }
@@ -131,7 +111,7 @@ static bool read_share(struct slice text, int64_t *limit_bytes, int64_t *limit_p
     uint64_t percent = 0;
     bool is_share = text.size && text.data[text.size - 1] == '%';
     if (is_share ? !number_parse_unsigned((struct slice){text.data, text.size - 1}, &percent)
-                 : !read_bytes(text, &bytes))
+                 : !number_parse_bytes(text, &bytes))
         return error_set(error, "argument must be a memory or percent value");
     if (percent > 100)
         return error_set(error, "percentage argument must be less or equal to 100");
@@ -309,8 +289,8 @@ static bool parse_output_limits(UNUSED const struct setting *setting, struct con
             return error_set(error,
                              "Invalid client class specified in buffer limit configuration.");
         struct output_limit *limit = &limits[client_class];
-        if (!read_bytes(take_word(&text), &limit->hard_bytes) ||
-            !read_bytes(take_word(&text), &limit->soft_bytes) ||
+        if (!number_parse_bytes(take_word(&text), &limit->hard_bytes) ||
+            !number_parse_bytes(take_word(&text), &limit->soft_bytes) ||
             !number_parse(take_word(&text), &limit->soft_seconds) || limit->soft_seconds < 0 ||
             limit->soft_seconds > INT32_MAX)
             return error_set(
@@ -369,7 +349,7 @@ static bool parse_unsupported(const struct setting *setting, UNUSED struct confi
     if (!setting->initial)
         return error_set(error, "weir does not support %s", setting->description);
     int64_t bytes;
-    if (read_bytes(text, &bytes) && bytes == 0)
+    if (number_parse_bytes(text, &bytes) && bytes == 0)
         text = SLICE("0");
     return slice_is(text, setting->initial) ||
            error_set(error, "weir does not support %s, so the only value it takes is \"%s\"",

@@ -227,3 +227,23 @@ char *number_write_long_double(char *out, long double value)
     bool rounds_to_zero = slice_equal((struct slice){out, (size_t)(end - out)}, SLICE("-0"));
     return rounds_to_zero ? number_write(out, 0) : end;
 }
+
+bool number_parse_bytes(struct slice text, int64_t *bytes)
+{
+    static const struct {
+        const char *suffix;
+        uint64_t bytes;
+    } units[] = {{"", 1},        {"b", 1},    {"k", 1000},       {"kb", KIB},
+                 {"m", 1000000}, {"mb", MIB}, {"g", 1000000000}, {"gb", GIB}};
+
+    struct slice digits = {text.data, 0};
+    while (digits.size < text.size && isdigit((uint8_t)text.data[digits.size]))
+        digits.size++;
+    uint64_t count;
+    if (!number_parse_unsigned(digits, &count))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (slice_is(slice_skip(text, digits.size), units[i].suffix))
+            return !__builtin_mul_overflow(count, units[i].bytes, bytes);
+    return false;
+}

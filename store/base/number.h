@@ -13,6 +13,9 @@ bool number_parse(struct slice text, int64_t *value);
 /* Accepts one or more digits, leading zeroes included. */
 bool number_parse_unsigned(struct slice text, uint64_t *value);
 
+/* A size, with one of redis.conf's units or none. */
+bool number_parse_bytes(struct slice text, int64_t *bytes);
+
 /* Accepts what strtod does, but not NaN, a leading space, or a value out of range. */
 bool number_parse_double(struct slice text, double *value);
 bool number_parse_long_double(struct slice text, long double *value);

@@ -91,6 +91,7 @@ static void finish_load(struct job *work)
 {
     struct page_job *job = page_job_of(work);
     for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++) {
+        at->page->load_failed = !at->memory;
         if (at->memory && !at->page->memory)
             page_cache(job->pages, at->page, at->memory);
         else

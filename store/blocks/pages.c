@@ -119,7 +119,7 @@ void page_end_io(struct pages *pages, struct page *page, enum page_flag flag)
 void page_cache(struct pages *pages, struct page *page, char *memory)
 {
     page->memory = memory;
-    page->unreadable = false;
+    page->unreadable = page->load_failed = false;
     chain_append(&pages->cached, &page->link);
     pages->cached_bytes += page->size;
     pages->loaded_bytes += page->size;

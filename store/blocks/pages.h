@@ -26,6 +26,7 @@ struct page {
     uint16_t begin;       /* of its bytes in `memory` */
     uint8_t flags;
     bool unreadable : 1;   /* a command has been refused for it, and it has not been read since */
+    bool load_failed : 1;  /* a prefetch has, and it has not been read since */
     bool was_idle_end : 1; /* sealed with no change to its key, which a checkpoint may yet save */
 };
 

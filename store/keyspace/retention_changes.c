@@ -1,7 +1,5 @@
 #include "store/keyspace/retention_changes.h"
 
-#include "store/keyspace/alarm.h"
-
 void stream_retain(struct database *database, struct key *key, struct retention retention)
 {
     struct stream *stream = key->value;
@@ -27,6 +25,6 @@ static bool replay_retain(struct database *database, struct key *key,
 }
 
 const struct effect retain_effect = {
-    49, 2, 0, EFFECT_METADATA, TYPE_STREAM, "stream-retain", replay_retain};
+    37, 2, 0, EFFECT_METADATA, TYPE_STREAM, "stream-retain", replay_retain};
 
 const struct effect *const retention_effects[] = {&retain_effect, NULL};
