@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from support.resp import NULL, fields
+from support.resp import fields
 from support.wait import wait_until
 
 HOUR_MS = 3_600_000
@@ -89,13 +89,13 @@ def test_retention_follows_the_stream_and_survives_a_kill(server, save):
 
 def test_showing_replacing_and_turning_off(client):
     client.call("XADD", "s", "*", "f", "v")
-    assert client.call("WEIR.RETAIN", "s") is NULL
+    assert client.call("WEIR.RETAIN", "s") is None
     client.call("WEIR.RETAIN", "s", "MAXAGE", HOUR_MS)
     client.call("WEIR.RETAIN", "s", "MAXBYTES", "2GB")
     shown = fields(client.call("WEIR.RETAIN", "s"))
-    assert (shown["maxage"], shown["maxbytes"]) == (NULL, 2 << 30)
+    assert (shown["maxage"], shown["maxbytes"]) == (None, 2 << 30)
     client.call("WEIR.RETAIN", "s", "off")
-    assert client.call("WEIR.RETAIN", "s") is NULL
+    assert client.call("WEIR.RETAIN", "s") is None
 
 
 @pytest.mark.parametrize("words, error", [
@@ -110,4 +110,4 @@ def test_refusals(client, words, error):
     add(client, [1])
     client.call("LPUSH", "list", "x")
     assert error in client.error("WEIR.RETAIN", *words)
-    assert client.call("WEIR.RETAIN", "s") is NULL
+    assert client.call("WEIR.RETAIN", "s") is None
