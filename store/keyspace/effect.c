@@ -4,6 +4,7 @@
 
 #include "store/base/varint.h"
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/retention_changes.h"
 
 void effect_write(struct buffer *record, const struct effect *effect, const uint64_t *numbers,
                   const struct slice *strings)
@@ -40,6 +41,8 @@ void effect_record(struct database *database, struct key *key, const struct effe
     key_preserve(keyspace, database->saving.origin, key);
     if (keyspace->observer)
         keyspace->observer->changing(keyspace->observer, database, key, effect->flags);
+    if (key->type == TYPE_STREAM)
+        retention_note_change(database, key);
     if (!keyspace->log)
         return;
     if (keyspace->selected != key || buffer_size(&keyspace->log->record) == 0) {
