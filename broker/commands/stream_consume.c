@@ -6,7 +6,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/commands/stream_cold.h"
-#include "broker/commands/stream_replies.h"
+#include "broker/commands/stream_reclaim.h"
 #include "broker/core/admission.h"
 #include "broker/core/blocking.h"
 #include "broker/core/eviction.h"
@@ -129,59 +129,46 @@ static void release(struct call *call)
     reply_integer(call, holding_end(call->client, call->database, call->argv[1], call->argv[2]));
 }
 
-/* Those that the stream has lost meanwhile stop being pending, so the reply may be empty. */
-static void take_released(struct call *call, const struct group_place *place,
-                          struct consumer *consumer, size_t most)
+static void wait_for_jobs(struct call *call, const struct reclaim *reclaim)
 {
-    struct pending_list *list = &place->group->pending;
-    size_t count = MIN_OF(most, list->nobody.pending_count), taken = 0;
-    struct stream_id *ids = arena_alloc(call->scratch, count * sizeof *ids);
-    struct pending_walk walk;
-    const struct pending *entry = pending_walk_start(&walk, list, &list->nobody, STREAM_ID_ZERO);
-    for (size_t i = 0; i < count; i++, entry = pending_walk_next(&walk))
-        ids[i] = entry->id;
-    if (!call_load_ids(call, place->key->value, ids, count))
-        return;
-    struct found_entry *found = arena_alloc(call->scratch, count * sizeof *found);
-    struct sequence_cursor in_stream = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (!stream_find(place->key->value, ids[i], &in_stream)) {
-            group_acknowledge(place, &ids[i], 1);
-            continue;
-        }
-        uint32_t deliveries = pending_next_deliveries(pending_find(list, ids[i], &walk.cursor));
-        group_claim(place, consumer, ids[i], call->now_ms, deliveries, call->now_ms);
-        found[taken++] = (struct found_entry){ids[i], entry_fields(in_stream.element)};
-    }
-    reply_found_entries(call, found, taken);
-}
-
-/* Not in the lane of XREADGROUP, where a waiter that finds nothing new would hide a released entry
- * from those behind it. */
-static void wait_for_jobs(struct call *call)
-{
-    struct slice group = call->argv[2], suffix = SLICE("\0take");
-    char *lane = arena_alloc(call->scratch, group.size + suffix.size);
-    slice_write(slice_write(lane, group), suffix);
     struct wait wait = {WAIT_WITH_GROUP, TYPE_STREAM, .first_key = 1, .key_count = 1,
-                        .group = {lane, group.size + suffix.size}};
-    if (!call_block(call, &wait))
+                        .group = reclaim_lane(call, call->argv[2], NO_CLAIM)};
+    if (call_block(call, &wait))
+        reclaim_wake_when_due(call, reclaim);
+    else
         reply_array(call, 0);
 }
 
-static void take_new(struct call *call, const struct group_place *place, struct consumer *consumer,
-                     size_t most)
+static void take_new(struct call *call, const struct reclaim *reclaim, struct consumer *consumer)
 {
+    const struct group_place *place = reclaim->place;
     struct stream *stream = place->key->value;
     struct stream_id first = place->group->last_id;
     if (stream_id_increment(&first) &&
-        !call_load_between(call, stream, first, STREAM_ID_MAX, most, false))
+        !call_load_between(call, stream, first, STREAM_ID_MAX, reclaim->limit, false))
         return;
-    struct stream_range range = stream_range_after(stream, place->group->last_id, most);
+    struct stream_range range = stream_range_after(stream, place->group->last_id, reclaim->limit);
     if (range.count == 0)
-        return wait_for_jobs(call);
+        return wait_for_jobs(call, reclaim);
     group_deliver(place, consumer, range, false, call->now_ms);
     reply_range(call, range);
+}
+
+static void take_jobs(struct call *call, const struct group_place *place, struct consumer *consumer,
+                      size_t most)
+{
+    struct reclaim reclaim = {place, NO_CLAIM, .limit = most};
+    if (UNLIKELY(call_may_read_disk(call))) {
+        struct cold_blocks cold = call_survey(call);
+        reclaim_survey(call, &reclaim, &cold);
+        if (!call_load(call, &cold))
+            return;
+    }
+    reclaim_entries(call, &reclaim, consumer);
+    if (reclaim.count)
+        reply_handout(call, reclaim.entries, reclaim.count, (struct stream_range){0}, false);
+    else
+        take_new(call, &reclaim, consumer);
 }
 
 /* Few enough that one reply holds up nobody. */
@@ -207,8 +194,7 @@ static void take(struct call *call)
     if (consumer->pending_count >= (uint64_t)credit)
         return reply_null_array(call);
     size_t most = MIN_OF((uint64_t)credit - consumer->pending_count, batch_size(place.key->value));
-    (place.group->pending.nobody.pending_count ? take_released : take_new)(call, &place, consumer,
-                                                                           most);
+    take_jobs(call, &place, consumer, most);
 }
 
 enum { HOLDS = COMMAND_WRITE | COMMAND_NOSCRIPT | COMMAND_NO_TRANSACTION };

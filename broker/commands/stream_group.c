@@ -1,6 +1,7 @@
 /* XGROUP: creating and removing groups and their consumers. */
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
+#include "store/keyspace/policy_changes.h"
 #include "store/keyspace/stream_changes.h"
 
 enum { KEY_AT = 2, GROUP_AT = 3, ID_AT = 4, CONSUMER_AT = 4, OPTIONS_AT = 5 };
@@ -132,6 +133,8 @@ static void xgroup_delconsumer(struct call *call)
     int64_t dropped = 0;
     if (consumer) {
         dropped = (int64_t)consumer->pending_count;
+        if (place.group->policy)
+            group_fail_all(&place, consumer, false, call->now_ms);
         group_delete_consumer(&place, consumer);
         key_changed(call->database, place.key, EVENT_STREAM, "xgroup-delconsumer");
     }
@@ -152,7 +155,8 @@ static const struct command xgroup_subcommands[] = {
      .keys = {2, 2, 1}, .syntax = "key group consumer", .summary = "Adds a consumer to a group."},
     {"delconsumer", xgroup_delconsumer, 5, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_STREAM,
      .keys = {2, 2, 1}, .syntax = "key group consumer",
-     .summary = "Removes a consumer, and forgets the entries pending with it."},
+     .summary =
+         "Removes a consumer. Its pending entries are forgotten, or under a policy retried."},
     HELP_SUBCOMMAND,
     {0},
 };

@@ -3,6 +3,7 @@
 #include "broker/commands/stream_arguments.h"
 #include "broker/commands/stream_cold.h"
 #include "broker/commands/stream_replies.h"
+#include "broker/delivery/policies.h"
 
 static void xack(struct call *call)
 {
@@ -133,24 +134,41 @@ struct claim {
     size_t claimed_count;
 };
 
+/* An entry that waits out its backoff is left to it, unless the claim asks for no idle time. */
+static bool is_idle_enough(const struct call *call, const struct claim *claim,
+                           const struct pending *entry)
+{
+    bool backs_off = claim->place.group->policy && pending_is_released(entry) &&
+                     entry->delivered_ms > call->now_ms;
+    return (backs_off ? 0 : idle_ms(call, entry)) >= claim->min_idle_ms;
+}
+
 /* Takes over `id` if the claim's terms allow it. `entry` is NULL if it is not pending. Returns
- * false if the stream has lost that entry, which then stops being pending. */
+ * false if its fields are gone, and it then stops being pending. */
 static bool claim_entry(struct call *call, struct claim *claim, struct stream_id id,
                         const struct pending *entry)
 {
-    if (!stream_find(claim->place.key->value, id, &claim->cursor)) {
+    struct stream *stream = claim->place.key->value;
+    struct group *group = claim->place.group;
+    if (!stream_has_pending_fields(stream, group, id, &claim->cursor)) {
         group_acknowledge(&claim->place, &id, 1);
         return false;
     }
-    if (entry ? idle_ms(call, entry) < claim->min_idle_ms : !claim->force)
+    if (entry ? !is_idle_enough(call, claim, entry) : !claim->force)
         return true;
+    if (entry && !claim->just_ids && claim->deliveries < 0 &&
+        policy_gives_up_on(call->broker, group, entry)) {
+        group_fail(&claim->place, id, entry->deliveries, call->now_ms);
+        return true;
+    }
     const struct pending *before = entry ? entry : &(struct pending){.deliveries = 1};
     uint32_t deliveries = claim->just_ids ? before->deliveries : pending_next_deliveries(before);
     if (claim->deliveries >= 0)
         deliveries = (uint32_t)MIN_OF(claim->deliveries, UINT32_MAX);
     group_claim(&claim->place, claim->consumer, id, claim->delivered_ms, deliveries, call->now_ms);
+    struct slice held = bodies_read(&group->pending.bodies, id, call->scratch);
     claim->claimed[claim->claimed_count++] =
-        (struct found_entry){id, entry_fields(claim->cursor.element)};
+        (struct found_entry){id, held.data ? held : entry_fields(claim->cursor.element)};
     return true;
 }
 
@@ -264,7 +282,8 @@ static bool load_for_autoclaim(struct call *call, const struct claim *claim, str
              pending_walk_start(&walk, &claim->place.group->pending, NULL, from);
          entry && looks && most; entry = pending_walk_next(&walk), looks--) {
         stream_survey_id(claim->place.key->value, entry->id, &cold);
-        most -= idle_ms(call, entry) >= claim->min_idle_ms;
+        most -= is_idle_enough(call, claim, entry) &&
+                !policy_gives_up_on(call->broker, claim->place.group, entry);
     }
     return call_load(call, &cold);
 }

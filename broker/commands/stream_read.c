@@ -2,8 +2,9 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/commands/stream_cold.h"
-#include "broker/commands/stream_replies.h"
+#include "broker/commands/stream_reclaim.h"
 #include "broker/core/blocking.h"
+#include "broker/delivery/policies.h"
 
 /* About how much a read without COUNT takes from the disk at a time. */
 #define BATCH_BYTES (4 * MIB)
@@ -51,6 +52,7 @@ struct request {
     struct slice group, consumer;
     uint64_t limit; /* per stream */
     int64_t timeout_ms;
+    int64_t min_idle_ms;         /* of CLAIM, or NO_CLAIM */
     size_t first_key, key_count; /* arguments; as many ids follow the keys */
 };
 
@@ -68,6 +70,7 @@ struct source {
     enum source_kind kind;
     struct stream_id after;
     uint64_t limit;
+    struct reclaim reclaim; /* its `place` is NULL if the source takes no pending entries */
     struct stream_range range;
     struct found_entry *history;
     size_t history_count;
@@ -104,6 +107,12 @@ static bool parse_option(struct call *call, size_t *at, struct request *request)
         request->consumer = call->argv[++*at];
         return check_group_option(call, request, "GROUP");
     }
+    if (following >= 1 && slice_is(word, "claim"))
+        return check_group_option(call, request, "CLAIM") &&
+               call_integer(call, ++*at, &request->min_idle_ms,
+                            "ERR min-idle-time is not an integer or out of range") &&
+               (request->min_idle_ms >= 0 ||
+                refuse(call, "ERR min-idle-time must be a positive integer"));
     if (slice_is(word, "noack")) {
         request->no_ack = true;
         return check_group_option(call, request, "NOACK");
@@ -197,12 +206,29 @@ static bool parse_group_source(struct call *call, struct slice group, size_t key
     return true;
 }
 
+/* As in Redis, CLAIM does not reach the streams after one whose history is asked for. */
+static void plan_reclaims(const struct request *request, struct source *sources)
+{
+    int64_t min_idle_ms = request->min_idle_ms;
+    for (struct source *source = sources; source < sources + request->key_count; source++) {
+        if (source->kind == SOURCE_HISTORY)
+            min_idle_ms = NO_CLAIM;
+        else if (min_idle_ms != NO_CLAIM || source->place.group->policy)
+            source->reclaim = (struct reclaim){
+                .place = &source->place,
+                .min_idle_ms = min_idle_ms,
+                .settles = request->no_ack && min_idle_ms == NO_CLAIM,
+                .limit = request->limit,
+            };
+    }
+}
+
 static size_t batch_bytes(const struct request *request)
 {
     return request->limit == UINT64_MAX ? BATCH_BYTES / request->key_count : SIZE_MAX;
 }
 
-static void survey_history(const struct request *request, struct source *source,
+static void survey_history(struct call *call, const struct request *request, struct source *source,
                            struct cold_blocks *cold)
 {
     struct stream *stream = source->place.key->value;
@@ -215,12 +241,15 @@ static void survey_history(const struct request *request, struct source *source,
     struct pending *entry =
         pending_walk_start(&walk, &source->place.group->pending, consumer, from);
     for (uint64_t count = 1; entry && count <= source->limit && !cold_blocks_are_too_many(cold);
-         entry = pending_walk_next(&walk), count++) {
+         entry = pending_walk_next(&walk)) {
+        if (policy_gives_up_on(call->broker, source->place.group, entry))
+            continue;
         stream_survey_id(stream, entry->id, cold);
         if (cold->seen_bytes > batch_bytes(request) && sequence_is_cold_from(&stream->entries, 0))
             source->limit = count;
         else if (cold->seen_bytes > batch_bytes(request))
             return;
+        count++;
     }
 }
 
@@ -255,9 +284,11 @@ static bool load_sources(struct call *call, const struct request *request, struc
     for (struct source *source = sources; source < end; source++) {
         if (!source->place.key)
             continue;
+        if (source->reclaim.place)
+            reclaim_survey(call, &source->reclaim, &cold);
         cold.seen_bytes = 0;
         if (source->kind == SOURCE_HISTORY)
-            survey_history(request, source, &cold);
+            survey_history(call, request, source, &cold);
         else
             survey_entries(call, request, source, &cold);
     }
@@ -282,15 +313,22 @@ static void read_history(struct call *call, struct consumer *consumer, struct so
     source->history = arena_alloc(call->scratch, most * sizeof *source->history);
 
     bool any_exists = false;
+    struct group *group = source->place.group;
     struct sequence_cursor cursor = {0};
     struct pending_walk walk;
-    struct pending *entry =
-        pending_walk_start(&walk, &source->place.group->pending, consumer, from);
-    for (; entry && source->history_count < most; entry = pending_walk_next(&walk)) {
-        bool exists = stream_find(source->place.key->value, entry->id, &cursor);
-        source->history[source->history_count++] = (struct found_entry){
-            entry->id, exists ? entry_fields(cursor.element) : (struct slice){0}};
-        any_exists |= exists;
+    struct pending *entry = pending_walk_start(&walk, &group->pending, consumer, from);
+    while (entry && source->history_count < most) {
+        struct stream_id id = entry->id;
+        if (policy_gives_up_on(call->broker, group, entry)) {
+            group_fail(&source->place, id, entry->deliveries, call->now_ms);
+            entry = pending_walk_start(&walk, &group->pending, consumer, id);
+            continue;
+        }
+        struct slice fields =
+            stream_pending_fields(source->place.key->value, group, id, &cursor, call->scratch);
+        source->history[source->history_count++] = (struct found_entry){id, fields};
+        any_exists |= fields.data != NULL;
+        entry = pending_walk_next(&walk);
     }
     if (any_exists)
         group_redeliver(&source->place, consumer, from, source->history_count, call->now_ms);
@@ -304,19 +342,25 @@ static void read_with_group(struct call *call, const struct request *request, st
         read_history(call, consumer, source);
         return;
     }
+    if (source->reclaim.place)
+        reclaim_entries(call, &source->reclaim, consumer);
     /* For a stream that is named twice, only the first read was loaded. */
     struct stream *stream = place->key->value;
     if (!stream_id_equal(source->after, place->group->last_id) &&
         sequence_is_cold_from(&stream->entries, 0))
         return;
-    source->range = stream_range_after(stream, place->group->last_id, source->limit);
+    uint64_t room = source->limit;
+    if (source->reclaim.count)
+        room =
+            source->reclaim.is_cut_short ? 0 : MIN_OF(room, request->limit - source->reclaim.count);
+    source->range = stream_range_after(stream, place->group->last_id, room);
     if (source->range.count)
         group_deliver(place, consumer, source->range, request->no_ack, call->now_ms);
 }
 
 static bool has_answer(const struct source *source)
 {
-    return source->range.count || source->kind == SOURCE_HISTORY;
+    return source->range.count || source->reclaim.count || source->kind == SOURCE_HISTORY;
 }
 
 static void reply_sources(struct call *call, const struct request *request,
@@ -332,6 +376,9 @@ static void reply_sources(struct call *call, const struct request *request,
         reply_bulk(call, call->argv[request->first_key + i]);
         if (source->kind == SOURCE_HISTORY)
             reply_found_entries(call, source->history, source->history_count);
+        else if (source->reclaim.count || reclaim_is_claim(&source->reclaim))
+            reply_handout(call, source->reclaim.entries, source->reclaim.count, source->range,
+                          reclaim_is_claim(&source->reclaim));
         else
             reply_range(call, source->range);
     }
@@ -351,15 +398,23 @@ static bool wait_for_entries(struct call *call, const struct request *request,
         .type = TYPE_STREAM,
         .first_key = request->first_key,
         .key_count = request->key_count,
-        .group = request->group,
+        .group = request->min_idle_ms == NO_CLAIM
+                     ? request->group
+                     : reclaim_lane(call, request->group, request->min_idle_ms),
         .timeout_ms = request->timeout_ms,
     };
-    return call_block(call, &wait);
+    if (!call_block(call, &wait))
+        return false;
+    for (size_t i = 0; i < request->key_count; i++)
+        if (sources[i].reclaim.place)
+            reclaim_wake_when_due(call, &sources[i].reclaim);
+    return true;
 }
 
 static void read_streams(struct call *call, bool with_group)
 {
-    struct request request = {.with_group = with_group, .limit = UINT64_MAX};
+    struct request request = {
+        .with_group = with_group, .limit = UINT64_MAX, .min_idle_ms = NO_CLAIM};
     if (!parse_request(call, &request))
         return;
     struct source *sources = arena_alloc(call->scratch, request.key_count * sizeof *sources);
@@ -370,6 +425,8 @@ static void read_streams(struct call *call, bool with_group)
                        : !parse_plain_source(call, key_index, id_index, &sources[i]))
             return;
     }
+    if (with_group)
+        plan_reclaims(&request, sources);
     if (UNLIKELY(call_may_read_disk(call)) && !load_sources(call, &request, sources))
         return;
     /* The reply begins with its size, and a stream named twice may answer only once. */
@@ -409,10 +466,9 @@ const struct command stream_read_commands[] = {
      .summary = "Gives the entries after an id in each stream, and can wait for some.",
      .find_keys = find_stream_keys},
     {"xreadgroup", xreadgroup, -7, COMMAND_WRITE | COMMAND_BLOCKING, CATEGORY_STREAM,
-     .syntax = "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] STREAMS key "
-               "[key ...] id|> [id|> ...]",
-     .summary =
-         "Hands a consumer entries that are new to its group, or its own pending ones again.",
+     .syntax = "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-ms] "
+               "[NOACK] STREAMS key [key ...] id|> [id|> ...]",
+     .summary = "Hands a consumer entries that are new or due again, or its own pending ones.",
      .find_keys = find_stream_keys},
     {0},
 };

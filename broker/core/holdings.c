@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/core/dispatch.h"
+#include "store/keyspace/policy_changes.h"
 
 struct holding {
     struct link link; /* in its client's chain, and then in `ended` */
@@ -59,17 +60,9 @@ static bool is_left_behind(struct holdings *holdings, const struct group_place *
     return !holding || holding->consumer_number != consumer->member.number;
 }
 
-static void release_entries(const struct group_place *place, struct consumer *consumer)
+static void dismiss(const struct group_place *place, struct consumer *consumer, bool is_blameless)
 {
-    struct pending_walk walk;
-    for (const struct pending *entry;
-         (entry = pending_walk_start(&walk, &place->group->pending, consumer, STREAM_ID_ZERO));)
-        group_release(place, entry->id, entry->deliveries);
-}
-
-static void dismiss(const struct group_place *place, struct consumer *consumer)
-{
-    release_entries(place, consumer);
+    group_fail_all(place, consumer, is_blameless, place->database->keyspace->now_ms);
     group_delete_consumer(place, consumer);
     key_changed(place->database, place->key, EVENT_STREAM, "xgroup-delconsumer");
 }
@@ -82,7 +75,7 @@ static void release(struct holdings *holdings, const struct holding *holding)
         place.group = stream_find_group(place.key->value, holding->group);
     struct consumer *consumer = place.group ? consumer_of(holding, place.group) : NULL;
     if (consumer && is_left_behind(holdings, &place, consumer))
-        dismiss(&place, consumer);
+        dismiss(&place, consumer, holdings->broker->stopping);
     else
         holdings->losses++;
 }
@@ -174,7 +167,7 @@ void holding_begin(struct client *client, const struct group_place *place,
     chain_append(&client->holdings, &holding->link);
     client_charge(client, holding_bytes(holding));
 
-    release_entries(place, consumer);
+    group_fail_all(place, consumer, consumer->holder_id == 0, client->broker->keyspace.now_ms);
     if (!consumer->is_transient)
         group_make_transient(place, consumer);
     consumer->holder_id = client->id;
@@ -193,6 +186,6 @@ void holdings_sweep(struct holdings *holdings, const struct group_place *place)
             *BUFFER_PUSH(&found, struct consumer *) = consumer;
     struct consumer **consumers = buffer_begin(&found);
     for (size_t i = 0; i < BUFFER_COUNT(&found, struct consumer *); i++)
-        dismiss(place, consumers[i]);
+        dismiss(place, consumers[i], true);
     buffer_close(&found);
 }

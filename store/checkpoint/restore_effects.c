@@ -135,10 +135,24 @@ static bool replay_pending(struct database *database UNUSED, struct key *key,
                 return false;
         if (count == PENDING_BATCH || numbers[3] > UINT32_MAX || numbers[4] > INT32_MAX)
             return false;
-        batch[count] = (struct pending){id_at(numbers), (int64_t)numbers[2], (uint32_t)numbers[3],
-                                        (uint32_t)numbers[4], false};
+        batch[count] =
+            (struct pending){.id = id_at(numbers),
+                             .delivered_ms = (int64_t)MIN_OF(numbers[2], PENDING_TIME_MAX_MS),
+                             .deliveries = (uint32_t)numbers[3],
+                             .consumer_number = (uint32_t)numbers[4]};
     }
     return list && pending_restore(list, batch, count);
+}
+
+/* It may come before its pending entry. */
+static bool replay_body(struct database *database UNUSED, struct key *key,
+                        const struct operands *operands)
+{
+    struct pending_list *list = pending_of(key, operands);
+    if (!list || !fields_are_valid(operands->strings[0]))
+        return false;
+    bodies_put(&list->bodies, id_at(operands->numbers + 1), operands->strings[0]);
+    return true;
 }
 
 const struct effect block_effect = {128, 3, 1, 0, 0, "block", replay_block};
@@ -150,8 +164,10 @@ const struct effect stream_counts_effect = {
 const struct effect group_effect = {132, 4, 1, 0, TYPE_STREAM, "group", replay_group};
 const struct effect consumer_effect = {133, 4, 1, 0, TYPE_STREAM, "consumer", replay_consumer};
 const struct effect pending_effect = {134, 1, 1, 0, TYPE_STREAM, "pending", replay_pending};
+const struct effect body_effect = {135, 3, 1, 0, TYPE_STREAM, "body", replay_body};
 
 const struct effect *const restore_effects[] = {
-    &block_effect, &stored_block_effect, &stream_ids_effect, &stream_counts_effect,
-    &group_effect, &consumer_effect,     &pending_effect,    NULL,
+    &block_effect,         &stored_block_effect, &stream_ids_effect,
+    &stream_counts_effect, &group_effect,        &consumer_effect,
+    &pending_effect,       &body_effect,         NULL,
 };

@@ -16,5 +16,6 @@ extern const struct effect group_effect;         /* number, last id, entries rea
 extern const struct effect consumer_effect;      /* group, number, seen, active; name */
 /* group; for each entry the varints: id, delivery time, deliveries, consumer */
 extern const struct effect pending_effect;
+extern const struct effect body_effect; /* group, id; fields */
 
 extern const struct effect *const restore_effects[];

@@ -1,7 +1,7 @@
 /* Saves lists and streams, exactly as they are. */
 #include "store/checkpoint/restore_effects.h"
 #include "store/checkpoint/saver.h"
-#include "store/keyspace/group_changes.h"
+#include "store/keyspace/policy_changes.h"
 #include "store/keyspace/retention_changes.h"
 #include "store/keyspace/value.h"
 #include "store/types/stream.h"
@@ -81,6 +81,23 @@ static bool step_pending(struct saver *saver, struct remainder *remainder)
     return false;
 }
 
+/* The cursor is the group's number, and below that the place in the snapshot's first leaf. */
+static bool step_bodies(struct saver *saver, struct remainder *remainder)
+{
+    size_t until = saver->out.end + SAVE_STEP_BYTES;
+    uint64_t number = remainder->cursor >> 32;
+    uint32_t slot = (uint32_t)remainder->cursor;
+    struct arena scratch = {0};
+    struct stream_id id;
+    struct slice fields;
+    while (saver->out.end < until &&
+           bodies_take_saved(&remainder->snapshot, &slot, &scratch, &id, &fields))
+        effect_write(&saver->out, &body_effect, (uint64_t[]){number, id.ms, id.sequence}, &fields);
+    arena_close(&scratch);
+    remainder->cursor = number << 32 | slot;
+    return saver->out.end >= until;
+}
+
 static void save_group(struct saver *saver, unsigned database, struct key *key, struct group *group)
 {
     uint64_t number = group->member.number;
@@ -102,6 +119,11 @@ static void save_group(struct saver *saver, unsigned database, struct key *key, 
     saver_continue(saver, database, key,
                    (struct remainder){step_pending, .cursor = number,
                                       .snapshot = btree_snapshot(&group->pending.entries)});
+    saver_continue(saver, database, key,
+                   (struct remainder){step_bodies, .cursor = number << 32,
+                                      .snapshot = btree_snapshot(&group->pending.bodies.pieces)});
+    if (group->policy)
+        policy_write(&saver->out, group);
 }
 
 void save_stream(struct saver *saver, unsigned database, struct key *key)

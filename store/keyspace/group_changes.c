@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "store/keyspace/effect.h"
+#include "store/keyspace/policy_changes.h"
 
 /* The first number of every effect here is the group's; the second is the consumer's, if it has
  * one. */
@@ -16,9 +16,8 @@ static void record(const struct group_place *place, const struct effect *effect,
     effect_record(place->database, place->key, effect, numbers, NULL);
 }
 
-/* Its `group` is NULL if the operands name none. */
-static struct group_place place_of(struct database *database, struct key *key,
-                                   const struct operands *operands)
+struct group_place group_place_of(struct database *database, struct key *key,
+                                  const struct operands *operands)
 {
     struct stream *stream = key->value;
     struct group *group = roster_find_number(&stream->groups, operands->numbers[0]);
@@ -71,6 +70,7 @@ void group_destroy(const struct group_place *place)
 {
     struct stream *stream = place->key->value;
     record(place, &destroy_effect, (uint64_t[]){place->group->member.number});
+    stream_drop_policy(stream, place->group);
     pending_close(&place->group->pending);
     roster_remove(&stream->groups, &place->group->member);
 }
@@ -78,7 +78,7 @@ void group_destroy(const struct group_place *place)
 static bool replay_destroy(struct database *database, struct key *key,
                            const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     if (!place.group)
         return false;
     group_destroy(&place);
@@ -97,7 +97,7 @@ void group_set_id(const struct group_place *place, struct stream_id last_id, uin
 static bool replay_set_id(struct database *database, struct key *key,
                           const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     if (!place.group)
         return false;
     group_set_id(&place, id_of(operands, 1), operands->numbers[3]);
@@ -117,7 +117,7 @@ struct consumer *group_create_consumer(const struct group_place *place, struct s
 static bool replay_create_consumer(struct database *database, struct key *key,
                                    const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     if (!place.group || !is_time(operands->numbers[2]) ||
         !can_add(&place.group->pending.consumers, operands->strings[0], operands->numbers[1]))
         return false;
@@ -135,7 +135,7 @@ void group_make_transient(const struct group_place *place, struct consumer *cons
 static bool replay_transient(struct database *database, struct key *key,
                              const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     struct consumer *consumer = consumer_of(&place, operands);
     if (!consumer)
         return false;
@@ -153,7 +153,7 @@ void group_delete_consumer(const struct group_place *place, struct consumer *con
 static bool replay_delete_consumer(struct database *database, struct key *key,
                                    const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     struct consumer *consumer = consumer_of(&place, operands);
     if (!consumer)
         return false;
@@ -174,7 +174,7 @@ void group_set_consumer_times(const struct group_place *place, struct consumer *
 static bool replay_consumer_times(struct database *database, struct key *key,
                                   const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     struct consumer *consumer = consumer_of(&place, operands);
     int64_t active_ms = (int64_t)operands->numbers[3];
     if (!consumer || !is_time(operands->numbers[2]) || active_ms < CONSUMER_NEVER_ACTIVE)
@@ -204,14 +204,16 @@ void group_deliver(const struct group_place *place, struct consumer *consumer,
     group->entries_read = stream_entries_read_after(place->key->value, group, first, last, count);
     group->last_id = last;
     consumer->seen_ms = now_ms;
-    if (!no_ack)
+    if (!no_ack) {
         consumer->active_ms = now_ms;
+        policy_note_delivery(place, now_ms);
+    }
 }
 
 static bool replay_deliver(struct database *database, struct key *key,
                            const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     struct consumer *consumer = consumer_of(&place, operands);
     uint64_t count = operands->numbers[4], now_ms = operands->numbers[5];
     if (!consumer || count == 0 || !is_time(now_ms) || operands->numbers[6] > 1)
@@ -233,20 +235,16 @@ void group_redeliver(const struct group_place *place, struct consumer *consumer,
     struct sequence_cursor cursor = {0};
     struct pending_walk walk;
     struct pending *entry = pending_walk_start(&walk, &place->group->pending, consumer, from);
-    for (; entry && count; entry = pending_walk_next(&walk), count--) {
-        if (stream_find(place->key->value, entry->id, &cursor)) {
-            entry = btree_edit(&walk.cursor);
-            entry->delivered_ms = now_ms;
-            entry->deliveries = pending_next_deliveries(entry);
-        }
-    }
+    for (; entry && count; entry = pending_walk_next(&walk), count--)
+        if (stream_has_pending_fields(place->key->value, place->group, entry->id, &cursor))
+            pending_redeliver(&place->group->pending, &walk.cursor, now_ms);
     consumer->seen_ms = now_ms;
 }
 
 static bool replay_redeliver(struct database *database, struct key *key,
                              const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     struct consumer *consumer = consumer_of(&place, operands);
     uint64_t count = operands->numbers[4], now_ms = operands->numbers[5];
     if (!consumer || count > consumer->pending_count || !is_time(now_ms))
@@ -263,12 +261,13 @@ void group_claim(const struct group_place *place, struct consumer *consumer, str
                         (uint64_t)delivered_ms, deliveries, (uint64_t)now_ms});
     pending_assign(&place->group->pending, consumer, id, delivered_ms, deliveries);
     consumer->seen_ms = consumer->active_ms = now_ms;
+    policy_note_delivery(place, delivered_ms);
 }
 
 static bool replay_claim(struct database *database, struct key *key,
                          const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     struct consumer *consumer = consumer_of(&place, operands);
     const uint64_t *numbers = operands->numbers;
     if (!consumer || !is_time(numbers[4]) || numbers[5] > UINT32_MAX || !is_time(numbers[6]))
@@ -289,7 +288,7 @@ void group_release(const struct group_place *place, struct stream_id id, uint32_
 static bool replay_release(struct database *database, struct key *key,
                            const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     if (!place.group || operands->numbers[3] > UINT32_MAX)
         return false;
     group_release(&place, id_of(operands, 1), (uint32_t)operands->numbers[3]);
@@ -326,7 +325,7 @@ uint64_t group_acknowledge(const struct group_place *place, const struct stream_
 static bool replay_acknowledge(struct database *database, struct key *key,
                                const struct operands *operands)
 {
-    struct group_place place = place_of(database, key, operands);
+    struct group_place place = group_place_of(database, key, operands);
     struct btree_cursor cursor;
     uint64_t count = operands->numbers[3];
     if (!place.group || !pending_find(&place.group->pending, id_of(operands, 1), &cursor) ||
@@ -352,7 +351,7 @@ static const struct effect deliver_effect = {
 static const struct effect redeliver_effect = {
     54, 6, 0, EFFECT_METADATA, TYPE_STREAM, "group-redeliver", replay_redeliver};
 static const struct effect claim_effect = {
-    55, 7, 0, EFFECT_METADATA, TYPE_STREAM, "group-claim", replay_claim};
+    55, 7, 0, EFFECT_METADATA | EFFECT_WAKES, TYPE_STREAM, "group-claim", replay_claim};
 static const struct effect acknowledge_effect = {
     56, 4, 0, EFFECT_METADATA, TYPE_STREAM, "group-acknowledge", replay_acknowledge};
 static const struct effect consumer_times_effect = {

@@ -2,7 +2,7 @@
  * None of them touches the stream's entries, so cursors into those stay valid. */
 #pragma once
 
-#include "store/keyspace/keyspace.h"
+#include "store/keyspace/effect.h"
 #include "store/types/stream.h"
 
 /* A group, and where it lives. */
@@ -11,6 +11,10 @@ struct group_place {
     struct key *key;
     struct group *group;
 };
+
+/* For replaying an effect whose first number is a group's. `group` is NULL if there is none. */
+struct group_place group_place_of(struct database *database, struct key *key,
+                                  const struct operands *operands);
 
 /* `name` must be unused. */
 struct group *group_create(struct database *database, struct key *key, struct slice name,
@@ -44,7 +48,7 @@ void group_deliver(const struct group_place *place, struct consumer *consumer,
                    struct stream_range range, bool no_ack, int64_t now_ms);
 
 /* Counts another delivery of the first `count` entries that `consumer` holds at or after `from`,
- * except for those that are gone from the stream. */
+ * except for those whose fields are gone. */
 void group_redeliver(const struct group_place *place, struct consumer *consumer,
                      struct stream_id from, uint64_t count, int64_t now_ms);
 

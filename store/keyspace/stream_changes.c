@@ -85,6 +85,7 @@ void stream_trim(struct database *database, struct key *key, uint64_t count)
     assert(count > 0 && count <= stream_length(stream));
     effect_record(database, key, &trim_effect, &count, NULL);
     stream->max_trimmed_id = count == 1 ? stream->first_id : id_at(stream, count - 1);
+    stream_hold_pending(stream, stream->first_id, stream->max_trimmed_id);
     sequence_drop(&stream->entries, SEQUENCE_HEAD, count);
     stream->first_id = id_at(stream, 0);
 }
@@ -105,6 +106,7 @@ bool stream_delete(struct database *database, struct key *key, struct stream_id 
     if (!stream_find(stream, id, &cursor))
         return false;
     effect_record(database, key, &delete_effect, (uint64_t[]){id.ms, id.sequence}, NULL);
+    stream_hold_pending(stream, id, id);
     sequence_remove(&stream->entries, cursor.index, 1);
     if (cursor.index == 0)
         stream->first_id = id_at(stream, 0);

@@ -1,4 +1,5 @@
-/* The changes to a stream's entries. Each records its effect, and then makes the change. */
+/* The changes to a stream's entries. Each records its effect, and then makes the change.
+ * A group with a policy keeps a copy of each pending entry that they remove. */
 #pragma once
 
 #include "store/keyspace/keyspace.h"

@@ -1,5 +1,5 @@
 #include "store/base/memory.h"
-#include "store/keyspace/group_changes.h"
+#include "store/keyspace/policy_changes.h"
 #include "store/keyspace/producer_changes.h"
 #include "store/keyspace/retention_changes.h"
 #include "store/keyspace/stream_changes.h"
@@ -39,7 +39,8 @@ static void copy_group(struct database *database, struct key *key, struct group 
     for (struct pending *entry =
              pending_walk_start(&walk, &source->pending, &source->pending.nobody, STREAM_ID_ZERO);
          entry; entry = pending_walk_next(&walk))
-        group_release(&place, entry->id, entry->deliveries);
+        group_queue_retry(&place, entry->id, entry->deliveries, entry->delivered_ms);
+    policy_copy(&place, source);
 }
 
 static void copy(struct database *database, struct key *key, void *value)
@@ -59,23 +60,17 @@ static void copy(struct database *database, struct key *key, void *value)
         copy_group(database, key, group);
 }
 
-static size_t consumer_footprint(void *consumer, size_t samples UNUSED)
+static size_t group_footprint(void *member, size_t samples)
 {
-    return btree_footprint(&((struct consumer *)consumer)->spans);
-}
-
-static size_t group_footprint(void *group, size_t samples)
-{
-    struct pending_list *pending = &((struct group *)group)->pending;
-    return btree_footprint(&pending->entries) + btree_footprint(&pending->nobody.spans) +
-           roster_footprint(&pending->consumers, consumer_footprint, samples);
+    struct group *group = member;
+    return pending_footprint(&group->pending, samples) + memory_size(group->policy);
 }
 
 static size_t footprint(void *value, size_t samples)
 {
     struct stream *stream = value;
     return memory_size(stream) + sequence_footprint(&stream->entries) +
-           producers_footprint(stream->producers, samples) +
+           producers_footprint(stream->producers, samples) + btree_footprint(&stream->agenda) +
            roster_footprint(&stream->groups, group_footprint, samples);
 }
 
@@ -86,7 +81,7 @@ static const char *encoding(const void *stream UNUSED)
 
 static bool let_go(void *value)
 {
-    enum { PENDING_PER_ALLOCATION = 64 };
+    enum { PENDING_PER_ALLOCATION = 64, PIECES_PER_ALLOCATION = 32 };
     struct stream *stream = value;
     sequence_close(&stream->entries);
     uint64_t allocations = 0;
@@ -94,7 +89,8 @@ static bool let_go(void *value)
     for (struct group *group = roster_first(&stream->groups, &cursor);
          group && allocations <= MANY_ALLOCATIONS; group = roster_next(&cursor))
         allocations += 1 + roster_count(&group->pending.consumers) +
-                       pending_count(&group->pending) / PENDING_PER_ALLOCATION;
+                       pending_count(&group->pending) / PENDING_PER_ALLOCATION +
+                       group->pending.bodies.pieces.weight / PIECES_PER_ALLOCATION;
     return allocations > MANY_ALLOCATIONS;
 }
 

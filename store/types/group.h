@@ -1,7 +1,7 @@
 /* A consumer group: how far it has read its stream, and what it has yet to acknowledge. */
 #pragma once
 
-#include "store/types/pending.h"
+#include "store/types/policy.h"
 
 #define ENTRIES_READ_UNKNOWN UINT64_MAX
 
@@ -10,7 +10,8 @@ struct group {
     struct stream_id last_id; /* delivered */
     uint64_t entries_read;    /* Redis's estimate, kept only to be shown */
     struct pending_list pending;
-    uint64_t swept_for; /* for whoever removes transient consumers; not saved */
+    struct policy *policy; /* or NULL */
+    uint64_t swept_for;    /* for whoever removes transient consumers; not saved */
 };
 
 static inline struct consumer *group_find_consumer(struct group *group, struct slice name)

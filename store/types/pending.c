@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "store/types/timeline.h"
+
 static_assert(sizeof(struct pending) == 32, "a pending entry is meant to be small");
 
 #define NO_CONSUMER UINT32_MAX
@@ -12,8 +14,7 @@ static const struct btree_type span_items = {.item_size = sizeof(struct stream_i
 /* For both kinds of item: each begins with an id. */
 static int id_order(const void *item, const void *key)
 {
-    const struct stream_id *a = item, *b = key;
-    return stream_id_before(*a, *b) ? -1 : !stream_id_equal(*a, *b);
+    return stream_id_compare(*(const struct stream_id *)item, *(const struct stream_id *)key);
 }
 
 void pending_init(struct pending_list *list)
@@ -21,6 +22,8 @@ void pending_init(struct pending_list *list)
     list->entries = (struct btree){.type = &entry_items};
     roster_init(&list->consumers);
     list->nobody = (struct consumer){{SLICE(""), NOBODY_NUMBER}, .spans.type = &span_items};
+    timelines_init(list);
+    bodies_init(&list->bodies);
 }
 
 static void release_consumer(void *member)
@@ -34,6 +37,22 @@ void pending_close(struct pending_list *list)
     btree_clear(&list->entries, NULL);
     roster_close(&list->consumers, release_consumer);
     release_consumer(&list->nobody);
+    btree_clear(&list->delivered, NULL);
+    btree_clear(&list->released, NULL);
+    bodies_close(&list->bodies);
+}
+
+static size_t consumer_footprint(void *consumer, size_t samples UNUSED)
+{
+    return btree_footprint(&((struct consumer *)consumer)->spans);
+}
+
+size_t pending_footprint(struct pending_list *list, size_t samples)
+{
+    return btree_footprint(&list->entries) + btree_footprint(&list->nobody.spans) +
+           btree_footprint(&list->delivered) + btree_footprint(&list->released) +
+           btree_footprint(&list->bodies.pieces) +
+           roster_footprint(&list->consumers, consumer_footprint, samples);
 }
 
 struct consumer *pending_consumer(struct pending_list *list, const struct pending *entry)
@@ -41,6 +60,12 @@ struct consumer *pending_consumer(struct pending_list *list, const struct pendin
     return pending_is_released(entry)
                ? &list->nobody
                : roster_find_number(&list->consumers, entry->consumer_number);
+}
+
+struct pending *pending_seek(struct pending_list *list, struct stream_id id,
+                             struct btree_cursor *cursor)
+{
+    return btree_seek(&list->entries, id_order, &id, cursor);
 }
 
 struct pending *pending_find(struct pending_list *list, struct stream_id id,
@@ -59,11 +84,22 @@ size_t pending_match(const struct btree_cursor *cursor, const struct stream_id *
     return matched;
 }
 
-static uint32_t consumer_number_before(const struct btree_cursor *cursor)
+/* What matters of the entry before another, if there is one. */
+struct neighbour {
+    struct stream_id id;
+    uint32_t consumer_number;
+};
+
+static struct neighbour as_neighbour(const struct pending *entry)
+{
+    return entry ? (struct neighbour){entry->id, entry->consumer_number}
+                 : (struct neighbour){STREAM_ID_ZERO, NO_CONSUMER};
+}
+
+static struct neighbour neighbour_before(const struct btree_cursor *cursor)
 {
     struct btree_cursor behind = *cursor;
-    const struct pending *entry = btree_previous(&behind);
-    return entry ? entry->consumer_number : NO_CONSUMER;
+    return as_neighbour(btree_previous(&behind));
 }
 
 static void set_starts_span(struct consumer *consumer, struct pending *entry, bool starts_span)
@@ -97,7 +133,10 @@ static void disown(struct consumer *consumer, struct pending *entry)
 static struct pending entry_for(const struct consumer *consumer, struct stream_id id,
                                 int64_t delivered_ms, uint32_t deliveries)
 {
-    return (struct pending){id, delivered_ms, deliveries, consumer->member.number, false};
+    return (struct pending){.id = id,
+                            .delivered_ms = MIN_OF(delivered_ms, PENDING_TIME_MAX_MS),
+                            .deliveries = deliveries,
+                            .consumer_number = consumer->member.number};
 }
 
 void pending_assign(struct pending_list *list, struct consumer *consumer, struct stream_id id,
@@ -105,18 +144,30 @@ void pending_assign(struct pending_list *list, struct consumer *consumer, struct
 {
     struct btree_cursor cursor;
     struct pending assigned = entry_for(consumer, id, delivered_ms, deliveries);
-    struct pending *entry = btree_seek(&list->entries, id_order, &id, &cursor);
+    struct pending *entry = pending_seek(list, id, &cursor);
     if (entry && stream_id_equal(entry->id, id)) {
         entry = btree_edit(&cursor);
         disown(pending_consumer(list, entry), entry);
+        timeline_leave(list, entry, 1);
         *entry = assigned;
     } else {
         entry = btree_insert(&cursor, &assigned);
     }
     consumer->pending_count++;
-    set_starts_span(consumer, entry, consumer_number_before(&cursor) != consumer->member.number);
+    struct neighbour before = neighbour_before(&cursor);
+    set_starts_span(consumer, entry, before.consumer_number != consumer->member.number);
+    timeline_enter(list, entry, 1, before.id);
     btree_next(&cursor);
     mend_span(list, &cursor, consumer->member.number);
+}
+
+void pending_redeliver(struct pending_list *list, struct btree_cursor *cursor, int64_t now_ms)
+{
+    struct pending *entry = btree_edit(cursor);
+    timeline_leave(list, entry, 1);
+    entry->delivered_ms = MIN_OF(now_ms, PENDING_TIME_MAX_MS);
+    entry->deliveries = pending_next_deliveries(entry);
+    timeline_enter(list, entry, 1, neighbour_before(cursor).id);
 }
 
 void pending_assign_batch(struct pending_list *list, struct consumer *consumer,
@@ -126,14 +177,17 @@ void pending_assign_batch(struct pending_list *list, struct consumer *consumer,
     struct btree_cursor cursor;
     const struct pending *last = btree_last(&list->entries, &cursor);
     if (UNLIKELY(last && !stream_id_before(last->id, ids[0]))) {
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
             pending_assign(list, consumer, ids[i], delivered_ms, 1);
+            bodies_drop(&list->bodies, ids[i], ids[i]);
+        }
         return;
     }
     struct pending batch[PENDING_BATCH];
     for (size_t i = 0; i < count; i++)
         batch[i] = entry_for(consumer, ids[i], delivered_ms, 1);
     set_starts_span(consumer, &batch[0], !last || last->consumer_number != consumer->member.number);
+    timeline_enter(list, batch, count, as_neighbour(last).id);
     btree_append(&list->entries, batch, count);
     consumer->pending_count += count;
 }
@@ -156,13 +210,14 @@ bool pending_restore(struct pending_list *list, struct pending *entries, size_t 
         }
         consumer->pending_count++;
     }
+    timeline_enter(list, entries, count, as_neighbour(last).id);
     btree_append(&list->entries, entries, count);
     return true;
 }
 
 void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint64_t count)
 {
-    uint32_t number_before = consumer_number_before(cursor);
+    uint32_t number_before = neighbour_before(cursor).consumer_number;
     struct consumer *consumer = NULL;
     while (count) {
         struct pending *entries = btree_edit(cursor);
@@ -174,6 +229,9 @@ void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint
                 consumer = pending_consumer(list, &entries[i]);
             disown(consumer, &entries[i]);
         }
+        timeline_leave(list, entries, removed);
+        if (UNLIKELY(list->bodies.count))
+            bodies_drop(&list->bodies, entries[0].id, entries[removed - 1].id);
         btree_remove(cursor, removed);
         count -= removed;
     }
@@ -196,7 +254,7 @@ struct pending *pending_walk_start(struct pending_walk *walk, struct pending_lis
 {
     walk->list = list;
     walk->consumer = consumer;
-    btree_seek(&list->entries, id_order, &from, &walk->cursor);
+    pending_seek(list, from, &walk->cursor);
     return skip_others(walk);
 }
 

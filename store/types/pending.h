@@ -8,10 +8,13 @@
  *     bob       4 */
 #pragma once
 
+#include "store/types/bodies.h"
 #include "store/types/roster.h"
 #include "store/types/stream_id.h"
 
 enum { CONSUMER_NEVER_ACTIVE = -1, NOBODY_NUMBER = INT32_MAX };
+
+#define PENDING_TIME_MAX_MS ((INT64_C(1) << 47) - 1) /* in the year 6429 */
 
 struct consumer {
     struct member member;
@@ -25,8 +28,9 @@ struct consumer {
 
 struct pending {
     struct stream_id id;
-    int64_t delivered_ms;
-    uint32_t deliveries; /* stops at UINT32_MAX */
+    int64_t delivered_ms : 48; /* for one that is released, when it is due to go out again */
+    uint64_t turn : 16;        /* see timeline.h */
+    uint32_t deliveries;       /* stops at UINT32_MAX */
     uint32_t consumer_number : 31;
     uint32_t starts_span : 1; /* exactly when the entry before, if any, has another consumer */
 };
@@ -35,6 +39,8 @@ struct pending_list {
     struct btree entries;    /* of struct pending */
     struct roster consumers; /* of struct consumer */
     struct consumer nobody;  /* holds the entries that have been released; not in the roster */
+    struct btree delivered, released; /* see timeline.h */
+    struct bodies bodies; /* each goes with its entry, and counts before the stream's own */
 };
 
 void pending_init(struct pending_list *list);
@@ -48,6 +54,12 @@ static inline uint64_t pending_count(const struct pending_list *list)
 static inline bool pending_is_released(const struct pending *entry)
 {
     return entry->consumer_number == NOBODY_NUMBER;
+}
+
+/* As clients see it: a released entry has been idle since 1970. */
+static inline int64_t pending_delivered_ms(const struct pending *entry)
+{
+    return pending_is_released(entry) ? 0 : entry->delivered_ms;
 }
 
 /* As clients see it. Redis marks an entry as beyond retrying with the largest count there is. */
@@ -71,6 +83,10 @@ void pending_remove_consumer(struct pending_list *list, struct consumer *consume
 
 struct consumer *pending_consumer(struct pending_list *list, const struct pending *entry);
 
+/* To the first entry at or after `id`. */
+struct pending *pending_seek(struct pending_list *list, struct stream_id id,
+                             struct btree_cursor *cursor);
+
 /* NULL if `id` is not pending. */
 struct pending *pending_find(struct pending_list *list, struct stream_id id,
                              struct btree_cursor *cursor);
@@ -82,18 +98,24 @@ size_t pending_match(const struct btree_cursor *cursor, const struct stream_id *
 void pending_assign(struct pending_list *list, struct consumer *consumer, struct stream_id id,
                     int64_t delivered_ms, uint32_t deliveries);
 
+/* Counts another delivery of the cursor's entry to the same consumer. */
+void pending_redeliver(struct pending_list *list, struct btree_cursor *cursor, int64_t now_ms);
+
 enum { PENDING_BATCH = 128 };
 
-/* The same, as a first delivery, for 1 to PENDING_BATCH rising ids. */
+/* As pending_assign, as a first delivery, for 1 to PENDING_BATCH rising ids. */
 void pending_assign_batch(struct pending_list *list, struct consumer *consumer,
                           const struct stream_id *ids, size_t count, int64_t delivered_ms);
 
-/* Adds entries from a checkpoint, and sets their `starts_span`. Returns false, changing nothing,
+/* Adds at most PENDING_BATCH entries from a checkpoint. Returns false, changing nothing,
  * unless their consumers exist and their ids rise from the last there is. */
 bool pending_restore(struct pending_list *list, struct pending *entries, size_t count);
 
 /* Removes `count` entries from the cursor on. There must be that many. */
 void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint64_t count);
+
+/* About how much memory it takes, judging the consumers from the first `samples`. */
+size_t pending_footprint(struct pending_list *list, size_t samples);
 
 /* A pass over the entries in id order. Assigning or removing any entry invalidates it. */
 struct pending_walk {

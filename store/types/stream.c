@@ -3,12 +3,14 @@
 #include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "store/types/agenda.h"
 
 struct stream *stream_new(struct backlog *backlog)
 {
     struct stream *stream = memory_zeroed(sizeof *stream);
     sequence_init(&stream->entries, backlog);
     roster_init(&stream->groups);
+    agenda_init(&stream->agenda);
     return stream;
 }
 
@@ -16,11 +18,13 @@ static void release_group(void *member)
 {
     struct group *group = member;
     pending_close(&group->pending);
+    free(group->policy);
 }
 
 void stream_free(struct stream *stream)
 {
     roster_close(&stream->groups, release_group);
+    btree_clear(&stream->agenda, NULL);
     producers_free(stream->producers);
     sequence_close(&stream->entries);
     free(stream);
@@ -34,6 +38,72 @@ struct group *stream_add_group(struct stream *stream, struct slice name, uint32_
     group->entries_read = entries_read;
     pending_init(&group->pending);
     return group;
+}
+
+void stream_drop_policy(struct stream *stream, struct group *group)
+{
+    if (group->policy)
+        agenda_remove(&stream->agenda, group);
+    free(group->policy);
+    group->policy = NULL;
+}
+
+uint64_t stream_held_count(struct stream *stream)
+{
+    uint64_t count = 0;
+    struct btree_cursor cursor;
+    for (struct group *group = roster_first(&stream->groups, &cursor); group;
+         group = roster_next(&cursor))
+        count += group->pending.bodies.count;
+    return count;
+}
+
+/* Holds them if `cold` is NULL, and otherwise only surveys. */
+static void visit_pending(struct stream *stream, struct stream_id first, struct stream_id last,
+                          struct cold_blocks *cold)
+{
+    struct btree_cursor groups, entries;
+    for (struct group *group = agenda_first(&stream->agenda, &groups); group;
+         group = agenda_next(&groups)) {
+        struct pending_list *list = &group->pending;
+        struct sequence_cursor found = {0};
+        for (const struct pending *entry = pending_seek(list, first, &entries);
+             entry && !stream_id_before(last, entry->id); entry = btree_next(&entries)) {
+            if (cold && cold_blocks_are_too_many(cold))
+                return;
+            if (bodies_has(&list->bodies, entry->id))
+                continue;
+            if (cold)
+                stream_survey_id(stream, entry->id, cold);
+            else if (stream_find(stream, entry->id, &found))
+                bodies_put(&list->bodies, entry->id, entry_fields(found.element));
+        }
+    }
+}
+
+void stream_hold_pending(struct stream *stream, struct stream_id first, struct stream_id last)
+{
+    if (UNLIKELY(stream->agenda.root))
+        visit_pending(stream, first, last, NULL);
+}
+
+void stream_survey_pending(struct stream *stream, struct stream_id first, struct stream_id last,
+                           struct cold_blocks *cold)
+{
+    visit_pending(stream, first, last, cold);
+}
+
+struct slice stream_pending_fields(struct stream *stream, struct group *group, struct stream_id id,
+                                   struct sequence_cursor *cursor, struct arena *scratch)
+{
+    struct slice held = bodies_read(&group->pending.bodies, id, scratch);
+    return held.data || !stream_find(stream, id, cursor) ? held : entry_fields(cursor->element);
+}
+
+bool stream_has_pending_fields(struct stream *stream, struct group *group, struct stream_id id,
+                               struct sequence_cursor *cursor)
+{
+    return bodies_has(&group->pending.bodies, id) || stream_find(stream, id, cursor);
 }
 
 static bool lies_before(const struct sequence_cursor *cursor, struct stream_id id)

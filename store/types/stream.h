@@ -28,7 +28,12 @@ struct stream {
     struct roster groups; /* of struct group */
     struct producers *producers; /* or NULL */
     struct retention retention;
+    struct btree agenda; /* see agenda.h */
+
+    /* These are not saved. */
     int64_t alarm_ms;
+    int64_t wake_ms;               /* when a waiting reader may find a pending entry due, or 0 */
+    struct stream_id redrive_from; /* where the last WEIR.REDRIVE reached its COUNT */
 };
 
 /* `count` entries from the cursor on. Any change to the entries invalidates it. */
@@ -54,6 +59,29 @@ static inline struct group *stream_find_group(struct stream *stream, struct slic
 /* `name` and `number` must be unused. */
 struct group *stream_add_group(struct stream *stream, struct slice name, uint32_t number,
                                struct stream_id last_id, uint64_t entries_read);
+
+/* Frees the group's policy, if it has one. */
+void stream_drop_policy(struct stream *stream, struct group *group);
+
+/* How many bodies its groups hold. */
+uint64_t stream_held_count(struct stream *stream);
+
+/* Call before the entries from `first` to `last` are removed. Each group with a policy copies those
+ * that are pending in it. */
+void stream_hold_pending(struct stream *stream, struct stream_id first, struct stream_id last);
+
+/* Adds the cold blocks that it would read. */
+void stream_survey_pending(struct stream *stream, struct stream_id first, struct stream_id last,
+                           struct cold_blocks *cold);
+
+/* The fields of a pending entry, from the group's own bodies or else the stream; without data if
+ * it is in neither. `cursor` is as for stream_find. The slice may lie in `scratch`. */
+struct slice stream_pending_fields(struct stream *stream, struct group *group, struct stream_id id,
+                                   struct sequence_cursor *cursor, struct arena *scratch);
+
+/* Whether it would find them. */
+bool stream_has_pending_fields(struct stream *stream, struct group *group, struct stream_id id,
+                               struct sequence_cursor *cursor);
 
 /* How many entries have an id below `id`. */
 uint64_t stream_count_before(struct stream *stream, struct stream_id id);

@@ -23,6 +23,12 @@ static inline bool stream_id_before(struct stream_id a, struct stream_id b)
     return a.ms < b.ms || (a.ms == b.ms && a.sequence < b.sequence);
 }
 
+/* Negative, zero or positive, as `a` lies before, at or after `b`. */
+static inline int stream_id_compare(struct stream_id a, struct stream_id b)
+{
+    return stream_id_before(a, b) ? -1 : !stream_id_equal(a, b);
+}
+
 /* These return false, and leave `id` alone, if it is already the last or the first there is. */
 static inline bool stream_id_increment(struct stream_id *id)
 {

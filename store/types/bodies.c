@@ -1,0 +1,116 @@
+#include "store/types/bodies.h"
+
+enum { PIECE_BYTES = 48, SIZE_BYTES = sizeof(uint32_t) };
+
+struct piece {
+    struct stream_id id;
+    char bytes[PIECE_BYTES];
+};
+
+static const struct btree_type piece_items = {.item_size = sizeof(struct piece)};
+
+static int id_order(const void *item, const void *key)
+{
+    return stream_id_compare(((const struct piece *)item)->id, *(const struct stream_id *)key);
+}
+
+static size_t body_size(const struct piece *first)
+{
+    uint32_t size;
+    memcpy(&size, first->bytes, SIZE_BYTES);
+    return size;
+}
+
+static size_t piece_count(const struct piece *first)
+{
+    return (SIZE_BYTES + body_size(first) + PIECE_BYTES - 1) / PIECE_BYTES;
+}
+
+void bodies_init(struct bodies *bodies)
+{
+    *bodies = (struct bodies){.pieces.type = &piece_items};
+}
+
+void bodies_close(struct bodies *bodies)
+{
+    btree_clear(&bodies->pieces, NULL);
+}
+
+void bodies_drop(struct bodies *bodies, struct stream_id first, struct stream_id last)
+{
+    struct btree_cursor cursor;
+    for (const struct piece *piece = btree_seek(&bodies->pieces, id_order, &first, &cursor);
+         piece && !stream_id_before(last, piece->id); bodies->count--)
+        piece = btree_remove(&cursor, piece_count(piece));
+}
+
+void bodies_put(struct bodies *bodies, struct stream_id id, struct slice fields)
+{
+    bodies_drop(bodies, id, id);
+    struct btree_cursor cursor;
+    bool is_last = !btree_seek(&bodies->pieces, id_order, &id, &cursor);
+    struct piece piece = {.id = id};
+    memcpy(piece.bytes, &(uint32_t){(uint32_t)fields.size}, SIZE_BYTES);
+    for (size_t used = SIZE_BYTES; used || fields.size; used = 0) {
+        size_t size = MIN_OF(fields.size, PIECE_BYTES - used);
+        memcpy(piece.bytes + used, fields.data, size);
+        fields = slice_skip(fields, size);
+        if (is_last) {
+            btree_append(&bodies->pieces, &piece, 1);
+        } else {
+            btree_insert(&cursor, &piece);
+            btree_next(&cursor);
+        }
+    }
+    bodies->count++;
+}
+
+bool bodies_has(struct bodies *bodies, struct stream_id id)
+{
+    struct btree_cursor cursor;
+    return bodies->count && btree_find(&bodies->pieces, id_order, &id, &cursor);
+}
+
+struct slice bodies_read(struct bodies *bodies, struct stream_id id, struct arena *arena)
+{
+    struct btree_cursor cursor;
+    const struct piece *piece = btree_find(&bodies->pieces, id_order, &id, &cursor);
+    if (!piece)
+        return (struct slice){0};
+    size_t size = body_size(piece), count = piece_count(piece);
+    char *copy = arena_alloc(arena, count * PIECE_BYTES);
+    for (size_t i = 0; i < count; i++, piece = btree_next(&cursor))
+        memcpy(copy + i * PIECE_BYTES, piece->bytes, PIECE_BYTES);
+    return (struct slice){copy + SIZE_BYTES, size};
+}
+
+bool bodies_next_id(struct bodies *bodies, struct stream_id *id)
+{
+    struct btree_cursor cursor;
+    const struct piece *piece = btree_seek(&bodies->pieces, id_order, id, &cursor);
+    if (piece)
+        *id = piece->id;
+    return piece != NULL;
+}
+
+bool bodies_take_saved(struct btree_snapshot *snapshot, uint32_t *slot, struct arena *arena,
+                       struct stream_id *id, struct slice *fields)
+{
+    size_t in_leaf;
+    const struct piece *leaf = btree_snapshot_peek(snapshot, &in_leaf);
+    if (!leaf)
+        return false;
+    size_t count = piece_count(&leaf[*slot]);
+    char *copy = arena_alloc(arena, count * PIECE_BYTES);
+    *id = leaf[*slot].id;
+    *fields = (struct slice){copy + SIZE_BYTES, body_size(&leaf[*slot])};
+    for (size_t i = 0; i < count; i++) {
+        memcpy(copy + i * PIECE_BYTES, leaf[*slot].bytes, PIECE_BYTES);
+        if (++*slot == in_leaf) {
+            btree_snapshot_advance(snapshot);
+            leaf = btree_snapshot_peek(snapshot, &in_leaf);
+            *slot = 0;
+        }
+    }
+    return true;
+}
