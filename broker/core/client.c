@@ -210,5 +210,6 @@ void client_free(struct client *client)
     client_set_input_bytes(client, 0);
     permissions_unref(client->permissions);
     client->permissions = NULL;
+    free(client->progress);
     client->transport->free(client);
 }

@@ -65,6 +65,7 @@ struct client {
     bool output_paused; /* until it reads its replies */
     uint8_t load_waits; /* how often its next command has been postponed: see cold.h */
     uint64_t awaited_load;
+    void *progress; /* of a postponed command that works in steps; one allocation, or NULL */
 
     uint64_t id;
     struct client *parent; /* see client_init_child */
