@@ -31,7 +31,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(STORE_LIBS REQUIRED IMPORTED_TARGET libsodium libisal libzstd liblzf)
 pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core luajit msgpack libcrypto
-                  jose)
+                  jose libxxhash)
 # Its pkg-config file would bring in a second Lua.
 find_library(LUA_CJSON lua5.1-cjson REQUIRED)
 pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson libssl)

@@ -149,24 +149,18 @@ static void refuse_field_deadlines(struct call *call)
     reply_error(call, ERR_FIELD_DEADLINES);
 }
 
-static void pass_over(struct call *call UNUSED)
-{
-}
-
 static const struct {
     const char *name;
     void (*run)(struct call *call);
 } adapters[] = {
     {"set", replay_set},
     {"msetex", replay_msetex},
-    {"xadd", replay_stream_trimming},
-    {"xtrim", replay_stream_trimming},
-    {"xdelex", replay_stream_deletion},
-    {"xackdel", replay_stream_deletion},
+    {"xadd", replay_stream_options},
+    {"xtrim", replay_stream_options},
+    {"xidmprecord", replay_message_record},
     {"hsetex", replay_with_fields},
     {"hgetdel", replay_with_fields},
     {"hpexpireat", refuse_field_deadlines},
-    {"xcfgset", pass_over}, /* it only tunes idempotent producers, which are refused */
 };
 
 static void run(struct call *call)

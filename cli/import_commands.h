@@ -18,9 +18,9 @@ void replayer_init(struct replayer *replayer, struct broker *broker, struct erro
 /* `argv` may be edited. The error names the command and its key. */
 bool replayer_run(struct replayer *replayer, struct slice *argv, size_t argc);
 
-/* Handlers for the forms that Redis 8 added. The first two are in import_streams.c. */
-void replay_stream_trimming(struct call *call);
-void replay_stream_deletion(struct call *call);
+/* Handlers for the forms that only a file holds. These two are in import_streams.c. */
+void replay_stream_options(struct call *call);
+void replay_message_record(struct call *call);
 
 /* For those: runs one of weir's own commands on behalf of `outer`. */
 void replay_plainly(const struct call *outer, struct slice *argv, size_t argc);

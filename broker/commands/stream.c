@@ -1,148 +1,22 @@
-/* Commands that add and remove a stream's entries. */
-#include <stdlib.h>
-
+/* Commands that add a stream's entries, and trim them. */
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/commands/stream_cold.h"
+#include "broker/commands/stream_producer.h"
 #include "broker/commands/stream_replies.h"
+#include "broker/commands/stream_trim.h"
 #include "store/keyspace/stream_changes.h"
-
-enum trim_strategy { TRIM_NONE, TRIM_MAXLEN, TRIM_MINID };
-
-struct trim {
-    enum trim_strategy strategy;
-    bool approximate;
-    bool limit_given;
-    int64_t limit; /* 0 for none */
-    int64_t max_length;
-    struct stream_id min_id;
-};
 
 enum id_choice { ID_AUTOMATIC, ID_AUTOMATIC_SEQUENCE, ID_EXPLICIT };
 
 struct addition {
     struct trim trim;
+    struct message_name name; /* its producer is empty if none was given */
     bool may_create;
     enum id_choice choice;
     struct stream_id id;
     size_t first_field; /* argument */
 };
-
-/* Reads `MAXLEN|MINID [=|~] threshold`, and leaves `*at` on the threshold. */
-static bool parse_threshold(struct call *call, size_t *at, struct trim *trim)
-{
-    if (trim->strategy != TRIM_NONE)
-        return refuse(call, "ERR syntax error, MAXLEN and MINID options at the same time are not "
-                            "compatible");
-    trim->strategy = slice_is(call->argv[(*at)++], "maxlen") ? TRIM_MAXLEN : TRIM_MINID;
-    if (*at + 1 < call->argc) {
-        trim->approximate = slice_is(call->argv[*at], "~");
-        *at += trim->approximate || slice_is(call->argv[*at], "=");
-    }
-    if (trim->strategy == TRIM_MINID)
-        return call_id(call, *at, &trim->min_id);
-    if (!call_integer(call, *at, &trim->max_length, NULL))
-        return false;
-    if (trim->max_length < 0)
-        reply_error(call, "ERR The MAXLEN argument must be >= 0.");
-    return trim->max_length >= 0;
-}
-
-static bool parse_limit(struct call *call, size_t index, struct trim *trim)
-{
-    trim->limit_given = true;
-    if (!call_integer(call, index, &trim->limit, NULL))
-        return false;
-    if (trim->limit < 0)
-        reply_error(call, "ERR The LIMIT argument must be >= 0.");
-    return trim->limit >= 0;
-}
-
-/* Reads trimming options from `*at` on, and leaves it on the first argument that is none. */
-static bool parse_trim_options(struct call *call, size_t *at, struct trim *trim)
-{
-    for (; *at + 1 < call->argc; ++*at) {
-        struct slice word = call->argv[*at];
-        if (slice_is(word, "maxlen") || slice_is(word, "minid")) {
-            if (!parse_threshold(call, at, trim))
-                return false;
-        } else if (slice_is(word, "limit")) {
-            if (!parse_limit(call, ++*at, trim))
-                return false;
-        } else {
-            break;
-        }
-    }
-    return true;
-}
-
-static bool check_trim(struct call *call, const struct trim *trim, bool needs_strategy)
-{
-    const char *error = NULL;
-    if (trim->strategy == TRIM_NONE && trim->limit)
-        error = "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy";
-    else if (trim->strategy == TRIM_NONE && needs_strategy)
-        error = "ERR syntax error, XTRIM must be called with a trimming strategy";
-    else if (trim->limit_given && !trim->approximate)
-        error = "ERR syntax error, LIMIT cannot be used without the special ~ option";
-    if (error)
-        reply_error(call, error);
-    return !error;
-}
-
-static uint64_t default_limit(uint64_t node_max_entries)
-{
-    enum { NODES = 100, FOR_UNBOUNDED_NODES = 10000, MOST = 1000000 };
-    if (node_max_entries == 0)
-        return FOR_UNBOUNDED_NODES;
-    return node_max_entries < MOST / NODES ? node_max_entries * NODES : MOST;
-}
-
-/* An entry that is about to be added. */
-struct newcomer {
-    struct stream_id id;
-    size_t size;
-};
-
-/* `stream` is NULL if the newcomer will create it. */
-static uint64_t count_to_trim(struct stream *stream, const struct trim *trim,
-                              const struct newcomer *newcomer, uint64_t node_max_entries)
-{
-    uint64_t length = (stream ? stream_length(stream) : 0) + (newcomer != NULL);
-    uint64_t count = length - MIN_OF(length, (uint64_t)trim->max_length);
-    if (trim->strategy == TRIM_MINID)
-        count = (stream ? stream_count_before(stream, trim->min_id) : 0) +
-                (newcomer && stream_id_before(newcomer->id, trim->min_id));
-    if (!trim->approximate || count == 0)
-        return count;
-    uint64_t limit = trim->limit_given ? (uint64_t)trim->limit : default_limit(node_max_entries);
-    if (limit && count > limit)
-        count = limit;
-    /* Redis removes whole nodes, and applications have come to count on the slack. */
-    uint64_t bytes = (stream ? stream->entries.bytes : 0) + (newcomer ? newcomer->size : 0);
-    return count == length ? count
-                           : count - count % stream_node_entries(length, bytes, node_max_entries);
-}
-
-/* Sets `*count`, and loads the entries on both sides of the cut, whose ids the stream records. */
-static bool plan_trim(struct call *call, const struct key *key, const struct trim *trim,
-                      const struct newcomer *newcomer, uint64_t *count)
-{
-    struct stream *stream = key ? key->value : NULL;
-    if (stream && trim->strategy == TRIM_MINID && !call_load_ids(call, stream, &trim->min_id, 1))
-        return false;
-    *count = count_to_trim(stream, trim, newcomer,
-                           (uint64_t)call->broker->config->stream_node_max_entries);
-    return !stream || *count == 0 || call_load_range(call, &stream->entries, *count - 1, 2);
-}
-
-static void apply_trim(struct call *call, struct key *key, uint64_t count)
-{
-    if (count) {
-        stream_trim(call->database, key, count);
-        key_changed(call->database, key, EVENT_STREAM, "xtrim");
-    }
-}
 
 static void xtrim(struct call *call)
 {
@@ -155,12 +29,11 @@ static void xtrim(struct call *call)
         reply_error(call, ERR_SYNTAX);
         return;
     }
-    uint64_t count;
+    struct trim_plan plan;
     if (!check_trim(call, &trim, true) || !call_find(call, 1, TYPE_STREAM, &key) ||
-        !plan_trim(call, key, &trim, NULL, &count))
+        !plan_trim(call, key, &trim, NULL, &plan))
         return;
-    apply_trim(call, key, count);
-    reply_integer(call, (int64_t)count);
+    reply_integer(call, key ? (int64_t)apply_trim(call, key, &plan) : 0);
 }
 
 static bool parse_new_id(struct call *call, struct slice text, struct addition *addition)
@@ -173,20 +46,24 @@ static bool parse_new_id(struct call *call, struct slice text, struct addition *
         addition->choice = ID_AUTOMATIC_SEQUENCE;
         text.size -= 2;
     }
-    if (stream_id_parse(text, 0, &addition->id))
-        return true;
-    return refuse(call, ERR_INVALID_ID);
+    if (!stream_id_parse(text, 0, &addition->id))
+        return refuse(call, ERR_INVALID_ID);
+    return addition->name.producer.size == 0 ||
+           refuse(call, "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs");
 }
 
 static bool parse_addition(struct call *call, struct addition *addition)
 {
     size_t at = 2;
-    for (;; at++) {
-        if (!parse_trim_options(call, &at, &addition->trim))
+    for (size_t before = 0; before < at && at < call->argc && !slice_is(call->argv[at], "*");) {
+        before = at;
+        if (slice_is(call->argv[at], "nomkstream")) {
+            addition->may_create = false;
+            at++;
+        }
+        if (!parse_trim_options(call, &at, &addition->trim) ||
+            !parse_message_name(call, &at, &addition->name))
             return false;
-        if (at == call->argc || !slice_is(call->argv[at], "nomkstream"))
-            break;
-        addition->may_create = false;
     }
     if ((at < call->argc && !parse_new_id(call, call->argv[at], addition)) ||
         !check_trim(call, &addition->trim, false))
@@ -199,6 +76,11 @@ static bool parse_addition(struct call *call, struct addition *addition)
     if (addition->choice == ID_EXPLICIT && stream_id_equal(addition->id, STREAM_ID_ZERO))
         return refuse(call, "ERR The ID specified in XADD must be greater than 0-0");
     return true;
+}
+
+bool xadd_check_syntax(struct call *call)
+{
+    return parse_addition(call, &(struct addition){0});
 }
 
 /* Fills in whatever part of the id was left to the server. */
@@ -230,6 +112,12 @@ static void xadd(struct call *call)
         reply_null(call);
         return;
     }
+    bool is_idempotent = addition.name.producer.size > 0;
+    if (is_idempotent) {
+        complete_message_name(call, addition.first_field, &addition.name);
+        if (key && reply_if_duplicate(call, key, addition.name))
+            return;
+    }
     if (!resolve_id(call, key ? ((struct stream *)key->value)->last_id : STREAM_ID_ZERO, &addition))
         return;
     const struct slice *strings = call->argv + addition.first_field;
@@ -239,10 +127,10 @@ static void xadd(struct call *call)
         reply_error(call, "ERR Elements are too large to be stored");
         return;
     }
-    uint64_t trimmed = 0;
+    struct trim_plan plan = {0};
     if (addition.trim.strategy != TRIM_NONE &&
         !plan_trim(call, key, &addition.trim,
-                   &(struct newcomer){addition.id, ENTRY_ID_BYTES + size}, &trimmed))
+                   &(struct newcomer){addition.id, ENTRY_ID_BYTES + size}, &plan))
         return;
     char *fields = arena_alloc(call->scratch, size);
     fields_pack(fields, strings, string_count);
@@ -250,69 +138,12 @@ static void xadd(struct call *call)
     if (!key)
         key = stream_create(call->database, call->argv[1]);
     stream_append(call->database, key, addition.id, (struct slice){fields, size});
+    if (is_idempotent)
+        call_remember_message(call, key, addition.name, addition.id);
     key_changed(call->database, key, EVENT_STREAM, "xadd");
-    apply_trim(call, key, trimmed);
+    if (addition.trim.strategy != TRIM_NONE)
+        apply_trim(call, key, &plan);
     reply_id(call, addition.id);
-}
-
-/* If the first entry goes, the stream looks up the id of whichever becomes the first. */
-static bool load_for_deletion(struct call *call, struct stream *stream, const struct stream_id *ids,
-                              size_t count)
-{
-    if (LIKELY(!call_may_read_disk(call)))
-        return true;
-    struct cold_blocks cold = call_survey(call);
-    bool takes_first = false;
-    for (size_t i = 0; i < count; i++) {
-        stream_survey_id(stream, ids[i], &cold);
-        takes_first |= stream_id_equal(ids[i], stream->first_id);
-    }
-    if (takes_first)
-        sequence_survey(&stream->entries, 0, count + 1, &cold);
-    return call_load(call, &cold);
-}
-
-static int compare_ids(const void *left, const void *right)
-{
-    const struct stream_id *a = left, *b = right;
-    return stream_id_before(*b, *a) - stream_id_before(*a, *b);
-}
-
-/* Keeps one of each id that the stream holds, and returns how many that is. Once its block has been
- * emptied, the search for any other would read the block before, which may not be loaded. */
-static size_t keep_present(struct stream *stream, struct stream_id *ids, size_t count)
-{
-    qsort(ids, count, sizeof *ids, compare_ids);
-    struct sequence_cursor cursor = {0};
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if ((kept == 0 || !stream_id_equal(ids[kept - 1], ids[i])) &&
-            stream_find(stream, ids[i], &cursor))
-            ids[kept++] = ids[i];
-    return kept;
-}
-
-static void xdel(struct call *call)
-{
-    struct key *key;
-    if (!call_find(call, 1, TYPE_STREAM, &key))
-        return;
-    if (!key) {
-        reply_integer(call, 0);
-        return;
-    }
-    struct stream_id *ids = call_ids(call, 2);
-    size_t count = call->argc - 2;
-    if (!ids || !load_for_deletion(call, key->value, ids, count))
-        return;
-    if (count > 1 && call_may_read_disk(call))
-        count = keep_present(key->value, ids, count);
-    int64_t deleted = 0;
-    for (size_t i = 0; i < count; i++)
-        deleted += stream_delete(call->database, key, ids[i]);
-    if (deleted)
-        key_changed(call->database, key, EVENT_STREAM, "xdel");
-    reply_integer(call, deleted);
 }
 
 static void xlen(struct call *call)
@@ -373,12 +204,8 @@ static void xsetid(struct call *call)
     struct key *key;
     if (!parse_new_ids(call, &ids) || !call_find(call, 1, TYPE_STREAM, &key))
         return;
-    if (key && call_may_read_disk(call)) {
-        struct cold_blocks cold = call_survey(call);
-        stream_survey_after(key->value, ids.last_id, &cold);
-        if (!call_load(call, &cold))
-            return;
-    }
+    if (key && !call_load_through(call, key->value, ids.last_id))
+        return;
     const char *error = key ? objection_to(&ids, key->value) : ERR_NO_SUCH_KEY;
     if (error) {
         reply_error(call, error);
@@ -400,15 +227,13 @@ const struct command stream_commands[] = {
     {"xadd", xadd, -5,
      COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST | COMMAND_BULK | COMMAND_ONLY_ADDS,
      CATEGORY_STREAM, .keys = {1, 1, 1},
-     .syntax = "key [NOMKSTREAM] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value "
+     .syntax = "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer "
+               "idempotent-id] [MAXLEN|MINID [=|~] threshold [LIMIT count]] *|id field value "
                "[field value ...]",
      .summary = "Adds an entry to a stream, and trims the stream if asked to."},
     {"xtrim", xtrim, -4, COMMAND_WRITE | COMMAND_DELETES, CATEGORY_STREAM, .keys = {1, 1, 1},
-     .syntax = "key MAXLEN|MINID [=|~] threshold [LIMIT count]",
+     .syntax = "key MAXLEN|MINID [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]",
      .summary = "Removes a stream's oldest entries, down to a length or up to an id."},
-    {"xdel", xdel, -3, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
-     .keys = {1, 1, 1}, .syntax = "key id [id ...]",
-     .summary = "Removes entries from a stream by id."},
     {"xlen", xlen, 2, COMMAND_READONLY | COMMAND_FAST, CATEGORY_STREAM, .keys = {1, 1, 1},
      .syntax = "key", .summary = "Counts a stream's entries."},
     {"xsetid", xsetid, -3, COMMAND_WRITE | COMMAND_GROWS | COMMAND_FAST, CATEGORY_STREAM,

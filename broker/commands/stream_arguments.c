@@ -5,14 +5,18 @@ bool call_id(struct call *call, size_t index, struct stream_id *id)
     return stream_id_parse(call->argv[index], 0, id) || refuse(call, ERR_INVALID_ID);
 }
 
-struct stream_id *call_ids(struct call *call, size_t first)
+struct stream_id *call_some_ids(struct call *call, size_t first, size_t count)
 {
-    size_t count = call->argc - first;
     struct stream_id *ids = arena_alloc(call->scratch, count * sizeof *ids);
     if (stream_ids_parse(call->argv + first, count, ids) == count)
         return ids;
     reply_error(call, ERR_INVALID_ID);
     return NULL;
+}
+
+struct stream_id *call_ids(struct call *call, size_t first)
+{
+    return call_some_ids(call, first, call->argc - first);
 }
 
 static bool parse_extreme(struct slice text, struct stream_id *id)
@@ -49,6 +53,16 @@ bool call_interval_start(struct call *call, size_t index, struct stream_id *id)
 bool call_interval_end(struct call *call, size_t index, struct stream_id *id)
 {
     return interval_bound(call, index, true, id);
+}
+
+struct key *call_require_stream(struct call *call, size_t index)
+{
+    struct key *key;
+    if (!call_find(call, index, TYPE_STREAM, &key))
+        return NULL;
+    if (!key)
+        reply_error(call, ERR_NO_SUCH_KEY);
+    return key;
 }
 
 bool call_find_group(struct call *call, size_t key_index, struct slice name,

@@ -11,6 +11,11 @@ bool call_load_ids(struct call *call, struct stream *stream, const struct stream
     return call_load(call, &cold);
 }
 
+bool call_load_through(struct call *call, struct stream *stream, struct stream_id id)
+{
+    return !stream_id_increment(&id) || call_load_ids(call, stream, &id, 1);
+}
+
 bool call_load_between(struct call *call, struct stream *stream, struct stream_id first,
                        struct stream_id last, uint64_t limit, bool backward)
 {

@@ -8,6 +8,9 @@
 bool call_load_ids(struct call *call, struct stream *stream, const struct stream_id *ids,
                    size_t count);
 
+/* For counting the entries up to `id`, with it. */
+bool call_load_through(struct call *call, struct stream *stream, struct stream_id id);
+
 /* For stream_range_between with the same arguments, and for reading that range. */
 bool call_load_between(struct call *call, struct stream *stream, struct stream_id first,
                        struct stream_id last, uint64_t limit, bool backward);

@@ -2,6 +2,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/commands/stream_cold.h"
+#include "broker/commands/stream_producer.h"
 #include "broker/commands/stream_replies.h"
 
 static void field_integer(struct call *call, const char *name, int64_t value)
@@ -54,7 +55,7 @@ static void field_pending(struct call *call, struct pending_list *list, struct c
         reply_id(call, entry->id);
         if (!consumer)
             reply_bulk(call, pending_consumer(list, entry)->member.name);
-        reply_integer(call, entry->delivered_ms);
+        reply_integer(call, pending_delivered_ms(entry));
         reply_integer(call, pending_deliveries(entry));
     }
 }
@@ -108,14 +109,14 @@ static void fields_of_stream(struct call *call, const struct stream *stream)
     field_count(call, "entries-added", stream->entries_added);
     field_id(call, "recorded-first-entry-id", stream->first_id);
 
-    /* What Redis shows for a stream that has never had an idempotent XADD. */
-    enum { IDEMPOTENCE_SECONDS = 100, IDEMPOTENCE_IDS = 100 };
-    field_count(call, "idmp-duration", IDEMPOTENCE_SECONDS);
-    field_count(call, "idmp-maxsize", IDEMPOTENCE_IDS);
-    field_count(call, "pids-tracked", 0);
-    field_count(call, "iids-tracked", 0);
-    field_count(call, "iids-added", 0);
-    field_count(call, "iids-duplicates", 0);
+    const struct producers *producers = stream->producers;
+    struct idempotence limits = call_idempotence(call, stream);
+    field_count(call, "idmp-duration", limits.duration_seconds);
+    field_count(call, "idmp-maxsize", limits.max_ids);
+    field_count(call, "pids-tracked", producers ? producers->by_name.count : 0);
+    field_count(call, "iids-tracked", producers_id_count(producers));
+    field_count(call, "iids-added", producers ? producers->counts.added : 0);
+    field_count(call, "iids-duplicates", producers ? producers->counts.duplicates : 0);
 }
 
 static void reply_full_group(struct call *call, struct stream *stream, struct group *group,
@@ -156,16 +157,6 @@ static void reply_full_stream(struct call *call, struct stream *stream, uint64_t
         reply_full_group(call, stream, group, limit);
 }
 
-static struct key *require_stream(struct call *call)
-{
-    struct key *key;
-    if (!call_find(call, 2, TYPE_STREAM, &key))
-        return NULL;
-    if (!key)
-        reply_error(call, ERR_NO_SUCH_KEY);
-    return key;
-}
-
 /* Reads `FULL [COUNT count]`. */
 static bool parse_full(struct call *call, uint64_t *limit)
 {
@@ -184,7 +175,7 @@ static bool parse_full(struct call *call, uint64_t *limit)
 
 static void xinfo_stream(struct call *call)
 {
-    struct key *key = require_stream(call);
+    struct key *key = call_require_stream(call, 2);
     if (!key)
         return;
     struct stream *stream = key->value;
@@ -206,7 +197,7 @@ static void xinfo_stream(struct call *call)
 
 static void xinfo_groups(struct call *call)
 {
-    struct key *key = require_stream(call);
+    struct key *key = call_require_stream(call, 2);
     if (!key || !load_for_lags(call, key->value))
         return;
     struct stream *stream = key->value;
@@ -224,7 +215,7 @@ static void xinfo_groups(struct call *call)
 
 static void xinfo_consumers(struct call *call)
 {
-    struct key *key = require_stream(call);
+    struct key *key = call_require_stream(call, 2);
     if (!key)
         return;
     struct group_place place = {call->database, key, stream_find_group(key->value, call->argv[3])};

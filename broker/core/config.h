@@ -61,6 +61,7 @@ struct config {
     int64_t checkpoint_min_bytes, checkpoint_percent;
     int64_t databases;
     int64_t stream_node_max_entries;
+    int64_t stream_idmp_seconds, stream_idmp_max_ids;
     int64_t hll_sparse_max_bytes;
 
     int64_t maxmemory_bytes; /* 0 for no limit */

@@ -206,8 +206,6 @@ static const struct setting ignored[] = {
     {IGNORED("slowlog-log-slower-than", "10000"), .alias = "commandlog-execution-slower-than"},
     {IGNORED("slowlog-max-len", "128"), .alias = "commandlog-slow-execution-max-len"},
     {IGNORED("stop-writes-on-bgsave-error", "yes")},
-    {IGNORED("stream-idmp-duration", "100")},
-    {IGNORED("stream-idmp-maxsize", "100")},
     {IGNORED("stream-node-max-bytes", "4096")},
     {IGNORED("syslog-facility", "local0")},
     {IGNORED("syslog-ident", "redis")},

@@ -2,6 +2,7 @@
  * docs/configuration.md. */
 #include "broker/core/setting.h"
 #include "store/keyspace/keyspace.h"
+#include "store/types/producers.h"
 
 #define FIELD(member) .offset = offsetof(struct config, member)
 #define CHANGEABLE .flags = SETTING_CHANGEABLE
@@ -104,6 +105,12 @@ static const struct setting rows[] = {
     {"stream-node-max-entries", &setting_integer, "100",
      "Entries in one block of a stream, the step in which ~ trims; 0 for no limit.",
      FIELD(stream_node_max_entries), CHANGEABLE, .max = INT64_MAX},
+    {"stream-idmp-duration", &setting_integer, "100",
+     "Seconds for which a stream remembers an idempotent id, unless XCFGSET says otherwise.",
+     FIELD(stream_idmp_seconds), CHANGEABLE, .min = 1, .max = IDEMPOTENCE_MOST_SECONDS},
+    {"stream-idmp-maxsize", &setting_integer, "100",
+     "Idempotent ids that a stream remembers for each producer, unless XCFGSET says otherwise.",
+     FIELD(stream_idmp_max_ids), CHANGEABLE, .min = 1, .max = IDEMPOTENCE_MOST_IDS},
     {"hll-sparse-max-bytes", &setting_bytes, "3000",
      "Size past which a HyperLogLog takes its dense form, of 12 KB.", FIELD(hll_sparse_max_bytes),
      CHANGEABLE, .max = INT64_MAX},

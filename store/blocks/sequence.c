@@ -318,11 +318,15 @@ static uint64_t drop_sealed(struct sequence *sequence, enum sequence_end end, ui
     uint64_t from = end == SEQUENCE_HEAD ? 0 : tree->weight - MIN_OF(count, tree->weight);
     if (btree_seek_rank(tree, from, &cursor) && btree_rank(&cursor) < from)
         btree_next(&cursor);
+    return drop_blocks(sequence, &cursor, count);
+}
 
+uint64_t drop_blocks(struct sequence *sequence, struct btree_cursor *cursor, uint64_t count)
+{
     uint64_t dropped = 0;
-    for (size_t passed = 0, run = 1; cursor.item && run > 0; btree_remove(&cursor, run)) {
-        const struct sealed_block *blocks = cursor.item;
-        size_t adjacent = btree_adjacent(&cursor);
+    for (size_t passed = 0, run = 1; cursor->item && run > 0; btree_remove(cursor, run)) {
+        const struct sealed_block *blocks = cursor->item;
+        size_t adjacent = btree_adjacent(cursor);
         for (run = 0; run < adjacent && dropped + blocks[run].count <= count; run++) {
             dropped += blocks[run].count;
             sequence->bytes -= sealed_payload(&blocks[run]);

@@ -159,6 +159,12 @@ static void remove_range(struct sequence *sequence, uint64_t index, uint64_t cou
     while (count > 0) {
         struct place place;
         locate(sequence, index, &place);
+        if (!only && place.sealed && place.first == index && place.count <= count) {
+            uint64_t dropped = drop_blocks(sequence, &place.cursor, count);
+            sequence->length -= dropped;
+            count -= dropped;
+            continue;
+        }
         struct block block = place_view(sequence, &place);
         size_t position = index - place.first, after = block.count - position;
         size_t visited = MIN_OF(count, after);

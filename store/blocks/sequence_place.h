@@ -70,6 +70,10 @@ struct sealed_block seal(struct sequence *sequence, struct keyed_block item);
 /* Seals a block into the tree, so that its first element has `index`. */
 void seal_at(struct sequence *sequence, uint64_t index, struct keyed_block item);
 
+/* Drops, unread, the whole sealed blocks from the cursor on that `count` elements cover. Returns
+ * how many elements that was; the caller takes them off the length. */
+uint64_t drop_blocks(struct sequence *sequence, struct btree_cursor *cursor, uint64_t count);
+
 /* Makes `index` a place where the tree can take a new block. It must lie between two elements. */
 void sequence_cut(struct sequence *sequence, uint64_t index);
 

@@ -78,6 +78,9 @@ enum { RDB_ENTRY_DELETED = 1, RDB_ENTRY_SAME_NAMES = 2, RDB_ID_BYTES = 16 };
  * written with one whose name begins like this, and that was last seen at time 0. */
 #define RDB_HOLDER_OF_RELEASED SLICE("weir-released")
 
+/* Redis's defaults. */
+#define RDB_USUAL_IDEMPOTENCE ((struct idempotence){100, 100})
+
 static inline bool rdb_version_is_known(uint64_t version)
 {
     return (version > 0 && version <= RDB_VERSION_NEWEST_REDIS) || version == RDB_VERSION_VALKEY;

@@ -43,8 +43,8 @@ bool rdb_payload_write(struct buffer *payload, const struct key *key, uint64_t l
     rdb_put_byte(&output, rdb_type_of(key));
     rdb_write_value(&output, key);
     /* A release that would misread it must refuse it. */
-    rdb_put_byte(&output,
-                 output.has_disputed_item ? RDB_VERSION_NEWEST_REDIS : RDB_VERSION_WRITTEN);
+    rdb_put_byte(&output, output.has_disputed_item ? RDB_VERSION_NEWEST_REDIS
+                                                   : (uint8_t)rdb_version_of(key));
     rdb_put_byte(&output, 0);
     rdb_output_finish(&output);
     if (buffer_size(&output.bytes) > limit_bytes)

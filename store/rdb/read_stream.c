@@ -1,4 +1,5 @@
-/* A stream is its nodes, its counters and its groups. A node is a base id and a listpack:
+/* A stream is its nodes, its counters, its groups and its producers. A node is a base id and a
+ * listpack:
  *
  *   | live count | deleted count | name count | names... | 0 | entries... |
  *   an entry is | flags | ms - base | sequence - base | fields | how many items those were |
@@ -8,6 +9,7 @@
 
 #include "store/base/varint.h"
 #include "store/keyspace/group_changes.h"
+#include "store/keyspace/producer_changes.h"
 #include "store/keyspace/stream_changes.h"
 #include "store/rdb/format.h"
 #include "store/rdb/packed.h"
@@ -18,6 +20,7 @@ struct builder {
     enum rdb_type type;
     struct group_place place;
     struct buffer holder, fields;
+    struct slice producer;    /* being read */
     struct buffer deliveries; /* of the group being read */
 };
 
@@ -258,6 +261,16 @@ static bool read_consumer(void *context)
     return true;
 }
 
+/* Redis 6 saved none, and later releases know it only at either end of the stream. */
+static uint64_t estimate_entries_read(const struct stream *stream, struct stream_id last_read)
+{
+    if (stream_length(stream) == 0 || stream_id_before(last_read, stream->first_id))
+        return 0;
+    if (stream_id_equal(last_read, stream->last_id))
+        return stream_length(stream);
+    return stream_id_equal(last_read, stream->first_id) ? 1 : ENTRIES_READ_UNKNOWN;
+}
+
 static bool read_group(void *context)
 {
     struct builder *builder = context;
@@ -265,9 +278,10 @@ static bool read_group(void *context)
     struct group_place *place = &builder->place;
     struct slice name;
     struct stream_id last_id;
-    uint64_t entries_read = ENTRIES_READ_UNKNOWN;
-    if (!take_name(builder, &name) || !take_id(input, &last_id) ||
-        (builder->type >= RDB_STREAM_WITH_COUNTERS && !rdb_take_length(input, &entries_read)))
+    if (!take_name(builder, &name) || !take_id(input, &last_id))
+        return false;
+    uint64_t entries_read = estimate_entries_read(place->key->value, last_id);
+    if (builder->type >= RDB_STREAM_WITH_COUNTERS && !rdb_take_length(input, &entries_read))
         return false;
     if (stream_find_group(place->key->value, name))
         return rdb_damaged(input, "a group is repeated");
@@ -284,13 +298,48 @@ static bool read_group(void *context)
            rdb_damaged(input, "a pending entry has no consumer");
 }
 
-/* Two settings, the producers, and two statistics. Without producers, the rest means nothing. */
-static bool read_producers(struct rdb_input *input)
+static bool read_message(void *context)
 {
-    uint64_t count;
-    return rdb_skip_lengths(input, 2) && rdb_take_length(input, &count) &&
-           (count == 0 || rdb_unsupported(input, "idempotent producers")) &&
-           rdb_skip_lengths(input, 2);
+    struct builder *builder = context;
+    struct rdb_input *input = builder->input;
+    const struct stream *stream = builder->place.key->value;
+    struct message_name name = {.producer = builder->producer};
+    struct stream_id entry;
+    /* The producer's name is logged with each of its ids. */
+    if (!rdb_take_string(input, &builder->fields, &name.id) || !rdb_admit(input, name.id) ||
+        !rdb_admit(input, name.producer) || !take_id(input, &entry))
+        return false;
+    if (name.producer.size == 0 || name.id.size == 0 || producers_find(stream->producers, name))
+        return rdb_damaged(input, "an idempotent id is empty or repeated");
+    producers_remember(builder->place.database, builder->place.key, name, entry);
+    return true;
+}
+
+/* Without producers, counts or limits of its own, a stream goes by weir's settings. */
+static bool read_producers(struct builder *builder)
+{
+    struct rdb_input *input = builder->input;
+    const struct group_place *place = &builder->place;
+    struct idempotence limits;
+    uint64_t count, added, duplicates;
+    if (!rdb_take_length(input, &limits.duration_seconds) ||
+        !rdb_take_length(input, &limits.max_ids) || !rdb_take_length(input, &count))
+        return false;
+    if (!idempotence_is_valid(limits))
+        return rdb_damaged(input, "a stream's limits on idempotent ids are out of range");
+    if (count > 0 || !idempotence_equal(limits, RDB_USUAL_IDEMPOTENCE))
+        producers_set_limits(place->database, place->key, limits);
+    for (; count > 0; count--)
+        if (!rdb_take_string(input, &builder->holder, &builder->producer) ||
+            !rdb_take_each(input, builder, read_message))
+            return false;
+    if (!rdb_take_length(input, &added) || !rdb_take_length(input, &duplicates))
+        return false;
+    if (added || duplicates) {
+        producers_set_limits(place->database, place->key, limits);
+        producers_set_counts(place->database, place->key, added, duplicates);
+    }
+    return true;
 }
 
 bool rdb_read_stream(struct rdb_input *input, uint8_t type, struct database *database,
@@ -299,7 +348,7 @@ bool rdb_read_stream(struct rdb_input *input, uint8_t type, struct database *dat
     struct builder builder = {input, type, .place = {database, key, NULL}};
     bool was_read = rdb_take_each(input, &builder, read_node) && read_counters(&builder) &&
                     rdb_take_each(input, &builder, read_group) &&
-                    (type < RDB_STREAM_WITH_PRODUCERS || read_producers(input));
+                    (type < RDB_STREAM_WITH_PRODUCERS || read_producers(&builder));
     buffer_close(&builder.holder);
     buffer_close(&builder.fields);
     buffer_close(&builder.deliveries);

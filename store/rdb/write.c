@@ -13,11 +13,30 @@ uint8_t rdb_type_of(const struct key *key)
 {
     /* The plain forms: Redis packs what is small as it loads. */
     static const uint8_t types[TYPE_LIMIT] = {
-        [TYPE_STRING] = RDB_STRING, [TYPE_LIST] = RDB_LIST,
-        [TYPE_SET] = RDB_SET,       [TYPE_HASH] = RDB_HASH,
-        [TYPE_ZSET] = RDB_ZSET,     [TYPE_STREAM] = RDB_STREAM_WITH_COUNTERS,
+        [TYPE_STRING] = RDB_STRING, [TYPE_LIST] = RDB_LIST, [TYPE_SET] = RDB_SET,
+        [TYPE_HASH] = RDB_HASH,     [TYPE_ZSET] = RDB_ZSET,
     };
-    return types[key->type];
+    return key->type == TYPE_STREAM ? rdb_stream_type(key->value) : types[key->type];
+}
+
+unsigned rdb_version_of(const struct key *key)
+{
+    return rdb_type_of(key) >= RDB_STREAM_WITH_PRODUCERS ? RDB_VERSION_NEWEST_REDIS
+                                                         : RDB_VERSION_WRITTEN;
+}
+
+static void raise_version(struct table_node *node, void *context)
+{
+    unsigned *version = context;
+    *version = MAX_OF(*version, rdb_version_of(key_of(node)));
+}
+
+unsigned rdb_file_version(const struct keyspace *keyspace)
+{
+    unsigned version = RDB_VERSION_WRITTEN;
+    for (unsigned i = 0; i < keyspace->database_count; i++)
+        table_each(&keyspace->databases[i].keys, raise_version, &version);
+    return version;
 }
 
 static void write_list(struct rdb_output *output, struct sequence *list)
@@ -109,7 +128,7 @@ static void write_database(struct saver *saver, struct database *database)
 uint64_t rdb_write_file(struct rdb_output *output, struct keyspace *keyspace)
 {
     char header[RDB_HEADER_BYTES + 1];
-    snprintf(header, sizeof header, "REDIS%04d", RDB_VERSION_WRITTEN);
+    snprintf(header, sizeof header, "REDIS%04u", (uint8_t)rdb_file_version(keyspace));
     rdb_put(output, slice_of(header));
     struct saver saver = {output, keyspace, 0};
     for (unsigned i = 0; i < keyspace->database_count; i++)

@@ -112,16 +112,25 @@ static uint64_t write_nodes(struct rdb_output *output, struct stream *stream)
     return node_count;
 }
 
-static void write_consumer(struct rdb_output *output, struct pending_list *pending,
-                           struct consumer *consumer, struct slice name)
+static void write_held(struct rdb_output *output, struct pending_list *pending,
+                       struct consumer *consumer)
 {
-    rdb_put_string(output, name);
-    rdb_put_64(output, (uint64_t)consumer->seen_ms);
     rdb_put_length(output, consumer->pending_count);
     struct pending_walk walk;
     for (const struct pending *entry = pending_walk_start(&walk, pending, consumer, STREAM_ID_ZERO);
          entry; entry = pending_walk_next(&walk))
         put_raw_id(output, entry->id);
+}
+
+static void write_consumer(struct rdb_output *output, enum rdb_type type,
+                           struct pending_list *pending, struct consumer *consumer,
+                           struct slice name)
+{
+    rdb_put_string(output, name);
+    rdb_put_64(output, (uint64_t)consumer->seen_ms);
+    if (type >= RDB_STREAM_WITH_ACTIVE_TIMES)
+        rdb_put_64(output, (uint64_t)consumer->active_ms);
+    write_held(output, pending, consumer);
 }
 
 static void write_released(struct rdb_output *output, struct group *group)
@@ -130,11 +139,12 @@ static void write_released(struct rdb_output *output, struct group *group)
     buffer_append(&name, RDB_HOLDER_OF_RELEASED);
     while (group_find_consumer(group, buffer_slice(&name)))
         buffer_append(&name, SLICE("+"));
-    write_consumer(output, &group->pending, &group->pending.nobody, buffer_slice(&name));
+    write_consumer(output, RDB_STREAM_WITH_COUNTERS, &group->pending, &group->pending.nobody,
+                   buffer_slice(&name));
     buffer_close(&name);
 }
 
-static void write_group(struct rdb_output *output, struct group *group)
+static void write_group(struct rdb_output *output, enum rdb_type type, struct group *group)
 {
     struct pending_list *pending = &group->pending;
     rdb_put_string(output, group->member.name);
@@ -146,22 +156,57 @@ static void write_group(struct rdb_output *output, struct group *group)
     for (const struct pending *entry = pending_walk_start(&walk, pending, NULL, STREAM_ID_ZERO);
          entry; entry = pending_walk_next(&walk)) {
         put_raw_id(output, entry->id);
-        rdb_put_64(output, (uint64_t)entry->delivered_ms);
+        rdb_put_64(output, (uint64_t)pending_delivered_ms(entry));
         rdb_put_length(output, (uint64_t)pending_deliveries(entry));
     }
 
     struct btree_cursor cursor;
-    bool has_released = pending->nobody.pending_count > 0;
+    bool has_released = type < RDB_STREAM_WITH_RELEASES && pending->nobody.pending_count > 0;
     rdb_put_length(output, roster_count(&pending->consumers) + has_released);
     for (struct consumer *consumer = roster_first(&pending->consumers, &cursor); consumer;
          consumer = roster_next(&cursor))
-        write_consumer(output, pending, consumer, consumer->member.name);
+        write_consumer(output, type, pending, consumer, consumer->member.name);
     if (has_released)
         write_released(output, group);
+    if (type >= RDB_STREAM_WITH_RELEASES)
+        write_held(output, pending, &pending->nobody);
+}
+
+static void write_producer(struct table_node *node, void *output)
+{
+    struct producer *producer = CONTAINER_OF(node, struct producer, node);
+    rdb_put_string(output, table_key(node));
+    rdb_put_length(output, producer->messages.count);
+    chain_each (link, &producer->by_serial) {
+        const struct produced *message = CONTAINER_OF(link, struct produced, link);
+        rdb_put_string(output, table_key(&message->node));
+        put_id(output, message->entry);
+    }
+}
+
+static void write_producers(struct rdb_output *output, const struct producers *producers)
+{
+    rdb_put_length(output, producers->limits.duration_seconds);
+    rdb_put_length(output, producers->limits.max_ids);
+    rdb_put_length(output, producers->by_name.count);
+    table_each(&producers->by_name, write_producer, output);
+    rdb_put_length(output, producers->counts.added);
+    rdb_put_length(output, producers->counts.duplicates);
+}
+
+/* The two counts alone are not worth shutting out older releases. */
+uint8_t rdb_stream_type(const struct stream *stream)
+{
+    const struct producers *producers = stream->producers;
+    return producers_id_count(producers) > 0 ||
+                   (producers && !idempotence_equal(producers->limits, RDB_USUAL_IDEMPOTENCE))
+               ? RDB_STREAM_WITH_RELEASES
+               : RDB_STREAM_WITH_COUNTERS;
 }
 
 void rdb_write_stream(struct rdb_output *output, struct stream *stream)
 {
+    enum rdb_type type = rdb_stream_type(stream);
     rdb_put_length(output, write_nodes(NULL, stream));
     write_nodes(output, stream);
     rdb_put_length(output, stream_length(stream));
@@ -174,5 +219,7 @@ void rdb_write_stream(struct rdb_output *output, struct stream *stream)
     rdb_put_length(output, roster_count(&stream->groups));
     for (struct group *group = roster_first(&stream->groups, &cursor); group;
          group = roster_next(&cursor))
-        write_group(output, group);
+        write_group(output, type, group);
+    if (type >= RDB_STREAM_WITH_PRODUCERS)
+        write_producers(output, stream->producers);
 }

@@ -6,6 +6,7 @@ import pytest
 from peers.releases import PEERS, as_peer
 from support.dataset import (DISPUTED_SIZE, assert_same, fill, read_all, read_key, run_all,
                              weir_refuses, weir_succeeds)
+from support.resp import fields
 from support.wait import wait_until
 
 AOF = ["--appendonly", "yes", "--appendfsync", "no"]
@@ -213,6 +214,96 @@ def test_released_entries_go_there_and_back(new_server, new_peer, source):
     assert claimed[1] == [b"1-0", b"3-0"]
 
 
+PRODUCED = ["XADD s IDMP p 1 * a b", "XADD s IDMP p 2 * a b", "XADD s IDMP q 1 * a b",
+            "XADD s IDMPAUTO p * a b c d", "XADD s IDMPAUTO q * long " + "x" * 3000]
+
+
+def produce(client):
+    run_all(client, ["XGROUP CREATE s g 0 MKSTREAM", "XCFGSET s IDMP-DURATION 900 IDMP-MAXSIZE 3",
+                     "XADD s IDMP p displaced * a b"])
+    ids = client.pipeline(command.split() for command in PRODUCED)
+    run_all(client, ["XREADGROUP GROUP g c STREAMS s >",
+                     ("XNACK", "s", "g", "FAIL", "IDS", 1, ids[0])])
+    return ids
+
+
+def assert_remembers(client, ids, added=6):
+    info = fields(client.call("XINFO", "STREAM", "s", "FULL"))
+    assert [info[name] for name in ("idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked",
+                                    "iids-added")] == [900, 3, 2, 5, added]
+    assert fields(info["groups"][0])["nacked-count"] == 1
+    assert client.pipeline(command.split() for command in PRODUCED) == ids
+
+
+def assert_displaces_oldest(client, ids):
+    client.call("XADD", "s", "IDMP", "p", "new", "*", "a", "b")
+    assert client.call(*PRODUCED[1].split()) == ids[1]
+    assert client.call(*PRODUCED[0].split()) not in ids
+
+
+@pytest.mark.parametrize("form", ["rdb", "aof", "aof-preamble", "aof-rewritten"])
+def test_producers_go_there_and_back(new_server, new_peer, form):
+    peer, back = new_peer("redis-8.8", *FORMS[form]), new_peer("redis-8.8")
+    client = connect_loaded(peer)
+    ids = produce(client)
+    if form.startswith("aof-"):
+        rewrite(client)
+    if form == "rdb":
+        client.call("SAVE")
+    added = 5 if form == "aof-rewritten" else 6  # that file has no counts
+    weir = imported(new_server, peer)
+    assert_remembers(weir.connect(), ids, added)
+    weir.stop()
+    weir_succeeds("export", weir.dir, back.dir / "dump.rdb")
+    for client in connect_loaded(back), weir.start().connect():
+        assert_remembers(client, ids, added)
+        assert_displaces_oldest(client, ids)
+
+
+@pytest.mark.parametrize("to_redis", [False, True])
+def test_producers_are_dumped_and_restored(client, new_peer, to_redis):
+    peer = connect_loaded(new_peer("redis-8.8", "--sanitize-dump-payload", "yes"))
+    source, target = (client, peer) if to_redis else (peer, client)
+    ids = produce(source)
+    assert source.call(*PRODUCED[0].split()) == ids[0]
+    source.call("XDEL", "s", ids[1])
+    target.call("RESTORE", "s", 0, source.call("DUMP", "s"))
+    assert fields(target.call("XINFO", "STREAM", "s"))["iids-duplicates"] == 1
+    assert read_key(target, "s") == read_key(source, "s")
+    assert_remembers(target, ids)
+    assert_displaces_oldest(target, ids)
+
+
+def test_older_releases_refuse_producers_until_they_are_forgotten(client, new_peer):
+    peer = connect_loaded(new_peer("redis-7.0"))
+    produce(client)
+    assert "version" in peer.error("RESTORE", "s", 0, client.call("DUMP", "s"))
+    client.call("XCFGSET", "s", "IDMP-DURATION", 100, "IDMP-MAXSIZE", 100)
+    assert peer.call("RESTORE", "s", 0, client.call("DUMP", "s")) == "OK"
+
+
+def test_an_id_that_expired_in_redis_is_no_duplicate_in_its_file(new_server, new_peer):
+    peer = new_peer("redis-8.8", *AOF)
+    client = connect_loaded(peer)
+    run_all(client, ["XADD s 1 a b", "XIDMPRECORD s p 1 1-0"])
+    wait_until(lambda: fields(client.call("XINFO", "STREAM", "s"))["iids-tracked"] == 0, "expired")
+    added = client.call(*PRODUCED[0].split())
+    client = imported(new_server, peer).connect()
+    assert [client.call(*PRODUCED[0].split()), client.call("XLEN", "s")] == [added, 2]
+
+
+@pytest.mark.parametrize("length", [0, 1, 3])
+def test_groups_of_redis_6_get_an_estimate_of_what_they_have_read(client, new_peer, length):
+    old, new = (connect_loaded(new_peer(name)) for name in ("redis-6.2", "redis-8.8"))
+    run_all(old, [*(f"XADD s MAXLEN {length} {number} a b" for number in range(1, 6)),
+                  *(f"XGROUP CREATE s {number} {number}" for number in range(7))])
+    estimates = []
+    for each in client, new:
+        each.call("RESTORE", "s", 0, old.call("DUMP", "s"))
+        estimates.append([fields(row)["entries-read"] for row in each.call("XINFO", "GROUPS", "s")])
+    assert estimates[0] == estimates[1]
+
+
 FIELD_DEADLINE = "HEXPIRE odd 9000 FIELDS 1 a"
 LIBRARY = "#!lua name=lib\nredis.register_function('f', function() end)"
 UNSUPPORTED = {
@@ -221,7 +312,6 @@ UNSUPPORTED = {
     "valkey-deadline": ("valkey-9.1", ["HSETEX odd EX 9000 FIELDS 1 a 1"], "fields that expire"),
     "array": ("redis-8.8", ["ARSET odd 0 x"], "does not support"),
     "vector-set": ("redis-8.8", ["VADD odd VALUES 2 1 1 e"], "does not support"),
-    "producer": ("redis-8.8", ["XADD odd IDMP p 1 * a b"], "idempotent producers"),
     "function": ("redis-8.8", [("FUNCTION", "LOAD", LIBRARY)], "FUNCTION"),
 }
 

@@ -11,6 +11,9 @@ SETTINGS = {"stream-node-max-entries": 5}
 HOUR_MS = 3_600_000
 LARGEST = 2**64 - 1
 MOST_DELIVERIES = 2**32 - 1
+# Past this id both servers choose the same next one, and no idempotent id expires.
+FUTURE_MS = 4_000_000_000_000
+REFERENCES = ["KEEPREF", "DELREF", "ACKED"]
 ODD_IDS = ["0", "0-0", "0-1", "-", "+", "$", ">", "1-", "-1-1", "1-1-1", "1-*", "(", "(-", "(+",
            f"1-{LARGEST}", f"{LARGEST}", f"{LARGEST}-{LARGEST}", f"{LARGEST + 1}-0"]
 
@@ -27,14 +30,14 @@ class Target:
         self.key = session.key(KEYS)
         self.group = session.pick("g", "g", "g", "h", "")
         info = session.ask("XINFO", "STREAM", self.key, "FULL", "COUNT", 40)
-        self.ids, self.pending, self.last, self.added = [], [], [0, 0], 0
+        self.ids, self.pending, self.last, self.added, self.nodes = [], [], [0, 0], 0, 0
         if not isinstance(info, Error):
             info = fields(info)
             self.ids = [entry[0].decode() for entry in info["entries"]]
             self.pending = [row[0].decode() for group in info["groups"]
                             for row in fields(group)["pending"]]
             self.last = [int(part) for part in info["last-generated-id"].split(b"-")]
-            self.added = info["entries-added"]
+            self.added, self.nodes = info["entries-added"], info["radix-tree-keys"]
 
     def id(self, among=None):
         known = among or self.ids
@@ -63,8 +66,15 @@ class Target:
 
     def exact_trim(self):
         strategy, threshold = self.threshold()
-        return [strategy, *self.session.maybe("="), threshold,
-                *self.session.maybe("LIMIT", 5, probability=0.03)]
+        mode = references(self.session)
+        if "ACKED" in mode and self.nodes > 1:  # Redis may give up on MAXLEN at the end of a node
+            strategy, threshold = "MINID", self.id()
+        return self.session.options([strategy, *self.session.maybe("="), threshold], mode,
+                                    self.session.maybe("LIMIT", 5, probability=0.03))
+
+
+def references(session):
+    return [session.pick(*REFERENCES) for _ in range(session.pick(*[0] * 10, *[1] * 20, 2))]
 
 
 def consumer(session):
@@ -100,6 +110,56 @@ def add_with_automatic_id(session):
                 for_redis=with_weirs_id)
 
 
+def producer(session):
+    return "" if session.chance(0.03) else session.pick("p", "p", "q", b"\0\xff")
+
+
+def idempotent_id(session):
+    return "" if session.chance(0.03) else session.pick(1, 2, 3, "a", "A", "x" * 200)
+
+
+def message_name(session):
+    return session.pick(["IDMP", producer(session), idempotent_id(session)],
+                        ["IDMPAUTO", producer(session)])
+
+
+def add_idempotently(session):
+    target = Target(session)
+    if target.last[0] < FUTURE_MS:
+        session.run("XADD", target.key, FUTURE_MS, "f", "v", garble=False)
+        return
+    if target.last == [LARGEST, LARGEST]:  # Redis counts the producer even as it refuses the entry
+        return
+    options = session.options(message_name(session), session.maybe("NOMKSTREAM", probability=0.1),
+                              session.maybe(*message_name(session), probability=0.03),
+                              session.maybe(*target.exact_trim(), probability=0.1))
+    entry_id = "*" if session.chance(0.95) else target.id()
+    pairs = session.some(lambda: [session.pick("f", "fg"), session.pick("", "g")], 2)
+    # The option keeps it out of transactions, where the stream may be gone by its turn.
+    session.run("XADD", target.key, *options, entry_id, *sum(pairs, []), garble=False, compare=True)
+
+
+def configure_producers(session):
+    session.run("XCFGSET", session.key(KEYS), *session.options(
+        session.maybe("IDMP-DURATION", session.pick(0, 1, 100, 100, 86400, 86401)),
+        session.maybe("IDMP-MAXSIZE", session.pick(0, 1, 2, 2, 3, 10000, 10001), probability=0.7),
+        session.maybe(session.pick("IDMP-DURATION", "IDMP-MAXSIZE"), 3, probability=0.1)))
+
+
+def record_message(session):
+    target = Target(session)
+    lasting = [each for each in target.ids if int(each.split("-")[0]) >= FUTURE_MS]
+    session.run("XIDMPRECORD", target.key, producer(session), idempotent_id(session),
+                session.pick(*lasting, f"{FUTURE_MS + 1}-7", "0", "+"))
+
+
+def delete_minding_groups(session):
+    target = Target(session)
+    ids = session.some(lambda: target.id(session.pick(target.ids, target.pending)), 4)
+    session.run(*session.pick(["XDELEX", target.key], ["XACKDEL", target.key, target.group]),
+                *session.options(references(session), ["IDS", len(ids), *ids]))
+
+
 def delete(session):
     target = Target(session)
     session.run("XDEL", target.key, *session.some(target.id))
@@ -118,7 +178,7 @@ def trim_fresh_stream_approximately(session):
     for number in range(1, session.rng.randint(2, 25)):
         session.run("XADD", "fresh", number, "f", "v", garble=False)
     trim_words = [session.pick("MAXLEN", "MINID"), "~", session.rng.randint(0, 25),
-                  *session.maybe("LIMIT", session.pick(0, 1, 5, 7, 10))]
+                  *session.maybe("LIMIT", session.pick(0, 1, 5, 7, 10)), *references(session)]
     session.run(*session.pick(["XTRIM", "fresh", *trim_words],
                               ["XADD", "fresh", *trim_words, 30, "f", "v"]))
     session.run("XRANGE", "fresh", "-", "+", garble=False)
@@ -168,7 +228,8 @@ def read(session):
 
 def read_group(session):
     run_read(session, "XREADGROUP", ["GROUP", session.pick("g", "g", "h"), consumer(session)], ">",
-             session.maybe("NOACK", probability=0.15))
+             session.options(session.maybe("NOACK", probability=0.15),
+                             session.maybe("CLAIM", idle_threshold(session), probability=0.25)))
 
 
 def manage_group(session):
@@ -234,10 +295,11 @@ def describe(session):
 
 
 STEPS = {
-    add: 20, add_with_automatic_id: 0.5, delete: 3, trim: 1.5, trim_fresh_stream_approximately: 0.7,
+    add: 20, add_with_automatic_id: 0.5, delete: 3, trim: 2.5, trim_fresh_stream_approximately: 0.7,
     trim_used_stream_approximately: 0.5, set_id: 1.5, read_range: 5, read: 4, read_group: 12,
     manage_group: 8, acknowledge: 3, list_pending: 4, claim: 5, claim_automatically: 3, describe: 8,
-    release: 5,
+    release: 5, delete_minding_groups: 6, add_idempotently: 6, configure_producers: 1,
+    record_message: 1.5,
 }
 
 
@@ -277,9 +339,22 @@ def hide_times_and_layout(info):
     return info
 
 
+def hide_idle_times(value):
+    """With CLAIM, an entry also has its idle time and its number of deliveries."""
+    if not isinstance(value, (list, Map)):
+        return value
+    match getattr(value, "items", value):
+        case [bytes() as entry_id, list() as strings, int() as idle_ms, int() as deliveries]:
+            return [entry_id, strings, hours(idle_ms), saturated(deliveries)]
+        case items:
+            return type(value)([hide_idle_times(item) for item in items])
+
+
 def normalise(words, frames):
     if words[0] == b"XINFO":
         return rewrite_fields(frames, hide_times_and_layout)
+    if words[0] == b"XREADGROUP":
+        return hide_idle_times(frames)
     if words[0] == b"XPENDING" and len(words) > 3 and isinstance(frames[-1], list):
         return [*frames[:-1], [[*start, hours(idle_ms), saturated(deliveries)]
                                for *start, idle_ms, deliveries in frames[-1]]]
