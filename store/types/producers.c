@@ -38,8 +38,8 @@ static struct produced *message_of(const struct listing *listing)
 struct producers *producers_new(struct idempotence limits, struct producer_counts counts)
 {
     struct producers *producers = memory_alloc(sizeof *producers);
-    *producers =
-        (struct producers){limits, counts, .by_serial = {&listing_type}, .by_age = {&listing_type}};
+    *producers = (struct producers){limits, counts, .by_serial = {.type = &listing_type},
+                                    .by_age = {.type = &listing_type}};
     return producers;
 }
 
