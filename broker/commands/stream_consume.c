@@ -11,10 +11,11 @@
 #include "broker/core/blocking.h"
 #include "broker/core/eviction.h"
 #include "broker/core/holdings.h"
+#include "broker/delivery/dead_letters.h"
 #include "store/keyspace/stream_changes.h"
 
 struct nack {
-    bool is_silent, force;
+    bool is_silent, is_fatal, force;
     int64_t deliveries; /* negative to go by each entry's own */
     size_t ids_at, id_count;
 };
@@ -51,8 +52,9 @@ static bool parse_nack(struct call *call, struct nack *nack)
 {
     struct slice mode = call->argv[3];
     *nack = (struct nack){.is_silent = slice_is(mode, "silent"),
-                          .deliveries = slice_is(mode, "fatal") ? INT64_MAX : -1};
-    if (!nack->is_silent && nack->deliveries < 0 && !slice_is(mode, "fail"))
+                          .is_fatal = slice_is(mode, "fatal"),
+                          .deliveries = -1};
+    if (!nack->is_silent && !nack->is_fatal && !slice_is(mode, "fail"))
         return refuse(call, "ERR mode must be SILENT, FAIL, or FATAL");
     for (size_t at = 4; at < call->argc; at++)
         if (!parse_nack_option(call, &at, nack))
@@ -68,6 +70,20 @@ static uint32_t deliveries_after(const struct nack *nack, const struct pending *
     return before - (nack->is_silent && before > 0 && before < UINT32_MAX);
 }
 
+/* Redis marks a fatal entry by its count. A dead letter is to tell the true one. */
+static void give_back(struct call *call, const struct group_place *place, const struct nack *nack,
+                      struct stream_id id, const struct pending *entry)
+{
+    const struct policy *policy = place->group->policy;
+    uint32_t deliveries = deliveries_after(nack, entry);
+    if (!nack->is_fatal)
+        group_fail(place, id, deliveries, call->now_ms);
+    else if (nack->deliveries >= 0 || (policy && policy->terms.max_deliveries))
+        group_queue_retry(place, id, deliveries, DUE_NEVER);
+    else
+        group_fail(place, id, UINT32_MAX, call->now_ms);
+}
+
 static void xnack(struct call *call)
 {
     struct group_place place;
@@ -78,7 +94,9 @@ static void xnack(struct call *call)
     struct stream_id *ids = arena_alloc(call->scratch, nack.id_count * sizeof *ids);
     if (stream_ids_parse(call->argv + nack.ids_at, nack.id_count, ids) < nack.id_count)
         return reply_error(call, ERR_INVALID_ID);
-    if (nack.force && !call_load_ids(call, stream, ids, nack.id_count))
+    const struct policy *policy = place.group->policy;
+    bool makes_dead_letters = nack.is_fatal && policy && policy->terms.max_deliveries;
+    if ((nack.force || makes_dead_letters) && !call_load_ids(call, stream, ids, nack.id_count))
         return;
     int64_t released = 0;
     struct sequence_cursor in_stream = {0};
@@ -86,10 +104,12 @@ static void xnack(struct call *call)
         struct btree_cursor cursor;
         const struct pending *entry = pending_find(&place.group->pending, ids[i], &cursor);
         if (entry || (nack.force && stream_find(stream, ids[i], &in_stream))) {
-            group_release(&place, ids[i], deliveries_after(&nack, entry));
+            give_back(call, &place, &nack, ids[i], entry);
             released++;
         }
     }
+    if (makes_dead_letters)
+        dead_letters_move(call->broker, &place, ids, nack.id_count);
     reply_integer(call, released);
 }
 
@@ -202,7 +222,8 @@ enum { HOLDS = COMMAND_WRITE | COMMAND_NOSCRIPT | COMMAND_NO_TRANSACTION };
 const struct command stream_consume_commands[] = {
     {"xnack", xnack, -7, COMMAND_WRITE | COMMAND_FAST, CATEGORY_STREAM, KEYS_BETWEEN(1, 1),
      .syntax = "key group SILENT|FAIL|FATAL IDS count id [id ...] [RETRYCOUNT count] [FORCE]",
-     .summary = "Takes pending entries from their consumers, so that any may claim them at once."},
+     .summary =
+         "Takes pending entries from their consumers, to be claimed or, under a policy, retried."},
     {"weir.consume", consume, -3, HOLDS, CATEGORY_STREAM, KEYS_BETWEEN(1, 1),
      .syntax = "key group [consumer]",
      .summary = "Joins a group, creating it if need be, for as long as the connection lasts."},

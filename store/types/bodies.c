@@ -65,10 +65,11 @@ void bodies_put(struct bodies *bodies, struct stream_id id, struct slice fields)
     bodies->count++;
 }
 
-bool bodies_has(struct bodies *bodies, struct stream_id id)
+size_t bodies_size(struct bodies *bodies, struct stream_id id)
 {
     struct btree_cursor cursor;
-    return bodies->count && btree_find(&bodies->pieces, id_order, &id, &cursor);
+    const struct piece *piece = btree_find(&bodies->pieces, id_order, &id, &cursor);
+    return piece ? body_size(piece) : 0;
 }
 
 struct slice bodies_read(struct bodies *bodies, struct stream_id id, struct arena *arena)

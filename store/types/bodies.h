@@ -22,7 +22,13 @@ void bodies_put(struct bodies *bodies, struct stream_id id, struct slice fields)
 /* Drops those from `first` to `last`. */
 void bodies_drop(struct bodies *bodies, struct stream_id first, struct stream_id last);
 
-bool bodies_has(struct bodies *bodies, struct stream_id id);
+/* 0 if there is none. */
+size_t bodies_size(struct bodies *bodies, struct stream_id id);
+
+static inline bool bodies_has(struct bodies *bodies, struct stream_id id)
+{
+    return bodies->count && bodies_size(bodies, id);
+}
 
 /* A copy in `arena`; without data if there is none. */
 struct slice bodies_read(struct bodies *bodies, struct stream_id id, struct arena *arena);

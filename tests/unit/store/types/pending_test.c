@@ -1,6 +1,7 @@
 #include "store/types/pending.h"
 
 #include "store/base/memory.h"
+#include "store/types/timeline.h"
 #include "tests/unit/support/test.h"
 
 enum { SLOTS = 1500, CONSUMERS = 5 };
@@ -10,6 +11,7 @@ struct slot {
     struct consumer *consumer; /* NULL if the id is not pending */
     int64_t delivered_ms;
     uint32_t deliveries;
+    uint64_t serial; /* counts assignments */
 };
 
 struct rig {
@@ -17,6 +19,7 @@ struct rig {
     struct pending_list list;
     struct consumer *consumers[CONSUMERS];
     struct slot slots[SLOTS];
+    uint64_t assignments;
 };
 
 static struct stream_id id_of(size_t slot)
@@ -71,8 +74,26 @@ static uint64_t spans_in_model(const struct rig *rig, const struct consumer *con
     return spans;
 }
 
+static void expect_timeline(struct rig *rig)
+{
+    uint64_t count = 0;
+    struct slot before = {0};
+    struct timeline_walk walk;
+    for (const struct pending *entry =
+             timeline_walk_start(&walk, &rig->list, &rig->list.delivered, 0, INT64_MAX);
+         entry; entry = timeline_walk_next(&walk), count++) {
+        struct slot slot = rig->slots[entry->id.ms * 7 + entry->id.sequence];
+        assert_true(before.delivered_ms < slot.delivered_ms ||
+                    (before.delivered_ms == slot.delivered_ms && before.serial < slot.serial));
+        before = slot;
+    }
+    assert_int_equal(count, pending_count(&rig->list));
+    assert_in_range(rig->list.delivered.weight, 0, count);
+}
+
 static void expect_model(struct rig *rig)
 {
+    expect_timeline(rig);
     assert_int_equal(expect_walk(rig, NULL, 0), pending_count(&rig->list));
     for (size_t i = 0; i < CONSUMERS; i++) {
         struct consumer *consumer = rig->consumers[i];
@@ -87,7 +108,7 @@ static void assign_one(struct rig *rig, struct consumer *consumer, int64_t now_m
     size_t slot = below(rig, SLOTS);
     uint32_t deliveries = (uint32_t)random_next(&rig->random);
     pending_assign(&rig->list, consumer, id_of(slot), now_ms, deliveries);
-    rig->slots[slot] = (struct slot){consumer, now_ms, deliveries};
+    rig->slots[slot] = (struct slot){consumer, now_ms, deliveries, ++rig->assignments};
 }
 
 static void assign_batch(struct rig *rig, struct consumer *consumer, int64_t now_ms)
@@ -100,7 +121,7 @@ static void assign_batch(struct rig *rig, struct consumer *consumer, int64_t now
     struct stream_id ids[PENDING_BATCH];
     for (; slot < SLOTS && count < wanted; slot += 1 + below(rig, 2)) {
         ids[count++] = id_of(slot);
-        rig->slots[slot] = (struct slot){consumer, now_ms, 1};
+        rig->slots[slot] = (struct slot){consumer, now_ms, 1, ++rig->assignments};
     }
     pending_assign_batch(&rig->list, consumer, ids, count, now_ms);
 }
@@ -145,9 +166,9 @@ static void random_changes_match_the_model(UNUSED void **state)
     for (int64_t step = 0; step < 3000; step++) {
         size_t index = below(&rig, CONSUMERS), choice = below(&rig, 100);
         if (choice < 30)
-            assign_one(&rig, rig.consumers[index], step);
+            assign_one(&rig, rig.consumers[index], (int64_t)below(&rig, 1 + (size_t)step / 500));
         else if (choice < 50)
-            assign_batch(&rig, rig.consumers[index], step);
+            assign_batch(&rig, rig.consumers[index], step / 500);
         else if (choice < 92)
             remove_run(&rig, below(&rig, SLOTS), 1 + below(&rig, 1 + below(&rig, 20)));
         else if (choice < 98)
@@ -177,6 +198,22 @@ static void an_entry_delivered_in_a_batch_costs_at_most_36_bytes(UNUSED void **s
     pending_close(&list);
 }
 
+static void entries_stay_in_their_timeline_once_the_turns_are_used_up(UNUSED void **state)
+{
+    enum { IDS = 50 };
+    struct random random = test_random();
+    struct pending_list list;
+    pending_init(&list);
+    for (size_t i = 0; i < 4 * (size_t)UINT16_MAX; i++)
+        pending_assign(&list, &list.nobody, id_of(1 + random_below(&random, IDS)), 0, 1);
+    struct timeline_walk walk;
+    const struct pending *entry = timeline_walk_start(&walk, &list, &list.released, 0, 0);
+    for (size_t slot = 1; slot <= IDS; slot++, entry = timeline_walk_next(&walk))
+        assert_true(entry && stream_id_equal(entry->id, id_of(slot)));
+    assert_null(entry);
+    pending_close(&list);
+}
+
 static void the_delivery_count_stops_at_its_limit(UNUSED void **state)
 {
     assert_int_equal(pending_next_deliveries(&(struct pending){.deliveries = 1}), 2);
@@ -189,6 +226,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_changes_match_the_model),
         cmocka_unit_test(an_entry_delivered_in_a_batch_costs_at_most_36_bytes),
+        cmocka_unit_test(entries_stay_in_their_timeline_once_the_turns_are_used_up),
         cmocka_unit_test(the_delivery_count_stops_at_its_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
