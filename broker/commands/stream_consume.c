@@ -39,7 +39,7 @@ static bool parse_nack_option(struct call *call, size_t *at, struct nack *nack)
         return false;
     }
     int64_t count;
-    if (!call_integer_in(call, ++*at, 1, INT64_MAX, &count,
+    if (!call_integer_in(call, ++*at, 1, INT32_MAX, &count,
                          "ERR numids must be a positive integer"))
         return false;
     nack->ids_at = *at + 1;

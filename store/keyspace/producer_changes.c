@@ -1,7 +1,6 @@
 #include "store/keyspace/producer_changes.h"
 
 #include "store/keyspace/alarm.h"
-#include "store/keyspace/stream_cut.h"
 
 static const struct effect forget_effect;
 
@@ -163,6 +162,9 @@ static const struct effect forget_effect = {
     41, 1, 0, EFFECT_METADATA, TYPE_STREAM, "producer-forget", replay_forget};
 
 const struct effect *const producer_effects[] = {
-    &producer_limits_effect, &producer_counts_effect, &producer_remember_effect,
-    &forget_effect,          &stream_cut_effect,      NULL,
+    &producer_limits_effect,
+    &producer_counts_effect,
+    &producer_remember_effect,
+    &forget_effect,
+    NULL,
 };

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "store/keyspace/effect.h"
+#include "store/keyspace/stream_cut.h"
 
 static const struct effect incarnate_effect, append_effect, trim_effect, delete_effect,
     set_ids_effect;
@@ -158,5 +159,6 @@ static const struct effect
     set_ids_effect = {36, 5, 0, 0, TYPE_STREAM, "stream-set-ids", replay_set_ids};
 
 const struct effect *const stream_effects[] = {
-    &incarnate_effect, &append_effect, &trim_effect, &delete_effect, &set_ids_effect, NULL,
+    &incarnate_effect, &append_effect,     &trim_effect, &delete_effect,
+    &set_ids_effect,   &stream_cut_effect, NULL,
 };

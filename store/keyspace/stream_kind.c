@@ -84,7 +84,7 @@ static bool let_go(void *value)
     enum { PENDING_PER_ALLOCATION = 64, PIECES_PER_ALLOCATION = 32 };
     struct stream *stream = value;
     sequence_close(&stream->entries);
-    uint64_t allocations = 0;
+    uint64_t allocations = producers_id_count(stream->producers);
     struct btree_cursor cursor;
     for (struct group *group = roster_first(&stream->groups, &cursor);
          group && allocations <= MANY_ALLOCATIONS; group = roster_next(&cursor))
