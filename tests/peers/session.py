@@ -88,6 +88,9 @@ class Session:
         """Looks at Redis, so that a step can aim at what exists."""
         return self.redis.ask(self.connection, *words)
 
+    def run_alone(self):
+        """Keeps the step out of transactions, where what it has seen may change before its turn."""
+
     def run(self, *words, may_wait=False, garble=True, compare=True, for_redis=None, after=None):
         """Runs a command on both sides, and returns weir's frames; None if it waits.
 

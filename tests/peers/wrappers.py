@@ -89,6 +89,10 @@ class TransactionSession(Session):
 
     _drawing = False
 
+    def run_alone(self):
+        if self._drawing:
+            raise Drawn()
+
     def run(self, *words, may_wait=False, garble=True, **options):
         if not self._drawing:
             return super().run(*words, may_wait=may_wait, garble=garble, **options)

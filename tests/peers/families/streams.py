@@ -124,6 +124,7 @@ def message_name(session):
 
 
 def add_idempotently(session):
+    session.run_alone()
     target = Target(session)
     if target.last[0] < FUTURE_MS:
         session.run("XADD", target.key, FUTURE_MS, "f", "v", garble=False)
@@ -135,8 +136,7 @@ def add_idempotently(session):
                               session.maybe(*target.exact_trim(), probability=0.1))
     entry_id = "*" if session.chance(0.95) else target.id()
     pairs = session.some(lambda: [session.pick("f", "fg"), session.pick("", "g")], 2)
-    # The option keeps it out of transactions, where the stream may be gone by its turn.
-    session.run("XADD", target.key, *options, entry_id, *sum(pairs, []), garble=False, compare=True)
+    session.run("XADD", target.key, *options, entry_id, *sum(pairs, []), garble=False)
 
 
 def configure_producers(session):

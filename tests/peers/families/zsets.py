@@ -62,6 +62,7 @@ def names(session):
 
 def level_key(session):
     """A key that is not a sorted set of mixed scores. Garbling might replace it with one."""
+    session.run_alone()
     name = key(session) if session.chance(0.1) else session.pick(*LEVEL)
     entries = session.ask("ZRANGE", name, 0, -1, "WITHSCORES")
     if not isinstance(entries, Error) and len(set(entries[1::2])) > 1:
