@@ -32,8 +32,8 @@ static void end_disposal(struct job *job)
     free(CONTAINER_OF(job, struct disposal, job));
 }
 
-static void dispose(struct keyspace *keyspace, void (*destroy)(void *value), void *value,
-                    bool is_large)
+void keyspace_dispose(struct keyspace *keyspace, void (*destroy)(void *value), void *value,
+                      bool is_large)
 {
     if (!is_large || !keyspace->disposer.waker)
         return destroy(value);
@@ -47,7 +47,7 @@ void key_free(struct keyspace *keyspace, struct key *key)
     if (UNLIKELY(key->is_being_saved))
         keyspace->saver->key_moved(keyspace->saver, key, NULL);
     const struct value_kind *kind = key_kind(key);
-    dispose(keyspace, kind->destroy, key->value, kind->let_go && kind->let_go(key->value));
+    keyspace_dispose(keyspace, kind->destroy, key->value, kind->let_go && kind->let_go(key->value));
     free(key);
 }
 
@@ -88,7 +88,7 @@ static void discard_deadlines(struct keyspace *keyspace, struct btree *deadlines
     struct btree *tree = memory_alloc(sizeof *tree);
     *tree = *deadlines;
     *deadlines = (struct btree){.type = tree->type};
-    dispose(keyspace, destroy_tree, tree, tree->weight > LARGE_TREE);
+    keyspace_dispose(keyspace, destroy_tree, tree, tree->weight > LARGE_TREE);
 }
 
 void database_discard(struct database *database)

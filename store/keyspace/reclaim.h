@@ -4,6 +4,10 @@
 
 #include "store/keyspace/keyspace.h"
 
+/* Destroys `value`, on another thread if it is large. */
+void keyspace_dispose(struct keyspace *keyspace, void (*destroy)(void *value), void *value,
+                      bool is_large);
+
 /* Frees a key that is in no database. */
 void key_free(struct keyspace *keyspace, struct key *key);
 
