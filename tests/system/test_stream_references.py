@@ -103,3 +103,13 @@ def test_trimming_agrees_with_a_model(start_server, rng, flags):
         assert stored(client) == [number for number in entries if number not in gone]
         for group in held:
             assert pending(client, group) == sorted(held[group] - gone)
+
+
+@pytest.mark.parametrize("mode, kept", [("KEEPREF", [1, 2]), ("DELREF", []), ("ACKED", [1, 2])])
+def test_a_policy_keeps_what_was_trimmed_unless_its_references_went(client, mode, kept):
+    fill(client, 2)
+    client.call("WEIR.POLICY", "s", "g", "TIMEOUT", 3_600_000)
+    read(client, "g", 2)
+    client.call("XTRIM", "s", "MAXLEN", 0, mode)
+    [[_, entries]] = client.call("XREADGROUP", "GROUP", "g", "c", "STREAMS", "s", 0)
+    assert entries == [[b"%d-0" % number, [b"f", b"v"]] for number in kept]
