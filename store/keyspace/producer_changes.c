@@ -1,12 +1,19 @@
 #include "store/keyspace/producer_changes.h"
 
 #include "store/keyspace/alarm.h"
+#include "store/keyspace/reclaim.h"
+#include "store/keyspace/value.h"
 
 static const struct effect forget_effect;
 
 static struct producers *producers_of(const struct key *key)
 {
     return ((struct stream *)key->value)->producers;
+}
+
+static void destroy(void *producers)
+{
+    producers_free(producers);
 }
 
 void producers_set_limits(struct database *database, struct key *key, struct idempotence limits)
@@ -18,7 +25,7 @@ void producers_set_limits(struct database *database, struct key *key, struct ide
     effect_record(database, key, &producer_limits_effect,
                   (uint64_t[]){limits.duration_seconds, limits.max_ids}, NULL);
     stream->producers = producers_new(limits, old ? old->counts : (struct producer_counts){0});
-    producers_free(old);
+    keyspace_dispose(database->keyspace, destroy, old, producers_id_count(old) > MANY_ALLOCATIONS);
 }
 
 static bool replay_limits(struct database *database, struct key *key,
