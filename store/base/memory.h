@@ -37,5 +37,9 @@ void memory_gauge_calibrate(struct memory_gauge *gauge);
 
 static inline size_t memory_gauge_read(const struct memory_gauge *gauge)
 {
-    return gauge->allocated ? gauge->offset + *gauge->allocated - *gauge->freed : memory_used();
+    if (!gauge->allocated)
+        return memory_used();
+    /* Freeing what other threads have allocated since can take it below zero. */
+    int64_t bytes = (int64_t)(gauge->offset + *gauge->allocated - *gauge->freed);
+    return bytes > 0 ? (size_t)bytes : 0;
 }
