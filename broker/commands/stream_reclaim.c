@@ -136,6 +136,7 @@ static void hand_over(struct call *call, struct reclaim *reclaim, struct consume
         fields = bodies_read(&place->group->pending.bodies, entry->id, call->scratch);
     reclaim->entries[reclaim->count++] = (struct reclaimed_entry){
         {entry->id, fields}, call->now_ms - pending_delivered_ms(entry), pending_deliveries(entry)};
+    call->broker->stats.entries_retried += place->group->policy && pending_is_released(entry);
     if (reclaim->settles)
         group_acknowledge(place, &entry->id, 1);
     else

@@ -70,7 +70,7 @@ static struct stream_id next_id(const struct stream *stream, int64_t now_ms)
 static bool append(struct broker *broker, const struct group_place *place, struct slice letter)
 {
     struct policy *policy = place->group->policy;
-    struct key *target;
+    struct key *target = NULL;
     if (!find_target(broker, place, &target) || !has_room(broker, place, letter.size))
         return false;
     if (!target)
@@ -122,4 +122,5 @@ void dead_letters_move(struct broker *broker, const struct group_place *place,
     arena_close(&scratch);
     if (moved)
         group_set_dead_lettered(place, group->policy->dead_lettered + moved);
+    broker->stats.entries_dead_lettered += moved;
 }

@@ -168,8 +168,8 @@ static void attend_groups(struct broker *broker, struct database *database, stru
     }
 }
 
-void policies_attend(struct broker *broker, struct database *database, struct key *key)
+void policies_attend(struct broker *broker, struct database *database, struct key *stream)
 {
-    attend_groups(broker, database, key);
-    wake_readers(broker, database, key);
+    attend_groups(broker, database, stream);
+    wake_readers(broker, database, stream);
 }

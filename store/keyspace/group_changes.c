@@ -1,8 +1,12 @@
 #include "store/keyspace/group_changes.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
+#include "store/base/memory.h"
 #include "store/keyspace/policy_changes.h"
+#include "store/keyspace/reclaim.h"
+#include "store/keyspace/value.h"
 
 /* The first number of every effect here is the group's; the second is the consumer's, if it has
  * one. */
@@ -66,12 +70,21 @@ static bool replay_create(struct database *database, struct key *key,
     return true;
 }
 
+static void free_pending(void *list)
+{
+    pending_close(list);
+    free(list);
+}
+
 void group_destroy(const struct group_place *place)
 {
     struct stream *stream = place->key->value;
     record(place, &destroy_effect, (uint64_t[]){place->group->member.number});
     stream_drop_policy(stream, place->group);
-    pending_close(&place->group->pending);
+    struct pending_list *list = memory_alloc(sizeof *list);
+    *list = place->group->pending;
+    keyspace_dispose(place->database->keyspace, free_pending, list,
+                     pending_allocations(list) > MANY_ALLOCATIONS);
     roster_remove(&stream->groups, &place->group->member);
 }
 

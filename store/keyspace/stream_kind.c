@@ -81,16 +81,13 @@ static const char *encoding(const void *stream UNUSED)
 
 static bool let_go(void *value)
 {
-    enum { PENDING_PER_ALLOCATION = 64, PIECES_PER_ALLOCATION = 32 };
     struct stream *stream = value;
     sequence_close(&stream->entries);
     uint64_t allocations = producers_id_count(stream->producers);
     struct btree_cursor cursor;
     for (struct group *group = roster_first(&stream->groups, &cursor);
          group && allocations <= MANY_ALLOCATIONS; group = roster_next(&cursor))
-        allocations += 1 + roster_count(&group->pending.consumers) +
-                       pending_count(&group->pending) / PENDING_PER_ALLOCATION +
-                       group->pending.bodies.pieces.weight / PIECES_PER_ALLOCATION;
+        allocations += 1 + pending_allocations(&group->pending);
     return allocations > MANY_ALLOCATIONS;
 }
 

@@ -55,6 +55,13 @@ size_t pending_footprint(struct pending_list *list, size_t samples)
            roster_footprint(&list->consumers, consumer_footprint, samples);
 }
 
+uint64_t pending_allocations(const struct pending_list *list)
+{
+    enum { ENTRIES_PER_LEAF = 64, PIECES_PER_LEAF = 32 };
+    return roster_count(&list->consumers) + pending_count(list) / ENTRIES_PER_LEAF +
+           list->bodies.pieces.weight / PIECES_PER_LEAF;
+}
+
 struct consumer *pending_consumer(struct pending_list *list, const struct pending *entry)
 {
     return pending_is_released(entry)

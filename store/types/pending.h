@@ -117,6 +117,9 @@ void pending_remove(struct pending_list *list, struct btree_cursor *cursor, uint
 /* About how much memory it takes, judging the consumers from the first `samples`. */
 size_t pending_footprint(struct pending_list *list, size_t samples);
 
+/* About how many frees pending_close makes. */
+uint64_t pending_allocations(const struct pending_list *list);
+
 /* A pass over the entries in id order. Assigning or removing any entry invalidates it. */
 struct pending_walk {
     struct pending_list *list;

@@ -31,6 +31,7 @@ static void a_retry_comes_after_the_timeout_and_a_backoff_that_doubles(void **st
         pass_ms(rig, 1);
         rig_expect(rig, 1, ENTRY);
     }
+    assert_int_equal(rig->broker.stats.entries_retried, COUNT_OF(backoffs_ms));
 }
 
 static void a_dead_letter_and_its_acknowledgement_are_lost_or_kept_together(void **state)
@@ -44,6 +45,7 @@ static void a_dead_letter_and_its_acknowledgement_are_lost_or_kept_together(void
     pass_ms(rig, 999);
     rig_expect_reply(rig, "XLEN dead", ":0\r\n");
     pass_ms(rig, 1);
+    assert_int_equal(rig->broker.stats.entries_dead_lettered, 1);
     rig_lose_power(rig);
     pass_ms(rig, 5000);
     rig_expect_reply(rig, "XLEN dead\nXACK s g 1", ":1\r\n:0\r\n");
