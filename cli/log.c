@@ -62,6 +62,8 @@ static void print_effect(void *context, const struct logged_effect *logged)
     else
         buffer_append(line, SLICE("-"));
     buffer_printf(line, " %s", logged->effect->name);
+    if (logged->is_schedule && logged->effect == &delete_effect)
+        buffer_append(line, SLICE(" schedule"));
     add_operands(line, logged->effect, &logged->operands);
     buffer_append(line, SLICE("\n"));
     fwrite(line->data, 1, line->end, stdout);

@@ -4,6 +4,7 @@
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
 #include "broker/core/cold.h"
+#include "store/keyspace/returned_jobs.h"
 
 static void reply_length(struct call *call, const struct key *key)
 {
@@ -243,6 +244,7 @@ static void lrem(struct call *call)
     if (search.interrupted)
         return;
     if (found) {
+        list_note_taken(call->database, key, call->argv[3], search.from, (uint64_t)found);
         list_remove_alike(call->database, key, lowest, highest - lowest + 1);
         key_changed(call->database, key, EVENT_LIST, "lrem");
     }

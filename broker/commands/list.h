@@ -1,7 +1,7 @@
 /* What the list commands share. */
 #pragma once
 
-#include "broker/core/call.h"
+#include "broker/core/cold.h"
 #include "store/keyspace/list_changes.h"
 
 /* Pushes `count` elements, creating the list under `name` if `key` is NULL, and announces it. */
@@ -15,4 +15,22 @@ static inline struct key *list_push_all(struct database *database, struct key *k
         list_push(database, key, end, elements[i]);
     key_changed(database, key, EVENT_LIST, end == SEQUENCE_HEAD ? "lpush" : "rpush");
     return key;
+}
+
+/* Brings in the elements that a pop will take: see cold.h. */
+static inline bool list_load_end(struct call *call, const struct key *key, enum sequence_end end,
+                                 uint64_t most)
+{
+    struct sequence *list = list_of(key);
+    uint64_t count = MIN_OF(most, list->length);
+    return count <= list->ends[end].block.count ||
+           call_load_range(call, list, end == SEQUENCE_HEAD ? 0 : list->length - count, count);
+}
+
+/* May delete `key`. */
+static inline void list_drop_and_announce(struct call *call, struct key *key, enum sequence_end end,
+                                          uint64_t count)
+{
+    list_drop(call->database, key, end, count);
+    key_changed(call->database, key, EVENT_LIST, end == SEQUENCE_HEAD ? "lpop" : "rpop");
 }

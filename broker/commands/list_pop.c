@@ -3,18 +3,10 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/list.h"
 #include "broker/core/blocking.h"
-#include "broker/core/cold.h"
 #include "broker/core/refund.h"
+#include "store/keyspace/returned_jobs.h"
 
 static const char *const end_words[] = {[SEQUENCE_HEAD] = "left", [SEQUENCE_TAIL] = "right"};
-
-/* May delete `key`. */
-static void drop_and_announce(struct call *call, struct key *key, enum sequence_end end,
-                              uint64_t count)
-{
-    list_drop(call->database, key, end, count);
-    key_changed(call->database, key, EVENT_LIST, end == SEQUENCE_HEAD ? "lpop" : "rpop");
-}
 
 static bool put_back(struct database *database, struct slice name, struct slice element,
                      uint64_t end)
@@ -28,15 +20,6 @@ static bool put_back(struct database *database, struct slice name, struct slice 
 
 enum pop_kind { POP_AT_ONCE, POP_BLOCKING };
 
-static inline bool load_end(struct call *call, const struct key *key, enum sequence_end end,
-                            uint64_t most)
-{
-    struct sequence *list = list_of(key);
-    uint64_t count = MIN_OF(most, list->length);
-    return count <= list->ends[end].block.count ||
-           call_load_range(call, list, end == SEQUENCE_HEAD ? 0 : list->length - count, count);
-}
-
 /* Replies with `count` elements, which the list must hold, and removes them. May delete `key`. */
 static void hand_out(struct call *call, struct key *key, enum sequence_end end, uint64_t count,
                      enum pop_kind kind)
@@ -47,10 +30,11 @@ static void hand_out(struct call *call, struct key *key, enum sequence_end end, 
         if (i > 0)
             sequence_step_from(&cursor, end);
         reply_bulk(call, cursor.element);
+        list_note_taken(call->database, key, cursor.element, end, 1);
         if (kind == POP_BLOCKING)
             refund_note(call, put_back, key_name(key), cursor.element, end);
     }
-    drop_and_announce(call, key, end, count);
+    list_drop_and_announce(call, key, end, count);
 }
 
 static void hand_out_array(struct call *call, struct key *key, enum sequence_end end, uint64_t most,
@@ -72,7 +56,8 @@ static void pop(struct call *call, enum sequence_end end)
     int64_t count = 1;
     struct key *key;
     if ((counted && !call_integer_in(call, 2, 0, INT64_MAX, &count, ERR_NOT_POSITIVE)) ||
-        !call_find(call, 1, TYPE_LIST, &key) || (key && !load_end(call, key, end, (uint64_t)count)))
+        !call_find(call, 1, TYPE_LIST, &key) ||
+        (key && !list_load_end(call, key, end, (uint64_t)count)))
         return;
     if (key && counted)
         hand_out_array(call, key, end, (uint64_t)count, POP_AT_ONCE);
@@ -107,7 +92,7 @@ static struct key *begin_pop_from_any(struct call *call, const struct wait *wait
 {
     for (size_t i = wait->first_key; i < wait->first_key + wait->key_count; i++) {
         struct key *key;
-        if (!call_find(call, i, TYPE_LIST, &key) || (key && !load_end(call, key, end, most)))
+        if (!call_find(call, i, TYPE_LIST, &key) || (key && !list_load_end(call, key, end, most)))
             return NULL;
         if (key) {
             reply_array(call, 2);
@@ -177,7 +162,7 @@ static void move(struct call *call, enum sequence_end from, enum sequence_end to
             reply_null(call);
         return;
     }
-    if (!call_find(call, 2, TYPE_LIST, &destination) || !load_end(call, source, from, 1))
+    if (!call_find(call, 2, TYPE_LIST, &destination) || !list_load_end(call, source, from, 1))
         return;
 
     struct sequence_cursor cursor;
@@ -185,8 +170,10 @@ static void move(struct call *call, enum sequence_end from, enum sequence_end to
     struct slice element =
         source == destination ? arena_copy(call->scratch, cursor.element) : cursor.element;
     reply_bulk(call, element);
+    if (source != destination)
+        list_note_taken(call->database, source, element, from, 1);
     list_push_all(call->database, destination, call->argv[2], to, &element, 1);
-    drop_and_announce(call, source, from, 1);
+    list_drop_and_announce(call, source, from, 1);
 }
 
 static void move_between_named_ends(struct call *call, enum pop_kind kind)

@@ -2,6 +2,7 @@
 #include "broker/commands/commands.h"
 #include "broker/core/call.h"
 #include "store/base/memory.h"
+#include "store/keyspace/schedule_changes.h"
 #include "store/keyspace/usage.h"
 #include "store/keyspace/value.h"
 
@@ -54,6 +55,11 @@ static void run_freq(struct call *call)
 }
 
 /* SAMPLES 0 asks for every element, which could stall other clients. */
+static size_t footprint_of(const struct key *key, size_t samples)
+{
+    return key ? memory_size(key) + key_kind(key)->footprint(key->value, samples) : 0;
+}
+
 static void run_memory_usage(struct call *call)
 {
     enum { USUAL_SAMPLES = 64, MOST_SAMPLES = 4096 };
@@ -68,9 +74,12 @@ static void run_memory_usage(struct call *call)
     }
     if (samples == 0 || samples > MOST_SAMPLES)
         samples = MOST_SAMPLES;
-    const struct key *key = peek_or_reply(call);
-    if (key)
-        reply_integer(call, memory_size(key) + key_kind(key)->footprint(key->value, samples));
+    size_t bytes = footprint_of(database_peek(call->database, call->argv[2]), samples);
+    bytes += footprint_of(schedule_key(call->database, call->argv[2]), samples);
+    if (bytes)
+        reply_integer(call, bytes);
+    else
+        reply_null(call);
 }
 
 #define OF_A_KEY 3, COMMAND_READONLY, CATEGORY_KEYSPACE, KEYS_BETWEEN(2, 2), .syntax = "key"

@@ -41,7 +41,7 @@ static bool parse_options(struct scan *scan, const struct key *key)
             scan->count = count;
         } else if (has_argument && slice_is(option, "match")) {
             pattern_at = ++i;
-        } else if (has_argument && !key && slice_is(option, "type")) {
+        } else if (has_argument && !key && !scan->describe && slice_is(option, "type")) {
             scan->type = &call->argv[++i];
         } else if (slice_is(option, "novalues")) {
             if (!key || key->type != TYPE_HASH)
@@ -60,24 +60,32 @@ static bool parse_options(struct scan *scan, const struct key *key)
     return scan->glob != NULL;
 }
 
-static void reply_page(struct call *call, uint64_t cursor, const struct buffer *found)
+static void reply_page(const struct scan *scan, uint64_t cursor)
 {
+    struct call *call = scan->call;
     char digits[NUMBER_MAX_DIGITS];
     reply_array(call, 2);
     reply_bulk(call, (struct slice){digits, number_write_unsigned(digits, cursor) - digits});
-    reply_bulks(call, AGGREGATE_ARRAY, found);
+    if (!scan->describe)
+        return reply_bulks(call, AGGREGATE_ARRAY, &scan->found);
+    const struct slice *names = buffer_begin(&scan->found);
+    size_t count = BUFFER_COUNT(&scan->found, struct slice);
+    reply_array(call, count);
+    for (size_t i = 0; i < count; i++)
+        scan->describe(call, names[i]);
 }
 
-static void run(struct call *call, struct key *key, uint64_t cursor, scan_step *step)
+static void run(struct scan scan, struct key *key, uint64_t cursor, scan_step *step)
 {
-    struct scan scan = {call, .with_values = key && key->type != TYPE_SET, .count = DEFAULT_COUNT};
+    scan.with_values = key && key->type != TYPE_SET;
+    scan.count = DEFAULT_COUNT;
     if (!parse_options(&scan, key))
         return;
     uint64_t steps = 0;
     do
         cursor = step(&scan, key, cursor);
     while (cursor && scan.offered < scan.count && ++steps / STEPS_PER_COUNT < scan.count);
-    reply_page(call, cursor, &scan.found);
+    reply_page(&scan, cursor);
     buffer_close(&scan.found);
     if (scan.glob)
         glob_free(scan.glob);
@@ -85,9 +93,15 @@ static void run(struct call *call, struct key *key, uint64_t cursor, scan_step *
 
 void scan_keyspace(struct call *call, scan_step *step)
 {
+    scan_names(call, step, NULL);
+}
+
+void scan_names(struct call *call, scan_step *step,
+                void (*describe)(struct call *call, struct slice name))
+{
     uint64_t cursor;
     if (parse_cursor(call, 1, &cursor))
-        run(call, NULL, cursor, step);
+        run((struct scan){call, .describe = describe}, NULL, cursor, step);
 }
 
 void scan_collection(struct call *call, enum value_type type, scan_step *step)
@@ -97,9 +111,9 @@ void scan_collection(struct call *call, enum value_type type, scan_step *step)
     if (!parse_cursor(call, 2, &cursor) || !call_find(call, 1, type, &key))
         return;
     if (key)
-        run(call, key, cursor, step);
+        run((struct scan){.call = call}, key, cursor, step);
     else
-        reply_page(call, 0, &(struct buffer){0});
+        reply_page(&(struct scan){.call = call}, 0);
 }
 
 static void offer_entry(const struct dictionary_entry *entry, void *context)

@@ -9,6 +9,7 @@ struct scan {
     const struct slice *type; /* the argument of SCAN's TYPE, or NULL */
     bool with_values;         /* false for a set, and after NOVALUES or NOSCORES */
 
+    void (*describe)(struct call *call, struct slice name); /* see scan_names */
     uint64_t count, offered;
     struct glob *glob;
     struct buffer found; /* of struct slice */
@@ -30,6 +31,10 @@ static inline void scan_add(struct scan *scan, struct slice string)
 /* Each runs a whole command: `cursor [option ...]`, and `key cursor [option ...]`. */
 void scan_keyspace(struct call *call, scan_step *step);
 void scan_collection(struct call *call, enum value_type type, scan_step *step);
+
+/* As scan_keyspace, for names that have no type. `describe` replies for each that was found. */
+void scan_names(struct call *call, scan_step *step,
+                void (*describe)(struct call *call, struct slice name));
 
 /* The step for a hash or a set. */
 uint64_t scan_dictionary(struct scan *scan, struct key *key, uint64_t cursor);

@@ -1,15 +1,19 @@
 #include "broker/core/broker.h"
 
+#include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "broker/core/blocking.h"
+#include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
 #include "broker/core/eviction.h"
 #include "broker/core/output.h"
 #include "broker/core/watch.h"
 #include "store/keyspace/expiry.h"
+#include "store/keyspace/lease_clock.h"
+#include "store/keyspace/schedule_changes.h"
 #include "store/keyspace/usage.h"
 
 enum { TICK_US = 100000, DRAIN_US = 5000000, BACKGROUND_US = 500, EXPIRED_PER_TURN = 2000 };
@@ -33,11 +37,21 @@ static void set_clock(struct broker *broker)
     broker->keyspace.now_ms = unix_us / 1000;
 }
 
+static void record_lease_clock(struct broker *broker)
+{
+    enum { READING_BYTES = 128 };
+    if (keyspace_parcel_count(&broker->keyspace, PARCEL_LEASED) > 0 &&
+        disk_room_for(broker, SPACE_FOR_POP, READING_BYTES) == SPACE_GRANTED)
+        lease_clock_record(&broker->keyspace);
+}
+
 static void tick(struct timer *timer)
 {
     struct broker *broker = CONTAINER_OF(timer, struct broker, tick);
     broker_calibrate_memory(broker);
     chain_append(&broker->ready, &broker->evict.link);
+    if (lease_clock_is_stale(&broker->keyspace))
+        record_lease_clock(broker);
     log_tick(&broker->log, broker->steady_us / 1000);
     timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
 }
@@ -47,6 +61,8 @@ static void key_changing(struct keyspace_observer *observer, struct database *da
 {
     struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
     broker->keyspace.has_uncounted_change = true;
+    if (key->type == TYPE_SCHEDULE)
+        return;
     if (flags & EFFECT_WAKES) {
         blocking_key_changed(broker->blocking, database, key);
         if (key->type == TYPE_STREAM)
@@ -56,11 +72,24 @@ static void key_changing(struct keyspace_observer *observer, struct database *da
         watch_key_changed(broker, database, key);
 }
 
+static void report_flushed_parcels(struct broker *broker, const struct database *database)
+{
+    const uint64_t *counts = database_schedules(database)->parcel_counts;
+    if (counts[PARCEL_DELAYED] || counts[PARCEL_FAILED] || counts[PARCEL_LEASED])
+        logger_write(broker->logger, LEVEL_WARNING,
+                     "Flushing database %u drops delayed messages and leases: %" PRIu64
+                     " delayed, %" PRIu64 " failed, %" PRIu64 " leased",
+                     database->index, counts[PARCEL_DELAYED], counts[PARCEL_FAILED],
+                     counts[PARCEL_LEASED]);
+}
+
 static void database_replacing(struct keyspace_observer *observer, struct database *database,
                                struct database *successor)
 {
     struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
     broker->keyspace.has_uncounted_change = true;
+    if (!successor)
+        report_flushed_parcels(broker, database);
     blocking_database_changed(broker->blocking, database);
     broker->hooks.key_changing(broker, database, NULL);
     watch_database_replaced(broker, database, successor);
@@ -152,6 +181,7 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     configure_keyspace(broker);
     timers_init(&broker->timers);
     set_clock(broker);
+    lease_clock_start(&broker->keyspace);
     broker->keyspace.started_ticks = usage_ticks(&broker->keyspace);
     broker->started_us = broker->steady_us;
     timer_start(&broker->timers, &broker->tick, broker->steady_us + TICK_US);
@@ -173,6 +203,7 @@ void broker_close_clients(struct broker *broker)
 
 bool broker_close(struct broker *broker, struct error *error)
 {
+    record_lease_clock(broker);
     bool closed = storage_close(&broker->storage, error);
     timer_stop(&broker->timers, &broker->tick);
     blocking_free(broker->blocking);

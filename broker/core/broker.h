@@ -20,7 +20,9 @@ struct broker_stats {
     uint64_t commands;
     uint64_t input_bytes, output_bytes;
     uint64_t output_limit_cutoffs, query_limit_cutoffs, clients_evicted;
+    uint64_t messages_dropped; /* for slow subscribers */
     uint64_t jobs_returned;
+    uint64_t leases_expired, jobs_dead_lettered;
     uint64_t entries_retried, entries_dead_lettered;
     uint64_t key_hits, key_misses, keys_evicted;
     uint64_t scripts_evicted;

@@ -96,3 +96,16 @@ bool disk_room_for_script(const struct call *script, const struct call *write)
     /* Inside a transaction, it was admitted with the rest. */
     return broker->nesting > 0 || space_request(&broker->storage, use, bytes) == SPACE_GRANTED;
 }
+
+bool disk_room_for_stored(struct call *call, size_t bytes)
+{
+    enum space_verdict verdict = disk_room_for(call->broker, SPACE_FOR_POP, bytes);
+    if (verdict == SPACE_REFUSED)
+        return refuse(call, ERR_DISK_FULL);
+    /* A waiter, a transaction or a script cannot wait, and draws on the reserve meanwhile. */
+    if (verdict == SPACE_GRANTED || !call->may_block || call->client->waiter)
+        return true;
+    chain_append(&call->broker->throttled, &call->client->throttled_link);
+    call->blocked = call->postponed = true;
+    return false;
+}

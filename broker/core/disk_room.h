@@ -31,3 +31,16 @@ static inline enum space_verdict disk_room_for_call(const struct call *call)
 
 /* For the first write of a script, which stands for all that follow. */
 bool disk_room_for_script(const struct call *script, const struct call *write);
+
+/* For a write that logs about `bytes`, and that no command stands for. */
+static inline enum space_verdict disk_room_for(struct broker *broker, enum space_use use,
+                                               size_t bytes)
+{
+    if (LIKELY(space_is_ample(&broker->storage.space, &broker->log, bytes)))
+        return SPACE_GRANTED;
+    return space_request(&broker->storage, use, bytes);
+}
+
+/* For a pop that was admitted, and has found that it will log `bytes` of what is stored. Call
+ * before its first change. If this is false, it has been refused or will be dispatched again. */
+bool disk_room_for_stored(struct call *call, size_t bytes);

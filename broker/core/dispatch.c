@@ -147,6 +147,17 @@ static inline void end(struct call *call, struct marks marks)
         log_submit(&broker->log);
 }
 
+static inline bool is_log_behind(const struct broker *broker)
+{
+    return broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES ||
+           checkpoint_is_behind(&broker->storage.checkpointer);
+}
+
+bool dispatch_is_behind(const struct broker *broker)
+{
+    return is_log_behind(broker) || backlog_is_behind(&broker->keyspace.backlog);
+}
+
 /* Writers wait for the background work that they outrun: the log, spilling, a checkpoint, or the
  * freeing of memory that they need. */
 static bool must_wait(const struct call *call)
@@ -155,8 +166,7 @@ static bool must_wait(const struct call *call)
     unsigned flags = call_flags(call);
     if (!(flags & (COMMAND_WRITE | COMMAND_MAY_WRITE)))
         return false;
-    if (call->awaits_room || broker->log.sealed - broker->committed > UNCOMMITTED_MAX_BYTES ||
-        checkpoint_is_behind(&broker->storage.checkpointer))
+    if (call->awaits_room || is_log_behind(broker))
         return true;
     return (flags & (COMMAND_GROWS | COMMAND_MAY_WRITE)) &&
            (backlog_is_behind(&broker->keyspace.backlog) ||

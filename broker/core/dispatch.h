@@ -26,6 +26,9 @@ static inline struct call call_nested(const struct call *outer, struct encoder *
 /* Runs such a call, whose `entry` the caller has resolved and found permissible. */
 void dispatch_nested(struct call *call);
 
+/* Whether work that adds to a list or a stream should wait for the disk to catch up. */
+bool dispatch_is_behind(const struct broker *broker);
+
 /* Serves the followers and waiters of keys that have changed. Call between commands. */
 void dispatch_wake_readers(struct broker *broker);
 

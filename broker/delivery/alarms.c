@@ -3,10 +3,13 @@
 #include "store/keyspace/alarm.h"
 #include "store/keyspace/expiry.h"
 
-enum { RINGING_US = 1000 };
+/* The count ends it where the clock stands still. */
+enum { RINGING_US = 1000, MOST_ALARMS = 1024 };
 
 static void attend(struct broker *broker, struct database *database, struct key *key)
 {
+    if (key->type == TYPE_SCHEDULE)
+        return schedules_attend(broker, database, key);
     if (key_is_expired(&broker->keyspace, key))
         return key_expire(database, key);
     policies_attend(broker, database, key);
@@ -19,8 +22,9 @@ void alarms_ring(struct broker *broker)
     int64_t until_us = broker->steady_us + RINGING_US;
     struct database *database;
     struct key *key;
-    while (broker->steady_us < until_us &&
-           (key = keyspace_take_alarm(&broker->keyspace, &database))) {
+    for (int rung = 0; rung < MOST_ALARMS && broker->steady_us < until_us &&
+                       (key = keyspace_take_alarm(&broker->keyspace, &database));
+         rung++) {
         attend(broker, database, key);
         keyspace_count_change(&broker->keyspace);
         broker_read_clock(broker);

@@ -11,3 +11,4 @@ void alarms_ring(struct broker *broker);
 void policies_attend(struct broker *broker, struct database *database, struct key *stream);
 void producers_attend(struct broker *broker, struct database *database, struct key *stream);
 void retention_attend(struct broker *broker, struct database *database, struct key *stream);
+void schedules_attend(struct broker *broker, struct database *schedules, struct key *key);

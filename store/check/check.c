@@ -7,6 +7,7 @@
 #include "store/check/log_walk.h"
 #include "store/check/quote.h"
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/lease_clock.h"
 #include "store/log/format.h"
 
 struct cut {
@@ -37,7 +38,8 @@ static void say_once(struct cut *cut, uint64_t database, struct slice key)
 
 static void note_change(void *context, const struct logged_effect *logged)
 {
-    say_once(context, logged->database, logged->key);
+    if (logged->effect != &lease_clock_effect)
+        say_once(context, logged->database, logged->key);
     if (logged->effect == &move_effect)
         say_once(context, logged->operands.numbers[0], logged->operands.strings[0]);
     if (logged->effect == &swap_effect)

@@ -21,7 +21,8 @@ static bool visit_effects(const struct walker *walker, struct slice body, struct
         if (!replay_take_effect(&walker->tables, &body, &logged.effect, &logged.operands, error))
             return false;
         if (logged.effect->flags & EFFECT_ON_DATABASE) {
-            logged.database = logged.operands.numbers[0];
+            logged.database = logged.operands.numbers[0] % SCHEDULES_INDEX;
+            logged.is_schedule = logged.operands.numbers[0] >= SCHEDULES_INDEX;
             logged.key = logged.operands.strings[0];
         }
         if (logged.effect != &select_effect)

@@ -10,6 +10,7 @@ struct logged_effect {
     uint64_t position; /* of its record */
     uint64_t database;
     struct slice key; /* its `data` is NULL for an effect on a whole database */
+    bool is_schedule; /* it applies to that name's schedule, not to its value */
     const struct effect *effect;
     struct operands operands;
 };

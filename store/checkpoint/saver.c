@@ -4,6 +4,7 @@
 
 #include "store/base/memory.h"
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/lease_clock.h"
 #include "store/keyspace/reclaim.h"
 
 enum { BUCKETS_PER_STEP = 16 };
@@ -25,8 +26,10 @@ static struct saver *saver_of(struct keyspace_saver *hooks)
 static void save_key(struct keyspace_saver *hooks, unsigned database, struct key *key)
 {
     static value_saver *const savers[TYPE_LIMIT] = {
-        [TYPE_LIST] = save_list,       [TYPE_STREAM] = save_stream,  [TYPE_STRING] = save_string,
-        [TYPE_HASH] = save_collection, [TYPE_SET] = save_collection, [TYPE_ZSET] = save_collection,
+        [TYPE_LIST] = save_list,         [TYPE_STREAM] = save_stream,
+        [TYPE_STRING] = save_string,     [TYPE_HASH] = save_collection,
+        [TYPE_SET] = save_collection,    [TYPE_ZSET] = save_collection,
+        [TYPE_SCHEDULE] = save_schedule,
     };
     struct saver *saver = saver_of(hooks);
     key->generation = saver->keyspace->generation;
@@ -86,8 +89,11 @@ void saver_begin(struct saver *saver, struct keyspace *keyspace)
     chain_init(&saver->remainders);
     keyspace->saver = &saver->hooks;
     keyspace->generation = (keyspace->generation + 1) & KEY_GENERATION_MASK;
-    for (unsigned i = 0; i < keyspace->database_count; i++)
-        keyspace->databases[i].saving = (struct database_saving){.origin = i};
+    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
+        keyspace->databases[i].saving =
+            (struct database_saving){.origin = keyspace->databases[i].index};
+    if (keyspace->last_serial)
+        lease_clock_write(keyspace, &saver->out);
     pages_begin_retaining(&keyspace->backlog.pages);
 }
 
@@ -110,11 +116,11 @@ static void visit_key(struct table_node *node, void *context)
 static struct database *unscanned_database(struct saver *saver)
 {
     struct keyspace *keyspace = saver->keyspace;
-    for (unsigned tried = 0; tried < keyspace->database_count; tried++) {
+    for (unsigned tried = 0; tried < keyspace_database_total(keyspace); tried++) {
         struct database *database = &keyspace->databases[saver->next_database];
         if (!database->saving.is_scanned)
             return database;
-        saver->next_database = (saver->next_database + 1) % keyspace->database_count;
+        saver->next_database = (saver->next_database + 1) % keyspace_database_total(keyspace);
     }
     return NULL;
 }

@@ -4,8 +4,8 @@
  * it, or just before it is first changed. What is small is written out then. For the rest:
  *
  * - Sealed blocks and pending entries are in B+trees, and a snapshot of those is exact.
- * - A large string, hash, set or sorted set is read later, as it then is. Their effects are
- * absolute, so replaying the log from the start, through to the end of the save, makes it right. */
+ * - A large string, hash, set, sorted set or schedule is read later, as it then is. Their effects
+ * are absolute, so replaying the log from the start to the end of the save makes it right. */
 #pragma once
 
 #include "store/keyspace/effect.h"
@@ -46,5 +46,5 @@ void saver_continue(struct saver *saver, unsigned database, const struct key *ke
                     struct remainder remainder);
 
 typedef void value_saver(struct saver *saver, unsigned database, struct key *key);
-value_saver save_list, save_stream, save_string, save_collection;
+value_saver save_list, save_stream, save_string, save_collection, save_schedule;
 value_saver save_producers; /* part of a stream */

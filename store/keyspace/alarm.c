@@ -38,7 +38,7 @@ void key_alarm_by(struct database *database, struct key *key, int64_t due_ms)
 struct key *keyspace_take_alarm(struct keyspace *keyspace, struct database **database)
 {
     struct key_deadline soonest = {INT64_MAX, NULL};
-    for (unsigned i = 0; i < keyspace->database_count; i++) {
+    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++) {
         struct database *each = &keyspace->databases[i];
         const struct key_deadline *first =
             each->alarms.root ? deadlines_first(&each->alarms) : NULL;

@@ -1,8 +1,13 @@
 #include "store/keyspace/key_effects.h"
 
+#include "store/keyspace/schedule_changes.h"
+
+/* Schedules are not moved or swapped by themselves. */
 static struct database *numbered(const struct database *any, uint64_t index)
 {
-    return index < any->keyspace->database_count ? &any->keyspace->databases[index] : NULL;
+    return index < any->keyspace->database_count && !database_holds_schedules(any)
+               ? &any->keyspace->databases[index]
+               : NULL;
 }
 
 /* | database | name | */
@@ -18,7 +23,9 @@ static bool replay_create(struct database *database, struct key *key UNUSED,
                           const struct operands *operands)
 {
     uint64_t type = operands->numbers[1];
-    if (type == 0 || type >= TYPE_LIMIT || database_peek(database, operands->strings[0]))
+    if (type == 0 || type >= TYPE_LIMIT ||
+        (type == TYPE_SCHEDULE) != database_holds_schedules(database) ||
+        database_peek(database, operands->strings[0]))
         return false;
     key_create(database, operands->strings[0], (enum value_type)type);
     return true;
@@ -28,6 +35,8 @@ static bool replay_create(struct database *database, struct key *key UNUSED,
 static bool replay_flush(struct database *database, struct key *key UNUSED,
                          const struct operands *operands UNUSED)
 {
+    if (database_holds_schedules(database))
+        return false;
     database_flush(database);
     return true;
 }
@@ -35,6 +44,8 @@ static bool replay_flush(struct database *database, struct key *key UNUSED,
 static bool replay_delete(struct database *database, struct key *key,
                           const struct operands *operands UNUSED)
 {
+    if (key->type == TYPE_SCHEDULE && schedule_size(schedule_of(key)) > 0)
+        return false;
     key_delete(database, key, 0, NULL);
     return true;
 }

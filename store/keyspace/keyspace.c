@@ -7,13 +7,14 @@
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/reclaim.h"
+#include "store/keyspace/schedule_changes.h"
 #include "store/keyspace/usage.h"
 #include "store/keyspace/value.h"
 
 void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t seed)
 {
     *keyspace = (struct keyspace){
-        .databases = memory_alloc(database_count * sizeof(struct database)),
+        .databases = memory_alloc(sizeof(struct database) * 2 * database_count),
         .database_count = database_count,
         .random = {seed},
         .soonest_expiry_ms = INT64_MAX,
@@ -22,16 +23,17 @@ void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t 
     backlog_init(&keyspace->backlog);
     chain_init(&keyspace->discarded);
     worker_init(&keyspace->disposer);
-    for (unsigned i = 0; i < database_count; i++)
-        keyspace->databases[i] = (struct database){.keyspace = keyspace,
-                                                   .index = i,
-                                                   .expiring.type = &key_deadline_type,
-                                                   .alarms.type = &key_deadline_type};
+    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
+        keyspace->databases[i] = (struct database){
+            .keyspace = keyspace,
+            .index = i < database_count ? i : SCHEDULES_INDEX + i - database_count,
+            .expiring.type = &key_deadline_type,
+            .alarms.type = &key_deadline_type};
 }
 
 void keyspace_empty(struct keyspace *keyspace)
 {
-    for (unsigned i = 0; i < keyspace->database_count; i++)
+    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
         database_discard(&keyspace->databases[i]);
     while (keyspace_reclaim(keyspace) || backlog_reclaim(&keyspace->backlog))
         continue;
@@ -43,6 +45,15 @@ void keyspace_close(struct keyspace *keyspace)
     worker_close(&keyspace->disposer);
     backlog_close(&keyspace->backlog);
     free(keyspace->databases);
+}
+
+struct database *keyspace_database(struct keyspace *keyspace, uint64_t index)
+{
+    if (index < keyspace->database_count)
+        return &keyspace->databases[index];
+    index -= SCHEDULES_INDEX;
+    return index < keyspace->database_count ? database_schedules(&keyspace->databases[index])
+                                            : NULL;
 }
 
 struct key *database_peek(struct database *database, struct slice name)
@@ -70,6 +81,14 @@ static void tell_observer(struct database *database, const struct key *key, unsi
     struct keyspace_observer *observer = database->keyspace->observer;
     if (observer)
         observer->changing(observer, database, key, flags);
+}
+
+/* This has an effect of its own, so replay leaves it to that. */
+static void note_departure(struct database *database, const struct key *key)
+{
+    if (key->type == TYPE_LIST && database->keyspace->log &&
+        UNLIKELY(database_schedules(database)->parcel_counts[PARCEL_TALLY] > 0))
+        schedule_void_tallies(database, key_name(key));
 }
 
 static void attach(struct database *database, struct key *key)
@@ -109,7 +128,7 @@ struct key *key_overwrite(struct database *database, struct key *old, struct sli
                      &name);
     attach(database, key);
     keyspace->selected = key;
-    if (!old)
+    if (!old && type != TYPE_SCHEDULE)
         database_announce(database, name, EVENT_NEW, "new");
     return key;
 }
@@ -124,6 +143,7 @@ struct key *key_move(struct database *database, struct key *key, struct database
 {
     if (old)
         key_delete(to, old, 0, NULL);
+    note_departure(database, key);
     effect_record(database, key, &move_effect, (uint64_t[]){to->index}, &name);
     detach(database, key);
     struct key *moved = TABLE_ENTRY_NEW(struct key, node, name);
@@ -139,6 +159,7 @@ struct key *key_move(struct database *database, struct key *key, struct database
 void key_delete(struct database *database, struct key *key, enum event_class event_class,
                 const char *event)
 {
+    note_departure(database, key);
     effect_record(database, key, &delete_effect, NULL, NULL);
     detach(database, key);
     if (event)
@@ -157,7 +178,8 @@ void key_changed(struct database *database, struct key *key, enum event_class ev
 void database_flush(struct database *database)
 {
     struct keyspace *keyspace = database->keyspace;
-    if (database->keys.count == 0)
+    struct database *schedules = database_schedules(database);
+    if (database->keys.count == 0 && schedules->keys.count == 0)
         return;
     if (keyspace->observer)
         keyspace->observer->replacing(keyspace->observer, database, NULL);
@@ -165,6 +187,16 @@ void database_flush(struct database *database)
         effect_write(&keyspace->log->record, &flush_effect, (uint64_t[]){database->index}, NULL);
     keyspace->selected = NULL;
     database_discard(database);
+    database_discard(schedules);
+}
+
+static void exchange_keys(struct database *database, struct database *other)
+{
+    struct database before = *database;
+    *database = *other;
+    *other = before;
+    other->index = database->index;
+    database->index = before.index;
 }
 
 void database_swap(struct database *database, struct database *other)
@@ -180,13 +212,6 @@ void database_swap(struct database *database, struct database *other)
         effect_write(&keyspace->log->record, &swap_effect,
                      (uint64_t[]){database->index, other->index}, NULL);
     keyspace->selected = NULL;
-    struct database before = *database;
-    database->keys = other->keys;
-    database->expiring = other->expiring;
-    database->alarms = other->alarms;
-    database->saving = other->saving;
-    other->saving = before.saving;
-    other->keys = before.keys;
-    other->expiring = before.expiring;
-    other->alarms = before.alarms;
+    exchange_keys(database, other);
+    exchange_keys(database_schedules(database), database_schedules(other));
 }

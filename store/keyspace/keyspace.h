@@ -11,6 +11,7 @@
 #include "store/ds/table.h"
 #include "store/keyspace/lookahead.h"
 #include "store/log/log.h"
+#include "store/types/parcel.h"
 
 /* Stored in the log: never renumber. */
 enum value_type {
@@ -20,10 +21,14 @@ enum value_type {
     TYPE_HASH = 4,
     TYPE_SET = 5,
     TYPE_ZSET = 6,
+    TYPE_SCHEDULE = 7, /* in the databases of schedules only: see schedule_changes.h */
     TYPE_LIMIT,
 };
 
 enum { DATABASES_MAX = 65536 };
+
+/* What is added to a database's index to give that of its schedules. Stored in the log. */
+enum { SCHEDULES_INDEX = 65536 };
 
 enum { KEY_GENERATION_BITS = 27, KEY_GENERATION_MASK = (1 << KEY_GENERATION_BITS) - 1 };
 
@@ -51,6 +56,7 @@ struct database {
     struct btree expiring; /* see expiry.h */
     struct btree alarms;   /* see alarm.h */
     struct database_saving saving;
+    uint64_t parcel_counts[PARCEL_STATES]; /* if it holds schedules */
 };
 
 /* The classes of keyspace notification. */
@@ -89,8 +95,14 @@ struct keyspace_saver {
 
 enum usage_kind { USAGE_RECENCY, USAGE_FREQUENCY };
 
+/* See lease_clock.h. */
+struct lease_clock {
+    int64_t origin_ms;   /* the Unix time at which it would have read 0; 0 while it stands still */
+    int64_t recorded_ms; /* the last reading in the log */
+};
+
 struct keyspace {
-    struct database *databases;
+    struct database *databases; /* `database_count` of values, and then as many of schedules */
     unsigned database_count;
     struct log *log;                    /* NULL while the log is being replayed */
     struct keyspace_observer *observer; /* optional */
@@ -110,6 +122,9 @@ struct keyspace {
     int64_t soonest_alarm_ms;  /* no alarm rings before this */
     uint64_t expired_count;
 
+    struct lease_clock lease_clock;
+    uint64_t last_serial, serial_offset; /* see keyspace_issue_serial */
+
     bool has_uncounted_change; /* set by the observer */
     uint64_t change_count;
 
@@ -120,6 +135,31 @@ struct keyspace {
 
 void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t seed);
 void keyspace_close(struct keyspace *keyspace);
+
+/* The length of `databases`. */
+static inline unsigned keyspace_database_total(const struct keyspace *keyspace)
+{
+    return 2 * keyspace->database_count;
+}
+
+/* The database of either sort that has that index, or NULL. */
+struct database *keyspace_database(struct keyspace *keyspace, uint64_t index);
+
+static inline bool database_holds_schedules(const struct database *database)
+{
+    return database->index >= SCHEDULES_INDEX;
+}
+
+/* Given either database of a pair, these return the one of values and the one of schedules. */
+static inline struct database *database_values(const struct database *database)
+{
+    return &database->keyspace->databases[database->index % SCHEDULES_INDEX];
+}
+
+static inline struct database *database_schedules(const struct database *database)
+{
+    return database_values(database) + database->keyspace->database_count;
+}
 
 /* Frees every key now, recording nothing. */
 void keyspace_empty(struct keyspace *keyspace);
@@ -169,6 +209,7 @@ struct key *key_move(struct database *database, struct key *key, struct database
 void key_delete(struct database *database, struct key *key, enum event_class event_class,
                 const char *event);
 
+/* Both take databases of values, and do the same to their schedules. */
 void database_flush(struct database *database);
 void database_swap(struct database *database, struct database *other);
 

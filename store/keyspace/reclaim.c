@@ -83,25 +83,26 @@ static void free_some(struct keyspace *keyspace, struct discarded *discarded)
     }
 }
 
-static void discard_deadlines(struct keyspace *keyspace, struct btree *deadlines)
+void keyspace_discard_tree(struct keyspace *keyspace, struct btree *tree)
 {
-    struct btree *tree = memory_alloc(sizeof *tree);
-    *tree = *deadlines;
-    *deadlines = (struct btree){.type = tree->type};
-    keyspace_dispose(keyspace, destroy_tree, tree, tree->weight > LARGE_TREE);
+    struct btree *taken = memory_alloc(sizeof *taken);
+    *taken = *tree;
+    *tree = (struct btree){.type = tree->type};
+    keyspace_dispose(keyspace, destroy_tree, taken, taken->weight > LARGE_TREE);
 }
 
 void database_discard(struct database *database)
 {
     struct keyspace *keyspace = database->keyspace;
-    discard_deadlines(keyspace, &database->expiring);
-    discard_deadlines(keyspace, &database->alarms);
+    keyspace_discard_tree(keyspace, &database->expiring);
+    keyspace_discard_tree(keyspace, &database->alarms);
 
     struct discarded *discarded = memory_alloc(sizeof *discarded);
     *discarded = (struct discarded){.keys = database->keys,
                                     .origin = database->saving.origin,
                                     .generation = keyspace->generation};
     database->keys = (struct table){0};
+    memset(database->parcel_counts, 0, sizeof database->parcel_counts);
     chain_append(&keyspace->discarded, &discarded->link);
     free_some(keyspace, discarded);
 }

@@ -42,6 +42,13 @@ bool replay_take_effect(const struct replay *replay, struct slice *body,
            error_set(error, "effect '%s' is cut short", (*effect)->name);
 }
 
+static bool applies_to(const struct effect *effect, const struct key *key)
+{
+    if (effect->type)
+        return effect->type == key->type;
+    return key->type != TYPE_SCHEDULE || effect == &delete_effect;
+}
+
 bool replay_record(void *context, struct slice body, struct error *error)
 {
     struct replay *replay = context;
@@ -57,13 +64,13 @@ bool replay_record(void *context, struct slice body, struct error *error)
 
         struct key *key = keyspace->selected;
         if (effect->flags & EFFECT_ON_DATABASE) {
-            if (operands.numbers[0] >= keyspace->database_count)
+            database = keyspace_database(keyspace, operands.numbers[0]);
+            if (!database)
                 return error_set(error, "the log uses database %" PRIu64 ", but `databases` is %u",
-                                 operands.numbers[0], keyspace->database_count) ||
+                                 operands.numbers[0] % SCHEDULES_INDEX, keyspace->database_count) ||
                        error_mark_unsupported(error);
-            database = &keyspace->databases[operands.numbers[0]];
             key = keyspace->selected = NULL;
-        } else if (!key || (effect->type && effect->type != key->type)) {
+        } else if (!key || !applies_to(effect, key)) {
             return error_set(error, "effect '%s' has no key of its type", effect->name);
         }
         if (!effect->replay(database, key, &operands))

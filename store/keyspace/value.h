@@ -30,7 +30,8 @@ struct value_kind {
     int64_t *(*alarm)(void *value);
 };
 
-extern const struct value_kind list_kind, stream_kind, string_kind, hash_kind, set_kind, zset_kind;
+extern const struct value_kind list_kind, stream_kind, string_kind, hash_kind, set_kind, zset_kind,
+    schedule_kind;
 extern const struct value_kind *const value_kinds[TYPE_LIMIT];
 
 static inline const struct value_kind *key_kind(const struct key *key)

@@ -10,7 +10,8 @@ from support.websocket import WebSocket, event, request
 
 NEEDS_NO_RIGHT = {"auth", "weir.auth", "hello", "ping", "echo", "quit", "reset", "unsubscribe",
                   "punsubscribe", "sunsubscribe", "weir.unfollow", "weir.release"}
-NEEDS_ONLY_WRITE = {"publish", "spublish", "lpush", "rpush", "lpushx", "rpushx", "xadd"}
+NEEDS_ONLY_WRITE = {"publish", "spublish", "lpush", "rpush", "lpushx", "rpushx", "xadd",
+                    "weir.delay", "weir.cancel"}
 TAKES_CHANNELS = {"subscribe", "psubscribe", "ssubscribe", "publish", "spublish", "weir.join",
                   "weir.presence"}
 DANGEROUS = {"restore"}
