@@ -6,10 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/export_extras.h"
 #include "cli/import.h"
 #include "cli/subcommand.h"
 #include "store/base/memory.h"
 #include "store/base/progress.h"
+#include "store/rdb/format.h"
 #include "store/rdb/write.h"
 #include "store/storage.h"
 
@@ -41,17 +43,30 @@ static bool drain(struct rdb_output *output, struct slice bytes)
            cannot_write(exporter);
 }
 
-static bool write_temporary(struct exporter *exporter, int descriptor, struct keyspace *keyspace)
+typedef void filler(struct exporter *exporter, struct keyspace *keyspace);
+
+static void fill_rdb(struct exporter *exporter, struct keyspace *keyspace)
 {
-    exporter->file = fdopen(descriptor, "w");
     progress_begin(&exporter->progress, "Exporting", 0);
     exporter->key_count = rdb_write_file(&exporter->output, keyspace);
     progress_clear(&exporter->progress);
     buffer_close(&exporter->output.bytes);
+}
+
+static void fill_extras(struct exporter *exporter, struct keyspace *keyspace)
+{
+    extras_write(keyspace, exporter->file);
+}
+
+static bool write_temporary(struct exporter *exporter, int descriptor, struct keyspace *keyspace,
+                            filler *fill)
+{
+    FILE *file = exporter->file = fdopen(descriptor, "w");
+    fill(exporter, keyspace);
     bool written =
         !exporter->output.failed &&
-        ((fflush(exporter->file) == 0 && fsync(descriptor) == 0) || cannot_write(exporter));
-    fclose(exporter->file);
+        ((fflush(file) == 0 && !ferror(file) && fsync(descriptor) == 0) || cannot_write(exporter));
+    fclose(file);
     return written;
 }
 
@@ -66,18 +81,66 @@ static bool sync_parent(const struct exporter *exporter)
     return synced;
 }
 
-static bool write_file(struct exporter *exporter, struct keyspace *keyspace)
+static bool write_file(struct exporter *exporter, struct keyspace *keyspace, filler *fill)
 {
     struct buffer temporary = {0};
     buffer_printf(&temporary, "%s.partial-XXXXXX", exporter->path);
     int descriptor = mkostemp(temporary.data, O_CLOEXEC);
     bool written = (descriptor >= 0 || cannot_write(exporter)) &&
-                   write_temporary(exporter, descriptor, keyspace) &&
+                   write_temporary(exporter, descriptor, keyspace, fill) &&
                    (rename(temporary.data, exporter->path) == 0 || cannot_write(exporter));
     if (descriptor >= 0 && !written)
         unlink(temporary.data);
     buffer_close(&temporary);
     return written && sync_parent(exporter);
+}
+
+static bool is_unused(const char *path, struct error *error)
+{
+    struct stat status;
+    return lstat(path, &status) < 0 || error_set(error, "%s already exists", path);
+}
+
+/* The extras come first, so that the RDB file is never there without them. */
+static bool write_with_extras(struct exporter *exporter, struct keyspace *keyspace,
+                              struct logger *logger)
+{
+    struct extra_counts counts = extras_write(keyspace, NULL);
+    if (counts.delayed + counts.policies + counts.held_entries + counts.retentions == 0)
+        return write_file(exporter, keyspace, fill_rdb);
+    struct buffer path = {0};
+    buffer_printf(&path, "%s.weir", exporter->path);
+    struct exporter extras = {.path = path.data, .error = exporter->error};
+    bool has_extras =
+        is_unused(extras.path, extras.error) && write_file(&extras, keyspace, fill_extras);
+    bool written = has_extras && write_file(exporter, keyspace, fill_rdb);
+    if (written)
+        logger_write(
+            logger, LEVEL_WARNING,
+            "An RDB file has no place for delayed messages (%" PRIu64 "), policies (%" PRIu64
+            "), entries held for retry (%" PRIu64 ") or retention settings (%" PRIu64
+            "). They are in %s, as commands for `redis-cli --pipe`",
+            counts.delayed, counts.policies, counts.held_entries, counts.retentions, extras.path);
+    else if (has_extras)
+        unlink(extras.path);
+    buffer_close(&path);
+    return written;
+}
+
+static bool export_keyspace(struct exporter *exporter, struct keyspace *keyspace,
+                            struct logger *logger)
+{
+    uint64_t leased = extras_return_leased_jobs(keyspace);
+    if (!write_with_extras(exporter, keyspace, logger))
+        return false;
+    if (leased)
+        logger_write(logger, LEVEL_NOTICE, "Leased jobs (%" PRIu64 ") are back in their lists",
+                     leased);
+    if (rdb_file_version(keyspace) > RDB_VERSION_WRITTEN)
+        logger_write(
+            logger, LEVEL_WARNING,
+            "A stream has idempotent producers, so only Redis 8.8 and later load this file");
+    return true;
 }
 
 static bool export_disk(struct exporter *exporter, struct disk *disk, const struct config *config,
@@ -99,7 +162,7 @@ static bool export_disk(struct exporter *exporter, struct disk *disk, const stru
     if (!storage_open(&storage, &keyspace, &log, &options, exporter->error))
         return false;
     keyspace.now_ms = system_clock.unix_us(&system_clock) / 1000;
-    bool written = write_file(exporter, &keyspace);
+    bool written = export_keyspace(exporter, &keyspace, logger);
     storage_close(&storage, &(struct error){0});
     return written;
 }
@@ -108,8 +171,8 @@ static bool export_folder(struct exporter *exporter, const char *folder,
                           const struct config *config, struct logger *logger)
 {
     struct stat status;
-    if (lstat(exporter->path, &status) == 0)
-        return error_set(exporter->error, "%s already exists", exporter->path);
+    if (!is_unused(exporter->path, exporter->error))
+        return false;
     if (stat(folder, &status) < 0) /* or opening would create it */
         return error_from_errno(exporter->error, "cannot open the data folder %s", folder);
     struct disk *disk = disk_open(folder, exporter->error);
@@ -151,6 +214,7 @@ const struct subcommand export_subcommand = {
     "DIR FILE [--listpacks old|new] [--name value ...]",
     "Writes a data folder's keys as an RDB file that Redis 7.0 and later load.",
     "DIR is only read, and no server may be running on it. FILE must not exist.\n"
+    "Delayed messages, policies and retention, if there are any, go to FILE.weir.\n"
     "--listpacks is needed for a few streams, and the export then says so.\n"
     "The settings are the server's; --databases and --backlog-memory matter here.\n",
     export_main,

@@ -7,6 +7,7 @@
 #include "store/keyspace/usage.h"
 #include "store/keyspace/value.h"
 #include "store/rdb/payload.h"
+#include "store/types/stream.h"
 
 #define ERR_TOO_LARGE "ERR value exceeds maximum allowed size (proto-max-bulk-len)"
 
@@ -28,6 +29,10 @@ static void dump(struct call *call)
     const struct key *key = call_lookup(call, call->argv[1]);
     if (!key)
         return reply_null(call);
+    if (key->type == TYPE_STREAM && stream_held_count(key->value) > 0)
+        return reply_error(
+            call, "ERR a group holds entries for retry that are no longer in the stream, and a "
+                  "dump would lose them. Acknowledge them, or use COPY or `weir export`");
     if (!rdb_payload_may_fit(key, limit_bytes(call)))
         return reply_error(call, ERR_TOO_LARGE);
     if (!call_load_value(call, key))

@@ -12,6 +12,7 @@
 #include "broker/pubsub/pubsub.h"
 #include "store/base/memory.h"
 #include "store/keyspace/expiry.h"
+#include "store/keyspace/schedule_changes.h"
 
 enum { SECONDS_PER_DAY = 24 * 60 * 60, TTL_SAMPLES = 64 };
 
@@ -170,6 +171,13 @@ static void add_stats(struct buffer *out, struct broker *broker)
     add_number(out, "client_query_buffer_limit_disconnections", stats->query_limit_cutoffs);
     add_number(out, "client_output_buffer_limit_disconnections", stats->output_limit_cutoffs);
     add_number(out, "jobs_returned", stats->jobs_returned);
+    add_number(out, "entries_retried", stats->entries_retried);
+    add_number(out, "entries_dead_lettered", stats->entries_dead_lettered);
+    add_number(out, "leases_expired", stats->leases_expired);
+    add_number(out, "jobs_dead_lettered", stats->jobs_dead_lettered);
+    add_number(out, "leased_jobs", keyspace_parcel_count(&broker->keyspace, PARCEL_LEASED));
+    add_number(out, "delayed_messages", keyspace_parcel_count(&broker->keyspace, PARCEL_DELAYED));
+    add_number(out, "failed_messages", keyspace_parcel_count(&broker->keyspace, PARCEL_FAILED));
 }
 
 static void add_replication(struct buffer *out, UNUSED struct broker *broker)

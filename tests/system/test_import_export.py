@@ -6,7 +6,7 @@ import pytest
 
 from support.dataset import (assert_same, contents, fill, read_all, run_weir, weir_refuses,
                              weir_succeeds)
-from support.resp import encode
+from support.resp import encode, fields
 from support.server import MIB, WEIR
 from support.wait import wait_until
 
@@ -29,6 +29,38 @@ def strings(server):
     found = {key.decode(): client.call("GET", key).decode() for key in client.call("KEYS", "*")}
     server.stop()
     return found
+
+
+def test_an_export_loses_no_delivery_state(server, new_server, tmp_path):
+    client = server.connect()
+    client.call("SELECT", 3)
+    client.call("LPUSH", "jobs", "first", "second", "third")
+    client.call("WEIR.LEASE", "jobs", 3_600_000, "MAXDELIVER", 1, "DEADLETTER", "dead")
+    client.call("WEIR.LEASE", "jobs", 1_800_000)
+    client.call("WEIR.DELAY", "IN", 3_600_000, "ID", "later", "LPUSH", "jobs", b"a\r\n\xff")
+    client.call("XGROUP", "CREATE", "s", "g", 0, "MKSTREAM")
+    client.call("WEIR.POLICY", "s", "g", "TIMEOUT", 3_600_000, "MAXDELIVER", 5, "DEADLETTER", "d")
+    client.call("WEIR.RETAIN", "s", "MAXBYTES", "1mb")
+    client.call("XADD", "s", 1, "f", "v")
+    read = ("XREADGROUP", "GROUP", "g", "c", "STREAMS", "s", ">")
+    held = client.call(*read)
+    client.call("XTRIM", "s", "MAXLEN", 0)
+    assert "would lose them" in client.error("DUMP", "s")
+    delayed = client.call("WEIR.DELAYED", "jobs")
+    server.stop()
+
+    assert "out.rdb.weir" in weir_succeeds("export", server.dir, tmp_path / "out.rdb")
+    copy = new_server()
+    weir_succeeds("import", tmp_path / "out.rdb", "--dir", copy.dir)
+    client = copy.start().connect()
+    with open(tmp_path / "out.rdb.weir") as extras:
+        subprocess.run(["redis-cli", "-p", str(copy.port), "--pipe"], stdin=extras, check=True)
+    client.call("SELECT", 3)
+    assert client.call("LRANGE", "jobs", 0, -1) == [b"third", b"second", b"first"]
+    assert client.call("WEIR.DELAYED", "jobs") == delayed
+    assert client.call(*read) == held
+    assert fields(client.call("WEIR.POLICY", "s", "g"))["deadletter"] == b"d"
+    assert fields(client.call("WEIR.RETAIN", "s"))["maxbytes"] == MIB
 
 
 def test_an_export_imports_equal(server, new_server, rng, tmp_path):
