@@ -27,6 +27,7 @@ struct row {
     size_t depth;            /* pops in flight per worker, or entries asked for per read */
     size_t patterns;         /* that match nothing */
     size_t entries;          /* stored before measuring */
+    size_t per_second;       /* messages that fall due */
     size_t payload_bytes;    /* 0 for the size on the command line */
     const char *appendfsync; /* NULL for always */
     bool over_websocket;

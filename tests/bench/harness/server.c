@@ -209,6 +209,11 @@ double server_peak_resident_bytes(const struct server *server)
     return process_figure(server, "status", "VmHWM:") * KIB;
 }
 
+double server_written_bytes(const struct server *server)
+{
+    return process_figure(server, "io", "write_bytes:");
+}
+
 /* Returns the space that the files take. One that is removed meanwhile is passed over. */
 static double visit_files(const struct server *server, void (*visit)(const char *path))
 {

@@ -54,5 +54,8 @@ double server_resident_bytes(const struct server *server);
 double server_peak_resident_bytes(const struct server *server);
 double server_disk_bytes(const struct server *server);
 
+/* All that it has sent toward the disk since it started. */
+double server_written_bytes(const struct server *server);
+
 /* Drops the server's files from the kernel's cache, so that reading them takes the disk. */
 void server_uncache_files(const struct server *server);

@@ -110,24 +110,56 @@ static void receive(struct connection *connection, struct slice *in)
         continue;
 }
 
-void run_group(struct trial *trial)
+static void start_work(struct feed *feed, struct trial *trial)
 {
     const struct row *row = trial->row;
-    struct connection control;
-    open_group(&control, trial);
-    struct feed feed;
-    feed_open(&feed, trial, STREAM_ADD, RECEIPT_STRING, 1);
+    feed_open(feed, trial, STREAM_ADD, RECEIPT_STRING, 1);
     struct consumer *consumers = memory_zeroed(row->clients * sizeof *consumers);
     for (size_t i = 0; i < row->clients; i++) {
         struct consumer *consumer = &consumers[i];
-        consumer->feed = &feed;
+        consumer->feed = feed;
         put_read(&consumer->read_command, i, row->depth);
         resp_open(&consumer->connection, trial->server.port.number);
-        connection_watch(&consumer->connection, &feed.traffic.loop, receive);
+        connection_watch(&consumer->connection, &feed->traffic.loop, receive);
         send_read(consumer);
     }
+}
+
+void run_group(struct trial *trial)
+{
+    struct connection control;
+    open_group(&control, trial);
+    struct feed feed;
+    start_work(&feed, trial);
     trial->sample = traffic_measure(&feed.traffic);
     expect_pending(&control, 0);
+}
+
+#define POLICY "WEIR.POLICY " STREAM " " GROUP
+
+/* The spells go with, without, without, with, so that a drift weighs the same on both. */
+void run_policy_against_none(struct trial *trial)
+{
+    struct connection control;
+    open_group(&control, trial);
+    struct feed feed;
+    start_work(&feed, trial);
+    traffic_measure(&feed.traffic); /* until the stream spills, it is cheaper */
+    double per_second[2] = {0}, cpu_ns[2] = {0};
+    for (int spell = 0; spell < 4; spell++) {
+        bool has_policy = spell % 3 == 0;
+        resp_expect(&control,
+                    has_policy ? POLICY
+                        " TIMEOUT 30000 BACKOFF 100 5000 MAXDELIVER 5 DEADLETTER dead"
+                               : POLICY " OFF",
+                    "+OK\r\n");
+        struct sample sample = traffic_measure(&feed.traffic);
+        per_second[has_policy] += sample.metrics[METRIC_PER_SECOND];
+        cpu_ns[has_policy] += sample.metrics[METRIC_FIGURE];
+    }
+    expect_pending(&control, 0);
+    trial->sample.metrics[METRIC_FIGURE] = per_second[false] / per_second[true];
+    trial->sample.metrics[METRIC_SECOND_FIGURE] = cpu_ns[true] / cpu_ns[false];
 }
 
 static void fill(struct connection *control, const struct payloads *payloads, const struct row *row)

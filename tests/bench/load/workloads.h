@@ -13,8 +13,17 @@ void run_idle_subscribers(struct trial *trial);
 /* queue.c */
 void run_queue(struct trial *trial);
 
+/* lease.c */
+void run_lease(struct trial *trial);
+
+/* delay.c */
+void run_delayed_memory(struct trial *trial);
+void run_delayed_idle(struct trial *trial);
+void run_delay_lateness(struct trial *trial);
+
 /* group.c */
 void run_group(struct trial *trial);
+void run_policy_against_none(struct trial *trial);
 void run_pending_entries(struct trial *trial);
 
 /* append.c */
