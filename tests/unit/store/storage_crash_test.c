@@ -1,6 +1,7 @@
 /* Before each operation on the disk the test forks, once for each thing that can go wrong there.
  * The child meets that fate, recovers, and must hold what the workload's twin held after some whole
- * act, no earlier than the last one promised.
+ * act, no earlier than the last one promised. With timers at work there is no twin, and it must
+ * hold what the broker itself held at that position of the log.
  *
  * WEIR_TEST_ROUNDS plays more workloads. */
 #include <errno.h>
@@ -58,7 +59,7 @@ static noreturn void crash_and_verify(void)
     struct error error;
     if (!storage_open(&storage, &keyspace, &log, &options, &error))
         fail_msg("%s", error.message);
-    player_identify(player, &keyspace, player_promised(player));
+    player_identify(player, &storage, player_promised(player));
     _exit(EXIT_SUCCESS);
 }
 
@@ -94,7 +95,7 @@ static bool needs_block_now(void)
 
 static void before(enum fake_operation kind)
 {
-    if (!trial.is_armed || trial.is_child)
+    if (!trial.is_armed || trial.is_child || trial.player.history.is_looking)
         return;
     trial.operations++;
     bool changes = kind & FAKE_CHANGE;
@@ -211,7 +212,7 @@ static void crash_and_recover(bool loses_power)
     fake_disk_halt(disk, 0);
     node_close(&player->rig->broker, &(struct error){0});
     (loses_power ? fake_disk_lose_power : fake_disk_kill)(disk);
-    recover(loses_power ? player_promised(player) : player->acknowledged);
+    recover(loses_power ? player_promised(player) : player_shown(player));
 }
 
 static void play_until(size_t act)
@@ -230,12 +231,16 @@ static void play_until(size_t act)
 static bool has_done_everything(void)
 {
     const struct player *player = &trial.player;
-    return player->spills && player->relocations && player->changes_while_saving &&
-           player->checkpoints && trial.removed_segments && trial.removed_logs;
+    if (!player->spills || !player->changes_while_saving || !player->checkpoints)
+        return false;
+    if (player->workload.has_timers)
+        return player->has_retried && player->has_dead_lettered && player->has_expired_lease;
+    return player->relocations && trial.removed_segments && trial.removed_logs;
 }
 
 /* Plays at least one workload, and more until one has done all that the test is about. */
-static void run_trials(enum log_sync sync, bool injects_errors)
+static void run_trials(enum log_sync sync, bool injects_errors,
+                       struct workload (*make)(struct random *random, size_t count))
 {
     enum { SPARE_ROUNDS = 8 };
     struct random random = test_random();
@@ -248,7 +253,7 @@ static void run_trials(enum log_sync sync, bool injects_errors)
         trial.fates.state = random_next(&random);
         trial.injects_errors = injects_errors;
         struct player *player = &trial.player;
-        player_init(player, random_next(&random), ACTS, sync);
+        player_init(player, random_next(&random), ACTS, sync, make);
         intercept(player->rig->disk);
         recover(0);
         for (size_t part = 1; part <= RESTARTS; part++) {
@@ -268,17 +273,27 @@ static void run_trials(enum log_sync sync, bool injects_errors)
 
 static void a_power_cut_anywhere_keeps_all_that_was_acknowledged(void **state UNUSED)
 {
-    run_trials(LOG_SYNC_ALWAYS, false);
+    run_trials(LOG_SYNC_ALWAYS, false, workload_new);
 }
 
 static void a_power_cut_anywhere_keeps_a_whole_prefix_with_everysec(void **state UNUSED)
 {
-    run_trials(LOG_SYNC_EVERYSEC, false);
+    run_trials(LOG_SYNC_EVERYSEC, false, workload_new);
 }
 
 static void an_error_anywhere_loses_nothing_that_was_acknowledged(void **state UNUSED)
 {
-    run_trials(LOG_SYNC_ALWAYS, true);
+    run_trials(LOG_SYNC_ALWAYS, true, workload_new);
+}
+
+static void a_power_cut_anywhere_keeps_retries_delays_and_leases(void **state UNUSED)
+{
+    run_trials(LOG_SYNC_ALWAYS, false, workload_with_timers);
+}
+
+static void an_error_anywhere_keeps_retries_delays_and_leases(void **state UNUSED)
+{
+    run_trials(LOG_SYNC_ALWAYS, true, workload_with_timers);
 }
 
 int main(void)
@@ -287,6 +302,8 @@ int main(void)
         cmocka_unit_test(a_power_cut_anywhere_keeps_all_that_was_acknowledged),
         cmocka_unit_test(a_power_cut_anywhere_keeps_a_whole_prefix_with_everysec),
         cmocka_unit_test(an_error_anywhere_loses_nothing_that_was_acknowledged),
+        cmocka_unit_test(a_power_cut_anywhere_keeps_retries_delays_and_leases),
+        cmocka_unit_test(an_error_anywhere_keeps_retries_delays_and_leases),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

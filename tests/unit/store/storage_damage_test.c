@@ -143,7 +143,7 @@ static void a_flipped_bit_is_never_served(void **state UNUSED)
 {
     static const char *const kinds[] = {CHECKPOINT_NAME, "log-", "segment-"};
     struct player player;
-    player_init(&player, test_random().state, ACTS, LOG_SYNC_ALWAYS);
+    player_init(&player, test_random().state, ACTS, LOG_SYNC_ALWAYS, workload_new);
     uint64_t digest = play(&player);
     struct disk *disk = player.rig->disk;
     flaw.plain = *disk;

@@ -4,8 +4,10 @@
 #include "store/keyspace/string_changes.h"
 #include "store/keyspace/value.h"
 #include "store/types/dictionary.h"
+#include "store/types/schedule.h"
 #include "store/types/stream.h"
 #include "store/types/zset.h"
+#include "tests/unit/support/test.h"
 
 static uint64_t mix(uint64_t hash, uint64_t number)
 {
@@ -30,6 +32,41 @@ static uint64_t mix_sequence(uint64_t hash, struct sequence *sequence)
     return mix(mix(hash, sequence->length), sequence->bytes);
 }
 
+static uint64_t mix_holdings(uint64_t hash, struct pending_list *list, struct consumer *consumer)
+{
+    struct arena scratch = {0};
+    struct pending_walk walk;
+    for (struct pending *at = pending_walk_start(&walk, list, consumer, STREAM_ID_ZERO); at;
+         at = pending_walk_next(&walk), arena_reset(&scratch)) {
+        hash = mix(mix(mix_id(hash, at->id), (uint64_t)at->delivered_ms), at->deliveries);
+        if (bodies_has(&list->bodies, at->id))
+            hash = mix_bytes(hash, bodies_read(&list->bodies, at->id, &scratch));
+    }
+    arena_close(&scratch);
+    return mix(hash, consumer->pending_count);
+}
+
+static uint64_t mix_policy(uint64_t hash, const struct policy *policy)
+{
+    const struct policy_terms *terms = &policy->terms;
+    hash = mix(mix(hash, (uint64_t)terms->timeout_ms), terms->max_deliveries);
+    hash = mix(mix(hash, (uint64_t)terms->backoff_base_ms), (uint64_t)terms->backoff_max_ms);
+    return mix(mix_bytes(hash, terms->dead_letter_key), policy->dead_lettered);
+}
+
+static uint64_t mix_producers(uint64_t hash, struct producers *producers)
+{
+    hash = mix(mix(hash, producers->limits.duration_seconds), producers->limits.max_ids);
+    hash = mix(mix(hash, producers->counts.added), producers->counts.duplicates);
+    for (const struct produced *at = producers_first_from(producers, 0); at;
+         at = producers_first_from(producers, at->serial + 1)) {
+        struct message_name name = produced_name(at);
+        hash =
+            mix_id(mix_bytes(mix_bytes(mix(hash, at->serial), name.producer), name.id), at->entry);
+    }
+    return mix(hash, producers->counts.next_serial);
+}
+
 /* A consumer's `seen_ms` is left out: a read that finds nothing moves it without being logged. */
 static uint64_t mix_group(uint64_t hash, struct group *group)
 {
@@ -37,16 +74,17 @@ static uint64_t mix_group(uint64_t hash, struct group *group)
     struct btree_cursor cursor;
     for (struct consumer *consumer = roster_first(&group->pending.consumers, &cursor); consumer;
          consumer = roster_next(&cursor)) {
-        hash = mix(mix(mix_bytes(hash, consumer->member.name), (uint64_t)consumer->active_ms),
-                   consumer->pending_count);
-        struct pending_walk walk;
-        for (struct pending *at =
-                 pending_walk_start(&walk, &group->pending, consumer, STREAM_ID_ZERO);
-             at; at = pending_walk_next(&walk))
-            hash = mix(mix(mix_id(hash, at->id), (uint64_t)at->delivered_ms), at->deliveries);
-        hash = mix(hash, consumer->is_transient);
+        hash = mix(mix_bytes(hash, consumer->member.name), (uint64_t)consumer->active_ms);
+        hash = mix(mix_holdings(hash, &group->pending, consumer), consumer->is_transient);
     }
-    return mix(hash, group->pending.nobody.pending_count);
+    hash = mix_holdings(hash, &group->pending, &group->pending.nobody);
+    return mix(group->policy ? mix_policy(hash, group->policy) : hash, group->pending.bodies.count);
+}
+
+static bool can_time_out(const struct group *group)
+{
+    return group->policy && group->policy->terms.timeout_ms &&
+           pending_count(&group->pending) > group->pending.nobody.pending_count;
 }
 
 static uint64_t mix_stream(uint64_t hash, struct stream *stream)
@@ -55,8 +93,14 @@ static uint64_t mix_stream(uint64_t hash, struct stream *stream)
     hash = mix_id(mix_id(hash, stream->max_deleted_id), stream->max_trimmed_id);
     struct btree_cursor cursor;
     for (struct group *group = roster_first(&stream->groups, &cursor); group;
-         group = roster_next(&cursor))
+         group = roster_next(&cursor)) {
         hash = mix_group(hash, group);
+        assert_true(stream->alarm_ms || !can_time_out(group));
+    }
+    hash = mix(mix(hash, stream->retention.max_age_ms), stream->retention.max_bytes);
+    if (stream->producers)
+        hash = mix_producers(hash, stream->producers);
+    assert_true(stream->alarm_ms || producers_id_count(stream->producers) == 0);
     return mix_sequence(hash, &stream->entries);
 }
 
@@ -68,12 +112,30 @@ static uint64_t mix_zset(uint64_t hash, struct zset *zset)
     return hash;
 }
 
+static uint64_t mix_schedule(uint64_t hash, struct schedule *schedule)
+{
+    struct parcel at;
+    for (uint64_t rank = 0; schedule_at(schedule, rank, &at); rank++) {
+        hash = mix(mix(mix(mix(hash, at.state), at.serial), (uint64_t)at.due), at.verb);
+        hash = mix_bytes(mix_bytes(mix_bytes(hash, at.id), at.body), at.error);
+        hash = mix(mix(mix(hash, at.deliveries), at.max_deliveries), at.first_serial);
+        hash = mix_bytes(hash, at.dead_letter);
+    }
+    assert_true(schedule->alarm_ms ||
+                schedule->counts[PARCEL_DELAYED] + schedule->counts[PARCEL_LEASED] == 0);
+    return mix(hash, schedule->generation);
+}
+
 static void add_entry(const struct dictionary_entry *entry, void *sum)
 {
     *(uint64_t *)sum += mix_bytes(mix_bytes(0, entry->name), entry->value);
 }
 
-static void add_key(struct table_node *node, void *sum)
+struct tally {
+    uint64_t sum, alarms;
+};
+
+static void add_key(struct table_node *node, void *context)
 {
     struct key *key = key_of(node);
     uint64_t hash = mix(mix_bytes(key->type, key_name(key)), (uint64_t)key->expires_ms);
@@ -85,20 +147,28 @@ static void add_key(struct table_node *node, void *sum)
         hash = mix_bytes(hash, string_of(key));
     else if (key->type == TYPE_ZSET)
         hash = mix_zset(hash, key->value);
+    else if (key->type == TYPE_SCHEDULE)
+        hash = mix_schedule(hash, key->value);
     else
         dictionary_each(key->value, add_entry, &hash);
-    *(uint64_t *)sum += mix(hash, 0);
+    struct tally *tally = context;
+    tally->sum += mix(hash, 0);
+    tally->alarms += key_kind(key)->alarm && *key_kind(key)->alarm(key->value);
 }
 
 uint64_t keyspace_digest(struct keyspace *keyspace)
 {
-    uint64_t hash = 0;
-    for (unsigned i = 0; i < keyspace->database_count; i++) {
-        uint64_t sum = keyspace->databases[i].expiring.weight, cursor = 0;
+    uint64_t hash = mix(keyspace->last_serial, (uint64_t)keyspace->lease_clock.recorded_ms);
+    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++) {
+        struct tally tally = {.sum = keyspace->databases[i].expiring.weight};
+        uint64_t cursor = 0;
         do
-            cursor = table_scan(&keyspace->databases[i].keys, cursor, add_key, &sum);
+            cursor = table_scan(&keyspace->databases[i].keys, cursor, add_key, &tally);
         while (cursor);
-        hash = mix(hash, sum);
+        assert_int_equal(tally.alarms, keyspace->databases[i].alarms.weight);
+        hash = mix(hash, tally.sum);
+        for (enum parcel_state state = 0; state < PARCEL_STATES; state++)
+            hash = mix(hash, keyspace->databases[i].parcel_counts[state]);
     }
     return hash;
 }

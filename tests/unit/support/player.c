@@ -11,12 +11,14 @@ static int64_t read_hasty_clock(const struct clock *clock UNUSED)
     return now_us += 1000000;
 }
 
-void player_init(struct player *player, uint64_t seed, size_t acts, enum log_sync sync)
+void player_init(struct player *player, uint64_t seed, size_t acts, enum log_sync sync,
+                 struct workload (*make)(struct random *random, size_t count))
 {
     *player = (struct player){.rig = rig_new(fake_disk_new(seed)),
                               .random = {seed},
                               .hasty_clock = {read_hasty_clock, read_hasty_clock}};
-    player->workload = workload_new(&player->random, acts);
+    player->workload = make(&player->random, acts);
+    history_init(&player->history, WORKLOAD_DATABASES);
     struct config *config = &player->rig->config;
     config->databases = WORKLOAD_DATABASES;
     config->appendfsync = sync;
@@ -28,6 +30,7 @@ void player_close(struct player *player)
 {
     assert_int_equal(rig_teardown((void **)&player->rig), 0);
     workload_close(&player->workload);
+    history_close(&player->history);
 }
 
 bool player_open(struct player *player, struct error *error)
@@ -38,8 +41,15 @@ bool player_open(struct player *player, struct error *error)
     return true;
 }
 
-size_t player_identify(const struct player *player, struct keyspace *keyspace, size_t earliest)
+size_t player_identify(const struct player *player, const struct storage *storage, size_t earliest)
 {
+    struct keyspace *keyspace = storage->keyspace;
+    if (player->workload.has_timers) {
+        uint64_t position = storage->log->sealed;
+        assert_true(position >= earliest);
+        history_verify(&player->history, keyspace, position);
+        return position;
+    }
     uint64_t digest = keyspace_digest(keyspace);
     for (size_t number = earliest; number <= player->sent; number++)
         if (player->workload.acts[number].digest == digest)
@@ -51,17 +61,28 @@ size_t player_identify(const struct player *player, struct keyspace *keyspace, s
 void player_resume(struct player *player, size_t earliest)
 {
     struct rig *rig = player->rig;
-    size_t number = player_identify(player, &rig->broker.keyspace, earliest);
+    size_t number = player_identify(player, &rig->broker.storage, earliest);
+    if (player->workload.has_timers) {
+        history_rewind(&player->history, number);
+        player->committed = number;
+        player->acknowledged = player->sent;
+        return;
+    }
     player->sent = player->acknowledged = player->synced = player->syncing = number;
     player->syncing_position = 0;
     player->replies_checked = player->workload.acts[number].replies_end;
     rig->now_us = player->workload.acts[number].at_us;
 }
 
+size_t player_shown(const struct player *player)
+{
+    return player->workload.has_timers ? player->committed : player->acknowledged;
+}
+
 size_t player_promised(const struct player *player)
 {
     bool is_always = config_log_sync(&player->rig->config) == LOG_SYNC_ALWAYS;
-    return is_always ? player->acknowledged : player->synced;
+    return is_always ? player_shown(player) : player->synced;
 }
 
 static bool one_in(struct player *player, uint64_t count)
@@ -109,6 +130,25 @@ static void note_syncs(struct player *player)
     player->syncing_position = player->rig->broker.committed;
 }
 
+/* A command may well be refused, but not for a mistake in how the workload spells it. */
+static void note_history(struct player *player)
+{
+    static const char *const mistakes[] = {"unknown", "syntax", "wrong number", "compiling"};
+    struct rig *rig = player->rig;
+    struct rig_client *peer = &rig->clients[0];
+    struct slice received = buffer_slice(&peer->received);
+    for (size_t i = 0; received.size && i < COUNT_OF(mistakes); i++) {
+        const char *at = memmem(received.data, received.size, mistakes[i], strlen(mistakes[i]));
+        if (at)
+            fail_msg("%.*s", (int)MIN_OF(received.data + received.size - at, 100), at);
+    }
+    buffer_close(&peer->received);
+    if (buffer_size(&peer->input) == 0 && outbox_unsent(&peer->client.outbox) == 0)
+        player->acknowledged = player->sent;
+    player->committed = rig->broker.committed;
+    history_note(&player->history, &rig->broker.keyspace, rig->disk);
+}
+
 /* With more memory for a while, blocks are saved in the checkpoint itself. */
 static void vary_settings(struct player *player)
 {
@@ -141,8 +181,15 @@ bool player_turn(struct player *player)
     storage->checkpointer.queued_bytes -= feigned_bytes;
     if (!is_running)
         return false;
-    check_replies(player);
-    note_syncs(player);
+    if (player->workload.has_timers) {
+        note_history(player);
+    } else {
+        check_replies(player);
+        note_syncs(player);
+    }
+    player->has_retried |= broker->stats.entries_retried > 0;
+    player->has_dead_lettered |= broker->stats.entries_dead_lettered > 0;
+    player->has_expired_lease |= broker->stats.leases_expired > 0;
     player->changes_while_saving += is_in_value && broker->log.sealed != sealed;
     player->relocations += buffer_size(&pages->moving) > 0;
 

@@ -7,6 +7,8 @@
 
 enum { RIG_CLIENTS = 4 };
 
+#define RIG_START_US INT64_C(1700000000000000)
+
 struct rig_client {
     struct client client;
     struct resp_encoder encoder;

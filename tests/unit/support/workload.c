@@ -69,6 +69,77 @@ static const char *const changes[] = {
     "MSET a# $ b# $ c# $",
 };
 
+#define GROUP(stream) "EVAL \"redis.pcall('xgroup','create',KEYS[1],'g',0,'mkstream')\" 1 " stream
+
+static const char *const timer_fills[] = {
+    REPEAT(16, "'rpush',KEYS[1],i..ARGV[1]") "list0 &",
+    REPEAT(12, "'xadd',KEYS[1],'*','f',ARGV[1]") "stream0 &",
+    GROUP("stream0") "\nWEIR.POLICY stream0 g TIMEOUT ~ MAXDELIVER 2 DEADLETTER stream:dead",
+    REPEAT(1500, "'xadd',KEYS[1],'*','f',i") "stream1 \n" GROUP(
+        "stream1") "\n"
+                   "WEIR.POLICY stream1 g TIMEOUT 1~ BACKOFF 1# ~ MAXDELIVER 2 DEADLETTER "
+                   "stream:dead\n"
+                   "XREADGROUP GROUP g c0 STREAMS stream1 >\nXTRIM stream1 MAXLEN ~",
+    REPEAT(1200, "'weir.delay','in',i*7,'rpush',KEYS[1],i..ARGV[1]") "list1 $",
+    "EVAL \"for i=1,1200 do redis.call('rpush',KEYS[1],i) "
+    "redis.call('weir.lease',KEYS[1],i*7) end\" 1 list0",
+    REPEAT(1200, "'xadd',KEYS[1],'idmp','p'..i%20,i,'*','f',i") "stream2",
+};
+
+/* Runs `call` on a lease that is taken now, or else on one that was taken like this before. */
+#define LEASE_AND(call)                                                                        \
+    ("EVAL \"local l=redis.call('weir.lease',KEYS[1],~) if l then redis.call('rpush',KEYS[2]," \
+     "l[1]) end local id=redis.call('lindex',KEYS[2],-1-#) or l and l[1] "                     \
+     "if id then redis.call(" call ") end\" 2 list@ leases")
+
+/* Runs `call` on some of the entries that are pending. */
+#define PENDING(call)                                                                 \
+    ("EVAL \"local p=redis.call('xpending',KEYS[1],'g','-','+',1#) for i=1,##p,2 do " \
+     "local id=p[i][1] redis.call(" call ") end\" 1 stream@")
+
+static const char *const timer_changes[] = {
+    "WEIR.POLICY stream@ g TIMEOUT ~",
+    "WEIR.POLICY stream@ g TIMEOUT ~ BACKOFF 1# ~ MAXDELIVER 2 DEADLETTER stream:dead",
+    "WEIR.POLICY stream@ g TIMEOUT 1# MAXDELIVER 1 DEADLETTER stream:dead",
+    "WEIR.POLICY stream@ g OFF",
+    "WEIR.REDRIVE stream:dead COUNT 1#",
+    "WEIR.REDRIVE stream:dead COUNT ~",
+    "XREADGROUP GROUP g c@ COUNT 1# STREAMS stream@ >",
+    "XREADGROUP GROUP g c@ COUNT ~ STREAMS stream@ >",
+    "XREADGROUP GROUP g c@ COUNT 1# CLAIM 1# STREAMS stream@ >",
+    "XADD stream@ * f &",
+    "XADD stream@ MAXLEN # * f $",
+    "XADD stream@ DELREF MAXLEN 1# * f $",
+    "XTRIM stream@ MAXLEN # ACKED",
+    PENDING("'xack',KEYS[1],'g',id"),
+    PENDING("'xdel',KEYS[1],id"),
+    PENDING("'xnack',KEYS[1],'g','fail','ids',1,id"),
+    PENDING("'xnack',KEYS[1],'g','fatal','ids',1,id"),
+    PENDING("'xackdel',KEYS[1],'g','acked','ids',1,id"),
+    PENDING("'xdelex',KEYS[1],'delref','ids',1,id"),
+    "XADD stream2 IDMP p# # * f $",
+    "XADD stream@ IDMP p@ # * f $",
+    "XADD stream@ IDMPAUTO p@ * f #",
+    "XCFGSET stream@ IDMP-DURATION 1 IDMP-MAXSIZE 1#",
+    "WEIR.RETAIN stream@ MAXAGE ~",
+    "WEIR.RETAIN stream@ MAXAGE ~0 MAXBYTES ~0",
+    "WEIR.RETAIN stream@ OFF",
+    "WEIR.DELAY IN ~ LPUSH list@ & $",
+    "WEIR.DELAY IN ~ ID n# RPUSH list@ $",
+    "WEIR.DELAY IN ~0 ID n# RPUSH list@ &",
+    "WEIR.DELAY IN ~ XADD stream@ MAXLEN ~ * f &",
+    "WEIR.DELAY IN ~ ID n# XADD stream@ 1-1 f fails",
+    "WEIR.DELAY IN ~ PUBLISH channel@ $",
+    "WEIR.CANCEL list@ n#",
+    "WEIR.CANCEL stream@ n#",
+    "WEIR.LEASE list@ ~",
+    "WEIR.LEASE list@ 1# LEFT MAXDELIVER 2 DEADLETTER list:dead",
+    "WEIR.LEASE list@ 1# MAXDELIVER 1 DEADLETTER list:dead",
+    LEASE_AND("'weir.extend',KEYS[1],id,0"),
+    LEASE_AND("'weir.ack',KEYS[1],id"),
+    LEASE_AND("'weir.extend',KEYS[1],id,~"),
+};
+
 /* These take a type's name. */
 static const char *const key_changes[] = {
     "RENAME %s@ %s@", "RENAME %s0 %s1",  "MOVE %s@ ^",  "COPY %s@ %s@ DB ^ REPLACE",
@@ -113,27 +184,31 @@ static void write_line(struct random *random, struct buffer *out, const char *pa
     buffer_append(out, SLICE("\n"));
 }
 
-static void write_change(struct random *random, struct buffer *out)
+static void write_change(struct random *random, struct buffer *out, bool has_timers)
 {
-    if (random_below(random, 8))
+    if (has_timers && random_below(random, 4))
+        return write_line(random, out, PICK(random, timer_changes));
+    if (random_below(random, has_timers ? 3 : 8))
         return write_line(random, out, PICK(random, changes));
     char pattern[64];
-    const char *type = PICK(random, types);
+    const char *type = has_timers ? types[random_below(random, 2)] : PICK(random, types);
     snprintf(pattern, sizeof pattern, PICK(random, key_changes), type, type);
     write_line(random, out, pattern);
 }
 
 /* Most commands go to the database `home`, which follows its keys through swaps. */
 static void write_act(struct random *random, struct buffer *out, size_t number, int *home,
-                      int64_t *now_us)
+                      int64_t *now_us, bool has_timers)
 {
+    const char *const *fill = has_timers ? timer_fills : fills;
+    size_t fill_count = has_timers ? COUNT_OF(timer_fills) : COUNT_OF(fills);
     int other = (int)random_below(random, WORKLOAD_DATABASES);
     uint64_t roll = random_below(random, 100);
-    buffer_printf(out, "SELECT %d\n", number <= COUNT_OF(fills) || roll % 8 ? *home : other);
-    if (number <= COUNT_OF(fills)) {
-        write_line(random, out, fills[number - 1]);
+    buffer_printf(out, "SELECT %d\n", number <= fill_count || roll % 8 ? *home : other);
+    if (number <= fill_count) {
+        write_line(random, out, fill[number - 1]);
     } else if (roll < 8) {
-        write_line(random, out, PICK(random, fills));
+        write_line(random, out, fill[random_below(random, fill_count)]);
     } else if (roll < 15) {
         *now_us += (int64_t)random_below(random, 1200000);
         write_line(random, out, "DBSIZE");
@@ -146,11 +221,21 @@ static void write_act(struct random *random, struct buffer *out, size_t number, 
     } else if (roll < 40) {
         write_line(random, out, "MULTI");
         for (int i = 0; i < 4; i++)
-            write_change(random, out);
+            write_change(random, out, has_timers);
         write_line(random, out, "EXEC");
     } else {
-        write_change(random, out);
+        write_change(random, out, has_timers);
     }
+}
+
+static char *next_act(struct random *random, size_t number, int *home, int64_t *now_us,
+                      bool has_timers)
+{
+    struct buffer lines = {0};
+    write_act(random, &lines, number, home, now_us, has_timers);
+    char *text = memory_text((struct slice){lines.data, lines.end - 1});
+    buffer_close(&lines);
+    return text;
 }
 
 struct workload workload_new(struct random *random, size_t count)
@@ -163,10 +248,7 @@ struct workload workload_new(struct random *random, size_t count)
     for (size_t number = 0; number <= count; number++) {
         struct act *act = &workload.acts[number];
         if (number > 0) {
-            struct buffer lines = {0};
-            write_act(random, &lines, number, &home, &twin->now_us);
-            act->lines = memory_text((struct slice){lines.data, lines.end - 1});
-            buffer_close(&lines);
+            act->lines = next_act(random, number, &home, &twin->now_us, false);
             rig_send(twin, 0, act->lines);
             rig_settle(twin);
         }
@@ -176,6 +258,20 @@ struct workload workload_new(struct random *random, size_t count)
     }
     buffer_append(&workload.replies, buffer_slice(&twin->clients[0].received));
     rig_teardown((void **)&twin);
+    return workload;
+}
+
+struct workload workload_with_timers(struct random *random, size_t count)
+{
+    struct workload workload = {memory_zeroed((count + 1) * sizeof(struct act)), .last = count,
+                                .has_timers = true};
+    int64_t now_us = workload.acts[0].at_us = RIG_START_US;
+    int home = 0;
+    for (size_t number = 1; number <= count; number++) {
+        now_us += random_below(random, 2) ? (int64_t)random_below(random, 100000) : 0;
+        workload.acts[number].lines = next_act(random, number, &home, &now_us, true);
+        workload.acts[number].at_us = now_us;
+    }
     return workload;
 }
 

@@ -18,7 +18,13 @@ struct workload {
     struct act *acts; /* the first stands for the empty keyspace, and is never sent */
     size_t last;
     struct buffer replies;
+    bool has_timers;
 };
 
 struct workload workload_new(struct random *random, size_t count);
+
+/* Mostly retries, delays, leases and retention. What a timer does depends on when blocks come from
+ * the disk, so no other broker can foretell it: these acts have no digests and no replies. */
+struct workload workload_with_timers(struct random *random, size_t count);
+
 void workload_close(struct workload *workload);

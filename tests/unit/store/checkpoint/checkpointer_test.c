@@ -8,10 +8,10 @@
 #include "tests/unit/support/player.h"
 #include "tests/unit/support/test.h"
 
-static void every_checkpoint_of_a_long_workload_recovers(void **state UNUSED)
+static void verify_every_checkpoint(struct workload (*make)(struct random *random, size_t count))
 {
     struct player player;
-    player_init(&player, test_random().state, 1500, LOG_SYNC_ALWAYS);
+    player_init(&player, test_random().state, 1500, LOG_SYNC_ALWAYS, make);
     struct rig *rig = player.rig;
     struct error error;
     assert_true(player_open(&player, &error));
@@ -27,7 +27,7 @@ static void every_checkpoint_of_a_long_workload_recovers(void **state UNUSED)
         struct storage_options options = {rig->disk, &rig->logger, &rig->clock, .read_only = true};
         if (!storage_open(&storage, &keyspace, &log, &options, &error))
             fail_msg("%s", error.message);
-        player_identify(&player, &keyspace, player.acknowledged);
+        player_identify(&player, &storage, player_shown(&player));
         assert_true(storage_close(&storage, &error));
     }
     assert_true(player.checkpoints > 10 && player.changes_while_saving > 10);
@@ -41,6 +41,16 @@ static void every_checkpoint_of_a_long_workload_recovers(void **state UNUSED)
     assert_int_equal(backlog_memory(&rig->broker.keyspace.backlog), 0);
     assert_int_equal(rig->broker.keyspace.backlog.pages.segments.total_bytes, 0);
     player_close(&player);
+}
+
+static void every_checkpoint_of_a_long_workload_recovers(void **state UNUSED)
+{
+    verify_every_checkpoint(workload_new);
+}
+
+static void every_checkpoint_recovers_while_timers_run(void **state UNUSED)
+{
+    verify_every_checkpoint(workload_with_timers);
 }
 
 /* Sealing an idle end changes no key, so it can make a page in a key that is yet to be saved. */
@@ -144,6 +154,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_checkpoint_of_a_long_workload_recovers),
+        cmocka_unit_test(every_checkpoint_recovers_while_timers_run),
         RIG_TEST(a_block_that_cannot_be_moved_does_not_cause_checkpoints_for_ever),
         RIG_TEST(a_block_sealed_during_a_checkpoint_outlives_its_pop),
         cmocka_unit_test(a_new_segment_is_in_the_folder_before_a_checkpoint_names_it),
