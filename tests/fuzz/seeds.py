@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from fixtures.format_1_delivery import LEASE_AND_EXTEND as EXTEND
 from peers.releases import PEERS, as_peer
 from support.dataset import run_all
 from support.server import Server
@@ -30,6 +31,24 @@ STORIES = [
      ["XREADGROUP GROUP g ann STREAMS k >", "XREADGROUP GROUP g ann STREAMS k 0", "XACK k g 1-1",
       "XCLAIM k g cat 0 3-1", "XDEL k 4-1", "XTRIM k MAXLEN 2", "XADD k 301-0 a b",
       "XGROUP DELCONSUMER k g bob", "XSETID k 400-0", "XGROUP SETID k g 0", "XGROUP DESTROY k g"]),
+]
+# These are for weir alone.
+DELIVERY_STORIES = [
+    ([*(f"XADD k {ms}-1 a {ms}" for ms in range(1, 7)), "XGROUP CREATE k g 0",
+      "WEIR.POLICY k g TIMEOUT 99000 BACKOFF 9000 99000 MAXDELIVER 3 DEADLETTER d",
+      "XREADGROUP GROUP g ann COUNT 5 STREAMS k >", "XNACK k g FAIL IDS 1 2-1", "XTRIM k MAXLEN 4",
+      "WEIR.RETAIN k MAXBYTES 9000"],
+     ["XNACK k g FATAL IDS 1 1-1", "XDEL k 4-1", "XACKDEL k g ACKED IDS 1 5-1",
+      "XTRIM k MAXLEN 0 ACKED", "WEIR.REDRIVE d", "COPY k j", "WEIR.POLICY k g OFF",
+      "WEIR.RETAIN k OFF"]),
+    (["XADD k IDMP p 1 * a 1", "XCFGSET k IDMP-MAXSIZE 2", "XADD k IDMP p 1 * a 1",
+      "XADD k IDMPAUTO q * a 2"],
+     ["XADD k IDMP p 1 * a 1", "XADD k IDMP p 2 * a 3", "XADD k IDMP p 3 * a 4", "COPY k j"]),
+    (["WEIR.DELAY IN 99000 ID a RPUSH k 1 2", "WEIR.DELAY IN 99000 PUBLISH k x", "SET j 1"],
+     ["WEIR.DELAY IN 0 XADD j * a 1", "WEIR.DELAY IN 0 ID a LPUSH k 3",
+      "WEIR.DELAY IN 99000 ID b LPUSH k 4", "WEIR.CANCEL k b", "SWAPDB 0 1", "FLUSHALL"]),
+    (["RPUSH k a b c", "WEIR.LEASE k 99000 MAXDELIVER 2 DEADLETTER d", ("EVAL", EXTEND, 1, "k", 0)],
+     [("EVAL", EXTEND, 1, "k", 99000), ("EVAL", EXTEND, 1, "k", 0), "DEL k"]),
 ]
 
 
@@ -75,7 +94,7 @@ def main(corpus, scratch):
     for name in PEERS:
         with contextlib.closing(Server(scratch / name)) as server:
             save(corpus / "rdb", rdb_seeds(as_peer(server, name).start()))
-    for number, story in enumerate(STORIES):
+    for number, story in enumerate(STORIES + DELIVERY_STORIES):
         save(corpus / "storage", storage_seeds(scratch / str(number), *story))
 
 

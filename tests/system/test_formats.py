@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from fixtures import format_1
+from fixtures import format_1, format_1_delivery
+from support.resp import NULL_ARRAY, fields
 from support.server import ROOT
 from support.tools import contents, everything, weir
 
@@ -29,6 +30,65 @@ def test_format_1_opens_whole(old, server, client):
     for command in format_1.BEFORE_CHECKPOINT + [("SELECT", 0)] + format_1.AFTER_CHECKPOINT:
         client.call(*command)
     assert everything(old.start()) == everything(server)
+
+
+@pytest.fixture(params=["saved", "logged"])
+def delivery(request, new_server):
+    """A client of a server on format-1-delivery, and the prefix of one half of its keys."""
+    server = new_server()
+    shutil.copytree(ROOT / "tests/fixtures/format-1-delivery", server.dir)
+    assert "is sound" in weir("check", server.dir)
+    return server.start().connect(), request.param
+
+
+def test_a_stored_policy_carries_on(delivery):
+    client, prefix = delivery
+    events, dead, years_ms = f"{prefix}:events", f"{prefix}:dead", format_1_delivery.YEARS_MS
+    assert fields(client.call("WEIR.POLICY", events, "g")).items() >= {
+        "timeout": years_ms, "backoff-base": years_ms - 1, "backoff-max": years_ms, "maxdeliver": 3,
+        "deadletter": dead.encode(), "waiting": 2, "held": 3, "dead-lettered": 2}.items()
+    assert client.call("WEIR.POLICY", events, "plain") is None
+    retention = fields(client.call("WEIR.RETAIN", events))
+    assert (retention["maxage"], retention["maxbytes"]) == (5, 7)
+
+    def read(consumer, id):
+        reply = client.call("XREADGROUP", "GROUP", "g", consumer, "STREAMS", events, id)
+        return reply if reply is NULL_ARRAY else [int(number) for _, [_, number] in reply[0][1]]
+
+    assert read("first", 0) == [4]
+    assert read("second", ">") == [1, 5, 6]
+    assert client.call("WEIR.REDRIVE", dead) == 1
+    assert [read("second", ">"), read("second", ">")] == [[2], NULL_ARRAY]
+
+
+def test_stored_producers_carry_on(delivery):
+    client, prefix = delivery
+    assert [client.call("XADD", f"{prefix}:once", "IDMP", "producer", name, "*", "n", name)
+            for name in "bcab"] == [b"%d-%d" % (format_1_delivery.YEAR_2200_MS, sequence)
+                                    for sequence in (2, 3, 4, 5)]
+
+
+def test_stored_delayed_messages_carry_on(delivery):
+    client, prefix = delivery
+    later, due_ms = f"{prefix}:later".encode(), format_1_delivery.YEAR_2200_MS
+    messages = [fields(each) for each in client.call("WEIR.DELAYED", later)]
+    assert [(each["id"], each["due"], each["command"], bool(each["error"]))
+            for each in messages] == [
+        (b"failed", 2, [b"XADD", later, b"*", b"n", b"1"], True),
+        (b"push", due_ms + 1, [b"RPUSH", later, b"a", b"\0\xff"], False),
+        (b"publish", due_ms + 2, [b"PUBLISH", later, b"news"], False)]
+    assert client.call("LRANGE", later, 0, -1) == [b"ran"]
+
+
+def test_stored_leases_carry_on(delivery):
+    client, prefix = delivery
+    jobs, failed = f"{prefix}:jobs", f"{prefix}:failed"
+    [lease] = map(fields, client.call("WEIR.LEASES", jobs))
+    assert client.call("WEIR.EXTEND", jobs, lease["id"], 0) == 1
+    assert client.call("LRANGE", jobs, 0, -1) == [b"dropped too", b"waiting", b"returned"]
+    id, _ = client.call("WEIR.LEASE", jobs, 60000, "MAXDELIVER", 2, "DEADLETTER", failed)
+    assert client.call("WEIR.EXTEND", jobs, id, 0) == 1
+    assert client.call("LRANGE", failed, 0, -1) == [b"returned"]
 
 
 @pytest.mark.parametrize("pattern, header_bytes",
