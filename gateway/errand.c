@@ -8,13 +8,12 @@
 #include "broker/core/holdings.h"
 #include "broker/core/refund.h"
 #include "gateway/payload.h"
-#include "gateway/reply.h"
 #include "store/base/number.h"
 
 /* A consumer without credit is woken by its own acknowledgements. This is for anyone else's. */
 enum { RECHECK_US = 1000000 };
 
-enum { STREAM_AT = 1, GROUP_AT = 2, CREDIT_AT = 3, WORDS_MAX = 4 };
+enum { STREAM_AT = 1, GROUP_AT = 2, CREDIT_AT = 3, WORDS_MAX = 9 };
 
 struct errand {
     struct client client;
@@ -141,10 +140,12 @@ static struct errand *errand_new(struct errands *errands, struct client *parent,
     return errand;
 }
 
-void errands_pop(struct errands *errands, struct client *parent, const struct request *request)
+void errands_pop(struct errands *errands, struct client *parent, const struct request *request,
+                 enum reply_shape shape)
 {
-    run_command(
-        &errand_new(errands, parent, request->id, request->argv, request->argc)->client.input);
+    struct errand *errand = errand_new(errands, parent, request->id, request->argv, request->argc);
+    errand->reply.shape = shape;
+    run_command(&errand->client.input);
 }
 
 static struct errand *find_consumer(struct errands *errands, const struct request *request)

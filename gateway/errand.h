@@ -4,7 +4,7 @@
  * and passes the commit gate as they do. Its frames then go to the parent's outbox. */
 #pragma once
 
-#include "broker/core/client.h"
+#include "gateway/reply.h"
 #include "gateway/request.h"
 
 struct errands {
@@ -19,7 +19,8 @@ void errands_close(struct errands *errands);
 void errands_inherit_access(struct errands *errands);
 
 /* Answers the request when its command does. */
-void errands_pop(struct errands *errands, struct client *parent, const struct request *request);
+void errands_pop(struct errands *errands, struct client *parent, const struct request *request,
+                 enum reply_shape shape);
 
 /* Each of these follows the command of a request that names a stream and a group. */
 void errands_consume(struct errands *errands, struct client *parent, const struct request *request);

@@ -140,6 +140,26 @@ char *event_write(char *out, const struct message *message)
     return slice_write(out, SLICE("}"));
 }
 
+struct frame_reading event_read(struct slice json, size_t size)
+{
+    struct frame_reading frame = {.size = size};
+    frame.may_drop = json.size > BEFORE_CHANNEL.size &&
+                     memcmp(json.data, BEFORE_CHANNEL.data, BEFORE_CHANNEL.size) == 0;
+    if (!frame.may_drop)
+        return frame;
+    /* Quotes in names are escaped. Names too long for one fragment leave it without a topic. */
+    struct slice names = slice_skip(json, BEFORE_CHANNEL.size);
+    const char *end = memmem(names.data, names.size, BEFORE_DATA.data, BEFORE_DATA.size);
+    frame.topic = (struct slice){names.data, end ? (size_t)(end - names.data) : 0};
+    return frame;
+}
+
+char *event_write_gap(char *out, struct gap gap)
+{
+    out = slice_write(out, SLICE("{\"ev\":\"" EVENT_MISSED "\",\"count\":"));
+    return slice_write(number_write_unsigned(out, gap.count), SLICE("}"));
+}
+
 static size_t measure_frame(const struct message *message)
 {
     return frame_room(event_measure(message));
@@ -150,4 +170,16 @@ static char *write_frame(const struct message *message, char *out)
     return frame_seal(out, event_write(out + FRAME_TEXT_OFFSET, message));
 }
 
-const struct framing event_framing = {measure_frame, write_frame};
+static struct frame_reading read_frame(struct slice frames)
+{
+    struct slice beginning;
+    size_t size = frame_read_message(frames, &beginning);
+    return event_read(beginning, size);
+}
+
+static char *write_gap_frame(struct gap gap, char *out)
+{
+    return frame_seal(out, event_write_gap(out + FRAME_TEXT_OFFSET, gap));
+}
+
+const struct framing event_framing = {measure_frame, write_frame, {read_frame, write_gap_frame}};

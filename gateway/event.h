@@ -13,5 +13,11 @@ size_t event_measure(const struct message *message);
 /* Writes the JSON, which is one line, and returns its end. */
 char *event_write(char *out, const struct message *message);
 
-/* The same as a WebSocket message. */
+/* Tells what a frame of `size` bytes is from its JSON, or from the beginning of that. */
+struct frame_reading event_read(struct slice json, size_t size);
+
+#define EVENT_MISSED "missed"
+char *event_write_gap(char *out, struct gap gap);
+
+/* Events as WebSocket messages. */
 extern const struct framing event_framing;

@@ -65,14 +65,35 @@ char *frame_write_close(char *out, uint16_t code, struct slice reason)
     return write_frame(out, FINAL | OPCODE_CLOSE, (struct slice){body, sizeof code + reason.size});
 }
 
+static struct slice frame_text(const char *frame)
+{
+    const uint8_t *header = (const uint8_t *)frame;
+    return header[1] < LONG_SIZE_MARK
+               ? (struct slice){frame + SHORT_HEADER, header[1]}
+               : (struct slice){frame + LONG_HEADER, (size_t)header[2] << 8 | header[3]};
+}
+
+static size_t frame_size(const char *frame)
+{
+    struct slice text = frame_text(frame);
+    return (size_t)(text.data - frame) + text.size;
+}
+
+size_t frame_read_message(struct slice frames, struct slice *beginning)
+{
+    *beginning = frame_text(frames.data);
+    size_t last = 0;
+    while (!(frames.data[last] & FINAL))
+        last += frame_size(frames.data + last);
+    return last + frame_size(frames.data + last);
+}
+
 size_t frame_run(struct slice frames)
 {
     if (frames.size <= FRAME_MAX_BYTES)
         return frames.size;
     for (size_t run = 0;;) {
-        const uint8_t *header = (const uint8_t *)frames.data + run;
-        size_t size = header[1] < LONG_SIZE_MARK ? SHORT_HEADER + header[1]
-                                                 : LONG_HEADER + (header[2] << 8 | header[3]);
+        size_t size = frame_size(frames.data + run);
         if (run + size > FRAME_MAX_BYTES)
             return run;
         run += size;

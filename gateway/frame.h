@@ -27,5 +27,8 @@ char *frame_seal(char *out, const char *text_end);
 /* Writes a close frame and returns its end. */
 char *frame_write_close(char *out, uint16_t code, struct slice reason);
 
+/* The size of the first message in `frames`. `beginning` is the text of its first fragment. */
+size_t frame_read_message(struct slice frames, struct slice *beginning);
+
 /* The size of as many of `frames`, from the first on, as fit in FRAME_MAX_BYTES. */
 size_t frame_run(struct slice frames);

@@ -4,6 +4,7 @@
 #include "broker/core/dispatch.h"
 #include "broker/core/output.h"
 #include "broker/pubsub/feeds.h"
+#include "broker/pubsub/pubsub.h"
 
 #define SECOND_NS INT64_C(1000000000)
 #define BURST_NS (5 * SECOND_NS)
@@ -22,6 +23,8 @@ static const struct {
     [REQUEST_HISTORY_BACKWARD] = {SHAPE_ENTRIES_REVERSED, false},
     [REQUEST_PRESENCE] = {SHAPE_WHOLE, false},
     [REQUEST_WAITING_POP] = {SHAPE_LAST_ITEM, true},
+    [REQUEST_LEASE] = {SHAPE_WHOLE, false},
+    [REQUEST_WAITING_LEASE] = {SHAPE_WHOLE, true},
     [REQUEST_CONSUME] = {SHAPE_WHOLE, true},
 };
 
@@ -57,8 +60,8 @@ static bool run(struct operations *operations, struct client *client, struct req
         return send_refusal(client, request->refusal);
     if (kinds[request->kind].subscribes && is_full(operations, client))
         return send_refusal(client, SLICE(ERR_TOO_MANY));
-    if (request->kind == REQUEST_WAITING_POP) {
-        errands_pop(&operations->errands, client, request);
+    if (request->kind == REQUEST_WAITING_POP || request->kind == REQUEST_WAITING_LEASE) {
+        errands_pop(&operations->errands, client, request, kinds[request->kind].shape);
         return true;
     }
     operations->reply.shape = kinds[request->kind].shape;
@@ -66,7 +69,10 @@ static bool run(struct operations *operations, struct client *client, struct req
         return false;
     if (operations->reply.outcome == REPLIED_ERROR)
         return true;
-    if (request->kind == REQUEST_POP && client->waiter)
+    enum slow_mode mode;
+    if (request->slow.size && slow_mode_parse(request->slow, &mode))
+        pubsub_set_slow_mode(client, mode);
+    else if (request->kind == REQUEST_POP && client->waiter)
         blocking_cancel(client, UNBLOCK_AS_TIMEOUT);
     else if (request->kind == REQUEST_CONSUME)
         errands_consume(&operations->errands, client, request);

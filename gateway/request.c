@@ -5,6 +5,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "broker/core/shedding.h"
 #include "gateway/payload.h"
 #include "store/base/arena.h"
 #include "store/base/memory.h"
@@ -123,12 +124,19 @@ static bool take_number(struct parser *parser, const char *field, int64_t min, i
     return true;
 }
 
+static bool add_integer(struct parser *parser, const char *field, int64_t min)
+{
+    uint64_t number = 0;
+    if (!has(parser, field))
+        return refuse(parser, "\"%s\" is missing", field);
+    return take_number(parser, field, min, INT64_MAX, &number) && add_number(parser, number);
+}
+
 /* The field, if it is there, after its own name as an option. */
 static bool add_number_option(struct parser *parser, const char *field)
 {
-    uint64_t number = 0;
-    return !has(parser, field) || (take_number(parser, field, 0, INT64_MAX, &number) &&
-                                   add_word(parser, slice_of(field)) && add_number(parser, number));
+    return !has(parser, field) ||
+           (add_word(parser, slice_of(field)) && add_integer(parser, field, 0));
 }
 
 static bool add_id(struct parser *parser, const char *field, const json_t *value,
@@ -177,6 +185,27 @@ static bool add_group_command(struct parser *parser, enum request_kind kind, con
            add_payload(parser, "group");
 }
 
+/* What goes before a command that may be for later. */
+static bool add_delay(struct parser *parser)
+{
+    bool is_relative = has(parser, "delay");
+    if (is_relative && has(parser, "at"))
+        return refuse(parser, "give \"delay\" or \"at\", not both");
+    if (!is_relative && !has(parser, "at"))
+        return !has(parser, "delayid") ||
+               refuse(parser, "\"delayid\" goes with \"delay\" or \"at\"");
+    return add_word(parser, SLICE("weir.delay")) &&
+           add_word(parser, is_relative ? SLICE("in") : SLICE("at")) &&
+           add_integer(parser, is_relative ? "delay" : "at", 0) &&
+           (!has(parser, "delayid") ||
+            (add_word(parser, SLICE("id")) && add_payload(parser, "delayid")));
+}
+
+static bool add_lease_command(struct parser *parser, struct slice name)
+{
+    return add_word(parser, name) && add_payload(parser, "queue") && add_payload(parser, "leaseid");
+}
+
 /* Operations. */
 
 static bool has_one_subject(struct parser *parser)
@@ -187,8 +216,8 @@ static bool has_one_subject(struct parser *parser)
 
 static bool parse_pub(struct parser *parser)
 {
-    return add_word(parser, SLICE("publish")) && add_payload(parser, "channel") &&
-           add_payload(parser, "data");
+    return add_delay(parser) && add_word(parser, SLICE("publish")) &&
+           add_payload(parser, "channel") && add_payload(parser, "data");
 }
 
 static bool parse_follow(struct parser *parser)
@@ -206,10 +235,22 @@ static bool parse_follow(struct parser *parser)
             (add_word(parser, SLICE("incarnation")) && add_payload(parser, "incarnation")));
 }
 
+static bool take_slow_mode(struct parser *parser)
+{
+    if (!has(parser, "slow"))
+        return true;
+    if (has(parser, "stream"))
+        return refuse(parser,
+                      "\"slow\" goes with \"channel\" or \"pattern\": a follower only lags");
+    parser->request.slow = string_of(json_object_get(parser->object, "slow"));
+    return slow_mode_parse(parser->request.slow, &(enum slow_mode){0}) ||
+           refuse(parser, "\"slow\" must be " SLOW_MODE_CHOICES);
+}
+
 static bool parse_sub(struct parser *parser)
 {
     json_t *presence = json_object_get(parser->object, "presence");
-    if (!has_one_subject(parser))
+    if (!has_one_subject(parser) || !take_slow_mode(parser))
         return false;
     if (has(parser, "presence") && !json_is_boolean(presence))
         return refuse(parser, "\"presence\" must be true or false");
@@ -240,7 +281,7 @@ static bool parse_unsub(struct parser *parser)
 
 static bool parse_add(struct parser *parser)
 {
-    if (!add_word(parser, SLICE("xadd")) || !add_payload(parser, "stream") ||
+    if (!add_delay(parser) || !add_word(parser, SLICE("xadd")) || !add_payload(parser, "stream") ||
         !add_number_option(parser, "maxlen") || !add_word(parser, SLICE("*")))
         return false;
     json_t *fields = take_array(parser, "fields");
@@ -269,8 +310,30 @@ static bool parse_history(struct parser *parser)
 
 static bool parse_push(struct parser *parser)
 {
-    return add_word(parser, SLICE("lpush")) && add_payload(parser, "queue") &&
+    return add_delay(parser) && add_word(parser, SLICE("lpush")) && add_payload(parser, "queue") &&
            add_payload(parser, "data");
+}
+
+static bool parse_cancel(struct parser *parser)
+{
+    if (has(parser, "channel") + has(parser, "queue") + has(parser, "stream") != 1)
+        return refuse(parser, "give one of \"channel\", \"queue\" and \"stream\"");
+    const char *field = has(parser, "queue") ? "queue" : "stream";
+    return add_word(parser, SLICE("weir.cancel")) &&
+           add_payload(parser, has(parser, "channel") ? "channel" : field) &&
+           add_payload(parser, "delayid");
+}
+
+static bool parse_lease(struct parser *parser, uint64_t timeout_ms)
+{
+    if (has(parser, "maxdeliver") != has(parser, "deadletter"))
+        return refuse(parser, "\"maxdeliver\" and \"deadletter\" go together");
+    return add_command(parser, timeout_ms ? REQUEST_WAITING_LEASE : REQUEST_LEASE, "weir.lease") &&
+           add_payload(parser, "queue") && add_integer(parser, "lease", 1) &&
+           (!timeout_ms || (add_word(parser, SLICE("block")) && add_number(parser, timeout_ms))) &&
+           (!has(parser, "maxdeliver") ||
+            (add_word(parser, SLICE("maxdeliver")) && add_integer(parser, "maxdeliver", 1) &&
+             add_word(parser, SLICE("deadletter")) && add_payload(parser, "deadletter")));
 }
 
 /* BRPOP even without a timeout, since only that puts back a job that is never sent. */
@@ -279,6 +342,10 @@ static bool parse_pop(struct parser *parser)
     uint64_t timeout_ms = 0;
     if (!take_number(parser, "timeout", 0, INT32_MAX, &timeout_ms))
         return false;
+    if (has(parser, "lease"))
+        return parse_lease(parser, timeout_ms);
+    if (has(parser, "maxdeliver") || has(parser, "deadletter"))
+        return refuse(parser, "\"maxdeliver\" and \"deadletter\" go with \"lease\"");
     char seconds[NUMBER_DOUBLE_MAX_BYTES];
     char *end = number_write_double(seconds, (double)timeout_ms / 1000);
     return add_command(parser, timeout_ms ? REQUEST_WAITING_POP : REQUEST_POP, "brpop") &&
@@ -296,11 +363,20 @@ static bool parse_consume(struct parser *parser)
 
 static bool parse_ack(struct parser *parser)
 {
+    if (has(parser, "queue"))
+        return add_lease_command(parser, SLICE("weir.ack"));
     return add_group_command(parser, REQUEST_SETTLE_JOBS, "xack") && add_ids(parser);
+}
+
+static bool parse_extend(struct parser *parser)
+{
+    return add_lease_command(parser, SLICE("weir.extend")) && add_integer(parser, "lease", 1);
 }
 
 static bool parse_nack(struct parser *parser)
 {
+    if (has(parser, "queue"))
+        return add_lease_command(parser, SLICE("weir.extend")) && add_number(parser, 0);
     return add_group_command(parser, REQUEST_SETTLE_JOBS, "xnack") &&
            add_word(parser, SLICE("fail")) && add_word(parser, SLICE("ids")) &&
            add_number(parser, json_array_size(json_object_get(parser->object, "sids"))) &&
@@ -332,11 +408,11 @@ static bool parse_operation(struct parser *parser)
         const char *name;
         bool (*parse)(struct parser *parser);
     } operations[] = {
-        {"pub", parse_pub},           {"sub", parse_sub},   {"unsub", parse_unsub},
-        {"ping", parse_ping},         {"auth", parse_auth}, {"add", parse_add},
-        {"history", parse_history},   {"push", parse_push}, {"pop", parse_pop},
-        {"consume", parse_consume},   {"ack", parse_ack},   {"nack", parse_nack},
-        {"presence", parse_presence},
+        {"pub", parse_pub},           {"sub", parse_sub},       {"unsub", parse_unsub},
+        {"ping", parse_ping},         {"auth", parse_auth},     {"add", parse_add},
+        {"history", parse_history},   {"push", parse_push},     {"pop", parse_pop},
+        {"consume", parse_consume},   {"ack", parse_ack},       {"nack", parse_nack},
+        {"presence", parse_presence}, {"cancel", parse_cancel}, {"extend", parse_extend},
     };
     json_t *value = json_object_get(parser->object, "op");
     if (!json_is_string(value))
@@ -377,12 +453,14 @@ static bool parse(struct parser *parser, struct slice json)
     return parse_id(parser) && parse_operation(parser);
 }
 
-/* | id | refusal | kind | credit | argc | argv... |    in varints; a string follows its size */
+/* | id | refusal | slow | kind | credit | argc | argv... |    in varints; a string follows its size
+ */
 static void pack_and_close(struct buffer *packed, struct parser *parser)
 {
     const struct request *request = &parser->request;
     pack_bytes(packed, request->id.size ? request->id : SLICE("null"));
     pack_bytes(packed, buffer_slice(&parser->refusal));
+    pack_bytes(packed, request->slow);
     pack_number(packed, request->kind);
     pack_number(packed, request->credit);
     pack_number(packed, request->argc);
@@ -421,6 +499,7 @@ static const char *unpack_bytes(const char *in, struct slice *bytes)
 size_t request_unpack(struct slice packed, struct request *request)
 {
     const char *in = unpack_bytes(unpack_bytes(packed.data, &request->id), &request->refusal);
+    in = unpack_bytes(in, &request->slow);
     uint64_t kind, argc;
     in = varint_read(varint_read(varint_read(in, &kind), &request->credit), &argc);
     request->kind = (enum request_kind)kind;

@@ -18,6 +18,8 @@ enum request_kind {
     REQUEST_PRESENCE,
     REQUEST_POP,
     REQUEST_WAITING_POP,
+    REQUEST_LEASE,
+    REQUEST_WAITING_LEASE,
     REQUEST_CONSUME, /* this and the next two begin: command, stream, group */
     REQUEST_END_CONSUME,
     REQUEST_SETTLE_JOBS,
@@ -28,7 +30,8 @@ struct request {
     struct slice id;      /* as JSON; null if there is none */
     struct slice refusal; /* if not empty, the error to answer with in place of a command */
     enum request_kind kind;
-    uint64_t credit; /* of a consumer */
+    uint64_t credit;   /* of a consumer */
+    struct slice slow; /* of a subscriber: the name of a mode, or empty */
     struct slice *argv;
     size_t argc;
     struct slice usual_words[REQUEST_USUAL_WORDS];

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/auth/login.h"
+#include "broker/core/shedding.h"
 #include "broker/net/listener.h"
 #include "gateway/frame.h"
 #include "gateway/http/responder.h"
@@ -66,7 +67,7 @@ static bool events_have_ended(const struct session *session)
 static void send_output(struct client *client)
 {
     struct session *session = session_of(client);
-    struct outbox *outbox = &client->outbox;
+    struct outbox *outbox = client_next_output(client);
     if (session->gone) { /* but its last requests still have to run */
         client->unconfirmed_bytes += outbox_sendable(outbox);
         outbox_consume(outbox, outbox_sendable(outbox));

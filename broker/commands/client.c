@@ -4,6 +4,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
 #include "broker/core/blocking.h"
+#include "broker/core/shedding.h"
 #include "broker/core/transaction.h"
 
 static int64_t seconds_since(const struct client *client, int64_t steady_us)
@@ -75,7 +76,8 @@ static void append_line(struct buffer *out, const struct client *client)
     struct client_address address = {0};
     client->transport->describe(client, &address);
     const struct outbox *outbox = &client->outbox;
-    size_t output_bytes = outbox_pinned(outbox);
+    const struct shedding *shedding = client->shedding;
+    size_t output_bytes = outbox_pinned(outbox) + (shedding ? sieve_pinned(&shedding->sieve) : 0);
     size_t output_ranges =
         outbox_unsent(outbox) ? BUFFER_COUNT(&outbox->ranges, struct range) + 1 : 0;
 
@@ -98,6 +100,8 @@ static void append_line(struct buffer *out, const struct client *client)
         out, " qbuf=%zu qbuf-free=0 argv-mem=0 multi-mem=%zu obl=0 oll=%zu omem=%zu tot-mem=%zu",
         client->input_bytes, queued_bytes, output_ranges, output_bytes,
         sizeof *client + client_memory_bytes(client));
+    buffer_printf(out, " slow=%s dropped=%" PRIu64, slow_mode_name(client_slow_mode(client)),
+                  shedding ? shedding->dropped : 0);
     buffer_printf(out, " cmd=%s user=" DEFAULT_USER " redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
                   client->last_command ? client->last_command->full_name : "NULL",
                   client->encoder->protocol, or_empty(client->library_name),

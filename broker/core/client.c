@@ -5,6 +5,7 @@
 
 #include "broker/core/blocking.h"
 #include "broker/core/refund.h"
+#include "broker/core/shedding.h"
 #include "broker/core/transaction.h"
 #include "store/backup.h"
 
@@ -122,6 +123,7 @@ void client_set_label(struct client *client, char **label, struct slice text)
 size_t client_memory_bytes(const struct client *client)
 {
     return outbox_pinned(&client->outbox) + client->input_bytes + client->state_bytes +
+           (client->shedding ? sieve_pinned(&client->shedding->sieve) : 0) +
            (client->transaction ? client->transaction->bytes : 0);
 }
 
@@ -144,6 +146,8 @@ void client_reset(struct client *client)
     client->permissions = NULL;
     client->reply_mode = REPLY_ON;
     client->no_evict = client->no_touch = false;
+    if (client->shedding)
+        client->shedding->mode = SLOW_DISCONNECT;
     client_set_label(client, &client->name, SLICE(""));
 }
 
@@ -187,6 +191,8 @@ void client_close(struct client *client, enum close_reason reason)
     link_remove(&client->flush_link);
     link_remove(&client->held_link);
     link_remove(&client->throttled_link);
+    if (client->shedding)
+        shedding_close(client->shedding);
     outbox_close(&client->outbox);
     client_set_input_bytes(client, 0);
     client_set_label(client, &client->name, SLICE(""));
@@ -211,5 +217,6 @@ void client_free(struct client *client)
     permissions_unref(client->permissions);
     client->permissions = NULL;
     free(client->progress);
+    free(client->shedding);
     client->transport->free(client);
 }

@@ -38,8 +38,8 @@ struct client_address {
 };
 
 struct transport {
-    /* Takes as much of the outbox as it can: see outbox_peek and outbox_consume. If some is left,
-     * it calls client_queue_flush when it can take more. */
+    /* Takes as much of the outbox as it can: see client_next_output, outbox_peek and
+     * outbox_consume. If some is left, it calls client_queue_flush when it can take more. */
     void (*send)(struct client *client);
     /* Ends the connection and frees the client, which the broker has let go of. */
     void (*free)(struct client *client);
@@ -49,6 +49,7 @@ struct transport {
 struct client {
     struct link flush_link; /* beside the outbox's tail: a delivery touches one cache line */
     struct outbox outbox;
+    struct shedding *shedding; /* see shedding.h; usually NULL */
 
     struct broker *broker;
     const struct transport *transport;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "broker/core/refund.h"
+#include "broker/core/shedding.h"
 
 enum { LAST_FRAME_US = 1000000 };
 
@@ -29,23 +30,30 @@ static void cut_off(struct client *client, const char *limit, size_t backlog)
     broker->stats.output_limit_cutoffs++;
     if (!client_is_subscribed(client))
         return client_close(client, CLOSE_OUTPUT_LIMIT);
-    outbox_cut(&client->outbox);
+    if (client_is_behind_sieve(client))
+        sieve_cut(&client->shedding->sieve, &client->outbox);
+    else
+        outbox_cut(&client->outbox);
     client_finish(client, CLOSE_OUTPUT_LIMIT);
     client_set_deadline(client, broker->steady_us + LAST_FRAME_US);
+}
+
+static void relieve(struct client *client, const char *limit, int64_t limit_bytes, size_t backlog)
+{
+    if (!client->shedding || !shedding_get_under(client->shedding, (size_t)limit_bytes))
+        cut_off(client, limit, backlog);
 }
 
 static void enforce_limit(struct client *client)
 {
     struct broker *broker = client->broker;
-    const struct outbox *outbox = &client->outbox;
     const struct output_limit *limit =
         &broker->config->output_limits[client_is_subscribed(client) ? CLASS_PUBSUB : CLASS_NORMAL];
-    /* Waiting for the disk is not the client's fault. */
-    uint64_t sendable = outbox_sendable(outbox);
-    size_t backlog = sendable ? outbox_pinned(outbox) - (outbox_unsent(outbox) - sendable) : 0;
+    size_t backlog =
+        client->shedding ? shedding_backlog(client->shedding) : outbox_backlog(&client->outbox);
 
     if (limit->hard_bytes && backlog >= (size_t)limit->hard_bytes)
-        return cut_off(client, "hard", backlog);
+        return relieve(client, "hard", limit->hard_bytes, backlog);
     if (!limit->soft_bytes || backlog < (size_t)limit->soft_bytes) {
         client->over_soft_limit_since_us = 0;
         return;
@@ -55,7 +63,7 @@ static void enforce_limit(struct client *client)
     int64_t due_us = client->over_soft_limit_since_us +
                      MIN_OF(limit->soft_seconds, (int64_t)INT32_MAX) * 1000000;
     if (broker->steady_us >= due_us)
-        cut_off(client, "soft", backlog);
+        relieve(client, "soft", limit->soft_bytes, backlog);
     else if (client->close_timer.due_us != due_us)
         timer_start(&broker->timers, &client->close_timer, due_us);
 }
@@ -76,7 +84,8 @@ static void flush(struct client *client)
     if (UNLIKELY(client->outbox.overflowed))
         return evict_client(client, outbox_pinned(&client->outbox));
     uint64_t sent = client->outbox.sent;
-    if (outbox_sendable(&client->outbox) > 0)
+    bool is_next = !client_is_behind_sieve(client) || shedding_send(client->shedding);
+    if (is_next && outbox_sendable(&client->outbox) > 0)
         client->transport->send(client);
     if (!client->parent)
         client->broker->stats.output_bytes += client->outbox.sent - sent;
@@ -84,6 +93,8 @@ static void flush(struct client *client)
         refunds_settle(client);
 
     uint64_t unsent = outbox_unsent(&client->outbox);
+    if (!is_next && !sieve_is_empty(&client->shedding->sieve))
+        unsent += sieve_pinned(&client->shedding->sieve) + GAP_NOTICE_MAX_BYTES;
     if (client->state == CLIENT_FINISHING && unsent == 0 && client->unconfirmed_bytes == 0)
         client_close(client, client->close_reason);
     if (client->state != CLIENT_OPEN)
@@ -109,10 +120,31 @@ static int largest_first(const void *left, const void *right)
     return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-static bool over_memory_limit(struct broker *broker)
+/* How far clients are past maxmemory-clients. */
+static size_t excess_bytes(struct broker *broker)
 {
     size_t limit = (size_t)broker->config->maxmemory_clients_bytes;
-    return limit && atomic_load_explicit(&broker->client_memory, memory_order_relaxed) > limit;
+    size_t used = atomic_load_explicit(&broker->client_memory, memory_order_relaxed);
+    return limit && used > limit ? used - limit : 0;
+}
+
+/* Shared messages are freed only when all who hold them let go. So once a client can shed, all
+ * above the same level do, and those that cannot are left until they are the largest. */
+static void make_room(struct broker *broker, const struct candidate *candidates, size_t count,
+                      size_t share)
+{
+    size_t level = 0;
+    for (size_t i = 0, excess; i < count && (excess = excess_bytes(broker)); i++) {
+        struct client *client = candidates[i].client;
+        size_t bytes = candidates[i].bytes;
+        if (bytes <= level)
+            return;
+        size_t to_shed = level ? bytes - level : MIN_OF(MAX_OF(excess, bytes / 16), bytes - share);
+        if (client->shedding && shedding_give_up(client->shedding, to_shed))
+            level = bytes - to_shed;
+        else if (!level || client_slow_mode(client) != SLOW_DISCONNECT)
+            evict_client(client, bytes);
+    }
 }
 
 static void evict(struct broker *broker)
@@ -132,8 +164,7 @@ static void evict(struct broker *broker)
     size_t count = BUFFER_COUNT(&found, struct candidate);
     if (count > 0)
         qsort(candidates, count, sizeof *candidates, largest_first);
-    for (size_t i = 0; i < count && over_memory_limit(broker); i++)
-        evict_client(candidates[i].client, candidates[i].bytes);
+    make_room(broker, candidates, count, share);
     buffer_close(&found);
 }
 
@@ -144,6 +175,6 @@ void output_flush(struct broker *broker)
     chain_splice(&due, &broker->unflushed);
     for (struct link *link; (link = chain_shift(&due));)
         flush(CONTAINER_OF(link, struct client, flush_link));
-    if (over_memory_limit(broker) && broker_client_count(broker) > 0)
+    if (excess_bytes(broker) && broker_client_count(broker) > 0)
         evict(broker);
 }

@@ -3,6 +3,7 @@
 #include <stdalign.h>
 
 #include "broker/core/blocking.h"
+#include "broker/core/shedding.h"
 
 /* In `client->refunds`, each note is followed by the key's name and the element, and padded. Only
  * a command's first note has the name, which may be far longer than its elements. */
@@ -75,7 +76,7 @@ void refunds_settle(struct client *client)
 {
     size_t settled = 0;
     for (struct note *note; (note = note_at(client, settled)); settled = note_end(note, settled))
-        if (note->reply_end > client->outbox.sent - client->unconfirmed_bytes)
+        if (note->reply_end + client->unconfirmed_bytes > client_sent(client))
             break;
     buffer_consume(&client->refunds, settled);
     if (buffer_size(&client->refunds) == 0)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "broker/core/dispatch.h"
+#include "broker/core/shedding.h"
 #include "broker/net/linger.h"
 #include "broker/net/listener.h"
 #include "broker/net/pipeline.h"
@@ -238,9 +239,10 @@ static void run_input(struct task *task)
 static size_t send_ranges(struct connection *connection, size_t limit)
 {
     struct client *client = &connection->client;
+    struct outbox *outbox = client_next_output(client);
     struct range ranges[SEND_RANGES];
     struct iovec parts[SEND_RANGES];
-    size_t available = outbox_peek(&client->outbox, ranges, SEND_RANGES);
+    size_t available = outbox_peek(outbox, ranges, SEND_RANGES);
     size_t count = 0, size = 0;
     for (; count < available && size < limit; size += parts[count++].iov_len)
         parts[count] = (struct iovec){ranges[count].blob->data + ranges[count].offset,
@@ -250,7 +252,7 @@ static size_t send_ranges(struct connection *connection, size_t limit)
     ssize_t sent = count == 1 ? send(connection->descriptor, parts->iov_base, size, MSG_NOSIGNAL)
                               : sendmsg(connection->descriptor, &message, MSG_NOSIGNAL);
     if (sent > 0)
-        outbox_consume(&client->outbox, (size_t)sent);
+        outbox_consume(outbox, (size_t)sent);
     else if (errno != EAGAIN && errno != EINTR)
         client_close(client, CLOSE_NORMAL);
     return sent == (ssize_t)size ? size : 0;
@@ -265,7 +267,7 @@ static void send_output(struct client *client)
     do {
         sent = send_ranges(connection, budget);
         budget -= sent;
-        if (outbox_sendable(&client->outbox) == 0)
+        if (outbox_sendable(client_next_output(client)) == 0)
             return;
     } while (sent > 0 && budget > 0);
     connection->write_event = event_new(connection->server->loop->base, connection->descriptor,

@@ -32,6 +32,7 @@ struct pubsub *pubsub_new(struct broker *broker)
     chain_init(&pubsub->postponed);
     pubsub->tell_postponed.run = presence_tell_postponed;
     pubsub->chunks.meter = &broker->client_memory;
+    shedder_init(&pubsub->shedder, broker);
     return pubsub;
 }
 
@@ -40,6 +41,7 @@ void pubsub_free(struct pubsub *pubsub)
     presence_tell_postponed(&pubsub->tell_postponed);
     link_remove(&pubsub->tell_postponed.link);
     timer_stop(&pubsub->broker->timers, &pubsub->sweep);
+    shedder_close(&pubsub->shedder);
     chunks_sweep(&pubsub->chunks, true);
     glob_index_free(pubsub->patterns);
     free(pubsub);
@@ -49,6 +51,12 @@ void pubsub_set_framing(struct pubsub *pubsub, enum wire_format format,
                         const struct framing *framing)
 {
     pubsub->framings[format] = framing;
+}
+
+void pubsub_set_slow_mode(struct client *client, enum slow_mode mode)
+{
+    struct pubsub *pubsub = client->broker->pubsub;
+    shedding_set_mode(&pubsub->shedder, client, mode, &pubsub->framings[client->format]->syntax);
 }
 
 static size_t reach_topic(struct pubsub *pubsub, struct topic *topic, const struct message *message,
@@ -109,6 +117,8 @@ const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struc
 {
     struct broker *broker = publisher->broker;
     size_t limit = (size_t)broker->config->maxmemory_clients_bytes;
+    if (UNLIKELY(slice_equal(channel, SLICE(MISSED_CHANNEL))))
+        return "ERR the channel " MISSED_CHANNEL " is reserved for weir's own notices";
     if (UNLIKELY(limit && buffer_size(&publisher->deferred) > limit))
         return "ERR the messages of this script or transaction are past maxmemory-clients";
     if (!publish(broker->pubsub, kind, channel, payload, publisher->depends_on, MATCH_MAX_STEPS,

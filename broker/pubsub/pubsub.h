@@ -2,10 +2,14 @@
  * its subscribers' outboxes share those bytes. */
 #pragma once
 
-#include "broker/core/client.h"
+#include "broker/core/shedding.h"
 #include "broker/pubsub/stream_event.h"
 
 enum { CHANNEL_MAX_BYTES = 64 * 1024 };
+
+/* A RESP client is told of a gap by a message on this channel, to which nobody may publish. Client
+ * libraries take any other kind of frame for the reply to a command. */
+#define MISSED_CHANNEL "__weir__:missed"
 
 /* A client has subscribed to a channel, or no longer does. */
 struct presence_event {
@@ -31,6 +35,7 @@ struct framing {
     size_t (*measure)(const struct message *message);
     /* Writes the frame and returns its end. */
     char *(*write)(const struct message *message, char *out);
+    struct frame_syntax syntax;
 };
 
 struct pubsub *pubsub_new(struct broker *broker);
@@ -63,6 +68,9 @@ const char *presence_user(const struct client *client);
 
 /* The name of the client's oldest subscription of that kind, which must exist. */
 struct slice pubsub_first_subscription(const struct client *client, enum topic_kind kind);
+
+/* What happens to the client when it falls too far behind. */
+void pubsub_set_slow_mode(struct client *client, enum slow_mode mode);
 
 /* Switches a RESP client between protocols 2 and 3, its subscriptions included. */
 void pubsub_set_protocol(struct client *client, int protocol);

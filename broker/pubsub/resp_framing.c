@@ -98,5 +98,50 @@ static char *write_resp3(const struct message *message, char *out)
     return end;
 }
 
-const struct framing resp2_framing = {measure, write_resp2};
-const struct framing resp3_framing = {measure, write_resp3};
+/* Returns the end of the line that begins at `in`, which holds a type and at most a number. */
+static const char *read_line(const char *in, size_t *number)
+{
+    for (*number = 0, in++; *in != '\r'; in++)
+        *number = *number * 10 + (size_t)(*in - '0');
+    return in + 2;
+}
+
+static const char *skip_values(const char *in, size_t count)
+{
+    for (size_t number; count > 0; count--) {
+        char type = *in;
+        in = read_line(in, &number);
+        if (type == '$')
+            in += number + 2;
+        else if (type == '*')
+            count += number;
+    }
+    return in;
+}
+
+static struct frame_reading read_frame(struct slice frames)
+{
+    size_t count, name_size;
+    const char *name = read_line(read_line(frames.data, &count), &name_size);
+    const char *last = skip_values(name + name_size + 2, count - 2);
+    struct frame_reading frame = {.size = (size_t)(skip_values(last, 1) - frames.data)};
+    struct slice ending = SLICE("message");
+    frame.may_drop = name_size >= ending.size &&
+                     memcmp(name + name_size - ending.size, ending.data, ending.size) == 0;
+    if (frame.may_drop)
+        frame.topic = (struct slice){name, (size_t)(last - name)};
+    return frame;
+}
+
+static char *write_gap(struct gap gap, char *out)
+{
+    char digits[NUMBER_MAX_DIGITS];
+    struct slice count = {digits, (size_t)(number_write_unsigned(digits, gap.count) - digits)};
+    char *end =
+        write_resp2(&(struct message){.channel = SLICE(MISSED_CHANNEL), .payload = count}, out);
+    *out = gap.lead;
+    return end;
+}
+
+const struct framing resp2_framing = {measure, write_resp2, {read_frame, write_gap}};
+const struct framing resp3_framing = {measure, write_resp3, {read_frame, write_gap}};

@@ -22,6 +22,7 @@ struct pubsub {
     struct timer sweep;
     struct chain postponed; /* see presence.c */
     struct task tell_postponed;
+    struct shedder shedder;
     struct chunks chunks;
 };
 

@@ -75,8 +75,11 @@ void outbox_grow(struct outbox *outbox, size_t size)
         capacity = size + SMALLEST_BLOB;
     if (UNLIKELY(outbox->overflowed))
         outbox_truncate(outbox, outbox->tail_offset);
+    /* A short reply is not to blame for the messages before it, which may yet be shed. */
+    bool is_long = outbox->tail_limit != NULL;
     seal_tail(outbox);
-    outbox->overflowed |= outbox->ceiling_bytes && outbox->range_bytes > outbox->ceiling_bytes;
+    outbox->overflowed |=
+        is_long && outbox->ceiling_bytes && outbox->range_bytes > outbox->ceiling_bytes;
     outbox->tail_blob = blob_new(capacity, outbox->meter);
     outbox->tail_begin = outbox->tail_end = outbox->tail_blob->data;
     outbox->tail_limit = outbox->tail_begin + capacity;
@@ -154,6 +157,18 @@ void outbox_consume(struct outbox *outbox, size_t size)
     }
 }
 
+void outbox_discard(struct outbox *outbox, size_t size)
+{
+    outbox_consume(outbox, size);
+    struct buffer roomy = outbox->ranges;
+    if (buffer_size(&roomy) >= roomy.capacity / 8)
+        return;
+    outbox->ranges = (struct buffer){0};
+    buffer_append(&outbox->ranges, buffer_slice(&roomy));
+    meter_ranges(outbox, roomy.capacity);
+    buffer_close(&roomy);
+}
+
 size_t outbox_pinned(const struct outbox *outbox)
 {
     size_t pinned = outbox->range_bytes + outbox->ranges.capacity;
@@ -162,6 +177,12 @@ size_t outbox_pinned(const struct outbox *outbox)
         pinned += range_pinned(&tail);
     }
     return pinned;
+}
+
+size_t outbox_backlog(const struct outbox *outbox)
+{
+    uint64_t sendable = outbox_sendable(outbox);
+    return sendable ? outbox_pinned(outbox) - (outbox_unsent(outbox) - sendable) : 0;
 }
 
 void outbox_truncate(struct outbox *outbox, uint64_t offset)

@@ -105,8 +105,14 @@ size_t outbox_peek(const struct outbox *outbox, struct range *ranges, size_t cap
 /* Forgets `size` bytes that have been sent. */
 void outbox_consume(struct outbox *outbox, size_t size);
 
+/* The same for bytes that never will be. It also gives back the room that their ranges took. */
+void outbox_discard(struct outbox *outbox, size_t size);
+
 /* The memory that this outbox keeps alive. */
 size_t outbox_pinned(const struct outbox *outbox);
+
+/* The same without what is held: waiting for the disk is not the client's fault. */
+size_t outbox_backlog(const struct outbox *outbox);
 
 /* Drops everything from `offset` on, none of which has been sent. */
 void outbox_truncate(struct outbox *outbox, uint64_t offset);

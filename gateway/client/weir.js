@@ -8,6 +8,7 @@
  * @typedef {{after: string, incarnation: string | null}} Position A place in a stream.
  * @typedef {{reason: "trimmed" | "reset" | "ahead", after: string, next: string | null}} Gap
  * @typedef {Entry & {ack: () => Promise<number>, nack: () => Promise<number>}} Job
+ * @typedef {{delayMs?: number, at?: number | Date, delayId?: Bytes}} Delay `at` is by the server's clock.
  * @typedef {{close: () => void}} Subscription No handler is called after `close`.
  */
 
@@ -19,12 +20,24 @@
  */
 
 /**
+ * @typedef {object} Lease Each call resolves to false if the lease had already ended.
+ * @property {Bytes} data
+ * @property {() => Promise<boolean>} ack
+ * @property {() => Promise<boolean>} nack Gives the item back now.
+ * @property {(leaseMs: number) => Promise<boolean>} extend Renews the lease, from now.
+ */
+
+/**
  * @typedef {object} Options
  * @property {string | (() => string | Promise<string>)} [token] A function is called for each
  *   connection, and again before its token expires.
  * @property {string} [password]
  * @property {(state: State, cause?: Error) => void} [onState]
  * @property {(error: Error) => void} [onError] Gets what no promise can report. By default it logs.
+ * @property {"disconnect" | "drop" | "latest"} [slow] What happens when the client falls too far
+ *   behind its channels and patterns.
+ * @property {(count: number) => void} [onMissed] So many messages were dropped here. By default this
+ *   goes to `onError`.
  * @property {new (url: string, protocol: string) => object} [WebSocket] For Node before 22.
  * @property {number} [heartbeatMs] A connection is dead if a ping gets no answer in this time.
  * @property {number} [maxRequestBytes] The server's `http-max-request-size`.
@@ -125,6 +138,11 @@ function encode(key) {
   return value;
 }
 
+/** @param {Delay} delay */
+function encodeDelay({ delayMs, at, delayId }) {
+  return { delay: delayMs, at: at instanceof Date ? at.getTime() : at, delayid: delayId };
+}
+
 /** @param {any} wire @returns {Entry} */
 function decodeEntry({ sid, fields }) {
   const pairs = /** @type {[Bytes, Bytes][]} */ ([]);
@@ -199,20 +217,24 @@ export class Weir {
     this.#shut();
   }
 
-  /** @param {Bytes} channel @param {Bytes} data @returns {Promise<number>} deliveries */
-  publish(channel, data) {
-    return this.#call({ op: "pub", channel, data });
+  /**
+   * @template {Delay | undefined} [D=undefined]
+   * @param {Bytes} channel @param {Bytes} data @param {D} [delay]
+   * @returns {Promise<D extends Delay ? Bytes : number>} deliveries, or the id of a delayed message
+   */
+  publish(channel, data, delay) {
+    return this.#write({ op: "pub", channel, data }, delay);
   }
 
   /**
    * @param {Bytes} stream
    * @param {Record<string, Bytes> | [Bytes, Bytes][]} fields
-   * @param {{maxlen?: number}} [options]
-   * @returns {Promise<string>} the entry's id
+   * @param {Delay & {maxlen?: number}} [options]
+   * @returns {Promise<string>} the id of the entry, or of the delayed message
    */
-  add(stream, fields, { maxlen } = {}) {
+  add(stream, fields, { maxlen, ...delay } = {}) {
     const pairs = Array.isArray(fields) ? fields : Object.entries(fields);
-    return this.#call({ op: "add", stream, fields: pairs.flat(), maxlen });
+    return this.#write({ op: "add", stream, fields: pairs.flat(), maxlen }, delay);
   }
 
   /**
@@ -225,19 +247,48 @@ export class Weir {
     return (await this.#call({ op: "history", stream, after, before, count })).map(decodeEntry);
   }
 
-  /** @param {Bytes} queue @param {Bytes} data @returns {Promise<number>} the queue's length */
-  push(queue, data) {
-    return this.#call({ op: "push", queue, data });
+  /**
+   * @template {Delay | undefined} [D=undefined]
+   * @param {Bytes} queue @param {Bytes} data @param {D} [delay]
+   * @returns {Promise<D extends Delay ? Bytes : number>} the length, or the id of a delayed message
+   */
+  push(queue, data, delay) {
+    return this.#write({ op: "push", queue, data }, delay);
+  }
+
+  /**
+   * Whether the delayed message was still there to remove.
+   * @param {{channel: Bytes} | {queue: Bytes} | {stream: Bytes}} target @param {Bytes} delayId
+   */
+  async cancel(target, delayId) {
+    return (await this.#call({ ...target, op: "cancel", delayid: delayId })) === 1;
   }
 
   /**
    * The oldest item, or null if none comes in time. An item can be lost with the connection
-   * (`UNKNOWN`); `consume` loses none.
+   * (`UNKNOWN`); `lease` and `consume` lose none.
    * @param {Bytes} queue @param {{timeoutMs?: number}} [options]
    */
   async pop(queue, { timeoutMs } = {}) {
     const data = await this.#call({ op: "pop", queue, timeout: timeoutMs });
     return data === null ? null : decode(data);
+  }
+
+  /**
+   * Like `pop`, but the item goes back unless it is acknowledged in time, on any connection.
+   * @param {Bytes} queue @param {number} leaseMs
+   * @param {{timeoutMs?: number, maxDeliver?: number, deadLetter?: Bytes}} [options]
+   * @returns {Promise<Lease | null>}
+   */
+  async lease(queue, leaseMs, { timeoutMs, maxDeliver, deadLetter } = {}) {
+    const limits = { timeout: timeoutMs, maxdeliver: maxDeliver, deadletter: deadLetter };
+    // Without a lease this would be a plain pop, so let the server refuse a 0 instead.
+    const taken = await this.#call({ op: "pop", queue, lease: leaseMs ?? 0, ...limits });
+    if (taken === null) return null;
+    const settle = async (/** @type {string} */ op, more = {}) =>
+      (await this.#call({ op, queue, leaseid: taken[0], ...more })) === 1;
+    const extend = (/** @type {number} */ lease) => settle("extend", { lease });
+    return { data: decode(taken[1]), ack: () => settle("ack"), nack: () => settle("nack"), extend };
   }
 
   /** @param {Bytes} channel @returns {Promise<Member[]>} */
@@ -267,7 +318,7 @@ export class Weir {
     const topic = {
       name,
       onEnd,
-      request: () => ({ op: "sub", ...name, presence: onPresence && true }),
+      request: () => ({ op: "sub", ...name, presence: onPresence && true, slow: this.#options.slow }),
       onStart: () => {
         members = undefined;
         if (!onPresence) return;
@@ -378,6 +429,12 @@ export class Weir {
     });
   }
 
+  /** @param {{op: string} & Record<string, unknown>} body @param {Delay} [delay] @returns {Promise<any>} */
+  async #write(body, delay = {}) {
+    const ok = await this.#call({ ...body, ...encodeDelay(delay) });
+    return typeof ok === "number" ? ok : decode(ok);
+  }
+
   /**
    * For housekeeping on this connection, which a rate limit may only delay.
    * @param {object} body @param {Request["onReply"]} onReply
@@ -445,6 +502,10 @@ export class Weir {
       const request = this.#sent.get(frame.id);
       this.#sent.delete(frame.id);
       return request ? request.onReply(frame) : this.#report(frame.error);
+    }
+    if (frame.ev === "missed") {
+      if (!this.#options.onMissed) throw new WeirError("MISSED", `${frame.count} messages were dropped`);
+      return this.#options.onMissed(frame.count);
     }
     const key = topicKey(frame);
     const topic = this.#topics.get(key);

@@ -2,6 +2,7 @@
  * no command goes that way, so that responses leave in the order of their requests. */
 #pragma once
 
+#include "broker/core/shedding.h"
 #include "store/base/buffer.h"
 
 enum exchange_kind {
@@ -10,7 +11,7 @@ enum exchange_kind {
     EXCHANGE_EVENTS, /* run `command`, which subscribes, and send events from then on */
 };
 
-enum { EXCHANGE_MAX_WORDS = 6 };
+enum { EXCHANGE_MAX_WORDS = 10 };
 
 struct exchange_command {
     struct slice argv[EXCHANGE_MAX_WORDS];
@@ -20,6 +21,7 @@ struct exchange_command {
 struct exchange {
     enum exchange_kind kind;
     bool is_last;                  /* of its connection */
+    enum slow_mode slow;           /* of a subscriber */
     struct slice text;             /* a whole response, or header lines for the one to come */
     struct exchange_command login; /* empty without credentials */
     struct exchange_command command;

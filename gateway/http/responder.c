@@ -119,6 +119,8 @@ static void send_outcome(struct client *client, struct exchange *exchange,
     if (exchange->kind == EXCHANGE_EVENTS && outcome->status == HTTP_STATUS_OK) {
         sse_write_opening(&response, exchange->text, buffer_slice(&outcome->event_id));
         exchange->is_last = false;
+        if (exchange->slow != SLOW_DISCONNECT)
+            pubsub_set_slow_mode(client, exchange->slow);
     } else {
         response_write(&response, outcome->status, exchange->text, JSON_TYPE,
                        buffer_slice(&outcome->body));

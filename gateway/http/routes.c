@@ -6,6 +6,7 @@
 #include "gateway/http/assets.h"
 #include "gateway/http/response.h"
 #include "gateway/http/target.h"
+#include "store/base/number.h"
 
 #define PAGE_HEADERS                                                                      \
     "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; "  \
@@ -177,6 +178,10 @@ static void route_events(struct route *route, const struct http_request *request
         problem = "give one of stream, channel and pattern";
     if (!problem && !query.stream.data && (query.after.data || query.last.data))
         problem = "after and last go with stream: channels keep no history";
+    if (!problem && query.slow.data && query.stream.data)
+        problem = "slow goes with channel or pattern: a follower only lags";
+    if (!problem && query.slow.data && !slow_mode_parse(query.slow, &route->exchange.slow))
+        problem = "slow must be " SLOW_MODE_CHOICES;
     if (problem) {
         refuse_as_bad(route, request, problem);
         return;
@@ -215,14 +220,38 @@ static const struct post_route *find_post_route(struct slice *path)
     return NULL;
 }
 
+/* What goes before a command that is for later. Returns NULL, or what is wrong. */
+static const char *add_delay(struct route *route, struct slice query_text)
+{
+    struct post_query query;
+    const char *problem = post_query_parse(query_text, &route->scratch, &query);
+    if (problem)
+        return problem;
+    if (query.delay.data && query.at.data)
+        return "give delay or at, not both";
+    if (!query.delay.data && !query.at.data)
+        return query.delay_id.data ? "delayid goes with delay or at" : NULL;
+    struct slice time = query.delay.data ? query.delay : query.at;
+    if (!number_parse_unsigned(time, &(uint64_t){0}))
+        return "delay and at take a whole number of milliseconds";
+    struct exchange_command *command = &route->exchange.command;
+    add_word(command, SLICE("weir.delay"));
+    add_words(command, query.delay.data ? "in" : "at", time);
+    if (query.delay_id.data)
+        add_words(command, "id", query.delay_id);
+    return NULL;
+}
+
 static void route_post(struct route *route, const struct http_request *request,
-                       const struct post_route *post, struct slice name)
+                       const struct post_route *post, struct slice name, struct slice query)
 {
     if (!check_method(route, request, request->method == METHOD_POST, "POST") ||
         !check_site(route, request) || !add_login(route, request, (struct slice){0}))
         return;
-    if (!percent_decode(&name, '+', &route->scratch)) {
-        refuse_as_bad(route, request, BAD_PERCENT_ENCODING);
+    const char *problem = percent_decode(&name, '+', &route->scratch) ? add_delay(route, query)
+                                                                      : BAD_PERCENT_ENCODING;
+    if (problem) {
+        refuse_as_bad(route, request, problem);
         return;
     }
     struct exchange_command *command = &route->exchange.command;
@@ -277,7 +306,7 @@ void route_request(struct route *route, const struct access *access,
     if (request->method == METHOD_OPTIONS)
         route_preflight(route, request);
     else if (post)
-        route_post(route, request, post, path);
+        route_post(route, request, post, path, query);
     else if (asset)
         route_file(route, request, asset->type,
                    (struct slice){asset->begin, (uintptr_t)asset->end - (uintptr_t)asset->begin});

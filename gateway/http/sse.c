@@ -4,6 +4,7 @@
 
 #include "gateway/event.h"
 #include "gateway/http/response.h"
+#include "gateway/http/target.h"
 #include "store/base/number.h"
 
 enum { RETRY_MS = 1000 };
@@ -34,7 +35,23 @@ static char *write_event(const struct message *message, char *out)
     return slice_write(out, SLICE(SSE_EVENT_END));
 }
 
-const struct framing sse_framing = {measure, write_event};
+/* The data is an event's last line. */
+static struct frame_reading read_event(struct slice events)
+{
+    struct slice rest = events, line;
+    do
+        text_cut(&rest, '\n', &line);
+    while (rest.data[0] != '\n');
+    return event_read(slice_skip(line, SLICE("data: ").size), events.size - rest.size + 1);
+}
+
+static char *write_gap(struct gap gap, char *out)
+{
+    out = event_write_gap(slice_write(out, SLICE("event: " EVENT_MISSED "\ndata: ")), gap);
+    return slice_write(out, SLICE(SSE_EVENT_END));
+}
+
+const struct framing sse_framing = {measure, write_event, {read_event, write_gap}};
 
 void sse_write_opening(struct buffer *out, struct slice headers, struct slice event_id)
 {

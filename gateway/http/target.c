@@ -43,26 +43,19 @@ bool percent_decode(struct slice *text, char plus, struct arena *arena)
     return true;
 }
 
-const char *query_parse(struct slice text, struct arena *arena, struct query *query)
+struct parameter {
+    const char *name;
+    struct slice *value;
+};
+
+static const char *parse(struct slice text, struct arena *arena, const struct parameter *known,
+                         size_t count)
 {
-    *query = (struct query){0};
-    const struct {
-        const char *name;
-        struct slice *value;
-    } known[] = {
-        {"stream", &query->stream},
-        {"channel", &query->channel},
-        {"pattern", &query->pattern},
-        {"after", &query->after},
-        {"incarnation", &query->incarnation},
-        {"last", &query->last},
-        {"token", &query->token},
-    };
     while (text.size) {
         struct slice name, value;
         text_cut(&text, '&', &value);
         text_cut(&value, '=', &name);
-        for (size_t i = 0; i < COUNT_OF(known); i++) {
+        for (size_t i = 0; i < count; i++) {
             if (!slice_equal(name, slice_of(known[i].name)))
                 continue;
             if (known[i].value->data)
@@ -73,4 +66,28 @@ const char *query_parse(struct slice text, struct arena *arena, struct query *qu
         }
     }
     return NULL;
+}
+
+const char *query_parse(struct slice text, struct arena *arena, struct query *query)
+{
+    *query = (struct query){0};
+    const struct parameter known[] = {
+        {"stream", &query->stream},
+        {"channel", &query->channel},
+        {"pattern", &query->pattern},
+        {"after", &query->after},
+        {"incarnation", &query->incarnation},
+        {"last", &query->last},
+        {"token", &query->token},
+        {"slow", &query->slow},
+    };
+    return parse(text, arena, known, COUNT_OF(known));
+}
+
+const char *post_query_parse(struct slice text, struct arena *arena, struct post_query *query)
+{
+    *query = (struct post_query){0};
+    const struct parameter known[] = {
+        {"delay", &query->delay}, {"at", &query->at}, {"delayid", &query->delay_id}};
+    return parse(text, arena, known, COUNT_OF(known));
 }

@@ -17,8 +17,13 @@ bool percent_decode(struct slice *text, char plus, struct arena *arena);
 
 /* A parameter that is absent has no data. */
 struct query {
-    struct slice stream, channel, pattern, after, incarnation, last, token;
+    struct slice stream, channel, pattern, after, incarnation, last, token, slow;
 };
 
-/* Ignores other parameters. Returns NULL, or what is wrong. */
+struct post_query {
+    struct slice delay, at, delay_id;
+};
+
+/* These ignore other parameters, and return NULL or what is wrong. */
 const char *query_parse(struct slice text, struct arena *arena, struct query *query);
+const char *post_query_parse(struct slice text, struct arena *arena, struct post_query *query);

@@ -1,8 +1,9 @@
 // The client's calls, on a connection that holds.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import test from "node:test";
 import { toBytes, toText } from "../../gateway/client/weir.js";
-import { startRig, until, untilLength } from "./rig.js";
+import { place, startRig, until, untilLength } from "./rig.js";
 
 const BINARY = new Uint8Array([0xff, 0, 0x80]);
 
@@ -102,4 +103,40 @@ test("refusals and throwing handlers leave the connection as it was", async (con
   const ids = await rig.fill("s", 2);
   assert.deepEqual((await untilLength(weir.errors, 2)).map((error) => error.message), ids);
   assert.deepEqual(weir.states, ["open"]);
+});
+
+test("delayed writes arrive later, unless they are cancelled", async (context) => {
+  const weir = (await startRig(context)).connect();
+  assert.deepEqual(await weir.publish("c", "never", { delayMs: 60_000, delayId: BINARY }), BINARY);
+  assert.equal(await weir.cancel({ channel: "c" }, BINARY), true);
+  const id = await weir.add("s", { a: "1" }, { at: new Date(Date.now() + 60_000) });
+  assert.deepEqual([await weir.cancel({ stream: "s" }, id), await weir.cancel({ stream: "s" }, id)], [true, false]);
+  await weir.push("q", "later", { delayMs: 200 });
+  await weir.push("q", "now");
+  assert.deepEqual([await weir.pop("q"), await weir.pop("q", { timeoutMs: 5000 })], ["now", "later"]);
+});
+
+test("a leased item comes back until it is acknowledged or dead-lettered", async (context) => {
+  const weir = (await startRig(context)).connect();
+  const terms = { timeoutMs: 5000, maxDeliver: 2, deadLetter: "dead" };
+  await weir.push("q", BINARY);
+  await assert.rejects(weir.lease("q"), { code: "BADREQUEST" });
+  const first = await weir.lease("q", 60_000, terms);
+  assert.equal(await first.extend(10), true);
+  const second = await weir.lease("q", 60_000, terms);
+  assert.deepEqual([second.data, await first.ack(), await second.nack()], [BINARY, false, true]);
+  assert.equal(await weir.lease("q", 60_000), null);
+  assert.equal(await (await weir.lease("dead", 60_000)).ack(), true);
+});
+
+test("a slow client is told how many messages it missed", async (context) => {
+  const rig = await startRig(context, "--client-output-buffer-limit", "pubsub", "1mb", "0", "0");
+  let [arrived, missed] = [0, 0];
+  const weir = rig.connect({ slow: "drop", onMissed: (count) => (missed += count) });
+  await weir.subscribe("c", () => arrived++);
+  // This process reads nothing meanwhile.
+  execFileSync("redis-cli", ["-p", place.port, "-r", 2000, "publish", "c", "x".repeat(10_000)]);
+  await until(() => arrived + missed >= 2000, "all are accounted for");
+  assert.equal(arrived + missed, 2000);
+  assert.ok(missed > 0);
 });

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/core/dispatch.h"
+#include "broker/core/shedding.h"
 #include "broker/node.h"
 #include "broker/resp/request.h"
 #include "store/base/memory.h"
@@ -17,9 +18,10 @@ static int64_t read_clock(const struct clock *clock)
 static void send_output(struct client *client)
 {
     struct rig_client *peer = CONTAINER_OF(client, struct rig_client, client);
-    for (struct range range; !peer->is_stalled && outbox_peek(&client->outbox, &range, 1);) {
+    struct outbox *outbox = client_next_output(client);
+    for (struct range range; !peer->is_stalled && outbox_peek(outbox, &range, 1);) {
         buffer_append(&peer->received, (struct slice){range.blob->data + range.offset, range.size});
-        outbox_consume(&client->outbox, range.size);
+        outbox_consume(outbox, range.size);
     }
 }
 
