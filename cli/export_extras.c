@@ -131,6 +131,13 @@ static void write_held_entries(struct writer *writer, const struct key *key, str
         for (uint64_t i = 0; i < letter.count; i++)
             add(writer, fields_next(&letter));
         end_command(writer);
+        /* The RDB file has it as pending, without its fields. */
+        struct stream_id_writer id = {0};
+        add(writer, SLICE("XACK"));
+        add(writer, origin.stream);
+        add(writer, origin.group);
+        add(writer, stream_id_write(&id, origin.id));
+        end_command(writer);
         add(writer, SLICE("WEIR.REDRIVE"));
         add(writer, SLICE(HELD_STREAM));
         end_command(writer);

@@ -170,6 +170,7 @@ static void add_stats(struct buffer *out, struct broker *broker)
     add_number(out, "total_error_replies", stats->errors.total);
     add_number(out, "client_query_buffer_limit_disconnections", stats->query_limit_cutoffs);
     add_number(out, "client_output_buffer_limit_disconnections", stats->output_limit_cutoffs);
+    add_number(out, "pubsub_messages_dropped", stats->messages_dropped);
     add_number(out, "jobs_returned", stats->jobs_returned);
     add_number(out, "entries_retried", stats->entries_retried);
     add_number(out, "entries_dead_lettered", stats->entries_dead_lettered);
