@@ -65,14 +65,24 @@ static bool is_checkpointing(const struct storage *storage)
     return storage->checkpointer.begun > storage->space.settled;
 }
 
+/* The room that the checkpoint under way has taken. Once it is installed, the room that it frees
+ * counts only until the ballast has it back. */
+static uint64_t checkpoint_credit(const struct storage *storage)
+{
+    const struct space *space = &storage->space;
+    uint64_t saved = is_checkpointing(storage) ? storage->checkpointer.saved_bytes : 0;
+    if (storage->reported > space->settled)
+        saved = MIN_OF(saved, space->disk.free_bytes);
+    return MIN_OF(saved, space->checkpoint_bytes);
+}
+
 /* What the ballast holds beyond the log's debts and the next checkpoint. */
 static int64_t spare_bytes(const struct storage *storage)
 {
     const struct space *space = &storage->space;
     uint64_t end = log_end(storage);
-    uint64_t saved = is_checkpointing(storage) ? storage->checkpointer.saved_bytes : 0;
-    uint64_t owed = excess(end, log_reserved(storage->log)) +
-                    excess(space->checkpoint_bytes, saved) + end - space->surveyed_position;
+    uint64_t owed = excess(end, log_reserved(storage->log)) + space->checkpoint_bytes -
+                    checkpoint_credit(storage) + end - space->surveyed_position;
     return (int64_t)space->ballast.bytes - (int64_t)owed;
 }
 
@@ -309,7 +319,7 @@ void space_do_chores(struct storage *storage, int64_t now_us)
 
     uint64_t target = ballast_target(storage, 0);
     if (settles) /* its room is no longer to its credit */
-        target += MIN_OF(space->checkpoint_bytes, storage->checkpointer.saved_bytes);
+        target += checkpoint_credit(storage);
     uint64_t tolerated = MIN_OF(target / 2, space->disk.free_bytes) + space->drain_bytes / 8;
     if (!is_checkpointing(storage) && space->ballast.bytes > target + tolerated)
         ballast_shrink(&space->ballast, target);
