@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "broker/net/listener.h"
@@ -37,7 +38,15 @@ bool loop_init(struct loop *loop, struct broker *broker, struct error *error)
     event_config_free(config);
     if (!loop->base)
         return error_from_errno(error, "starting the event loop");
-    loop->alarm = evtimer_new(loop->base, on_alarm, loop);
+    /* libevent's timers are up to 4 ms late, and its precise ones cost a system call each turn. */
+    int timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (timer < 0) {
+        error_from_errno(error, "creating a timer");
+        event_base_free(loop->base);
+        return false;
+    }
+    loop->alarm = event_new(loop->base, timer, EV_READ | EV_PERSIST | EV_ET, on_alarm, loop);
+    event_add(loop->alarm, NULL);
     return true;
 }
 
@@ -55,7 +64,9 @@ void loop_close(struct loop *loop)
     for (size_t i = 0; i < COUNT_OF(loop->signals); i++)
         if (loop->signals[i])
             event_free(loop->signals[i]);
+    int timer = event_get_fd(loop->alarm);
     event_free(loop->alarm);
+    close(timer);
     event_base_free(loop->base);
 }
 
@@ -66,7 +77,8 @@ static void poll_events(struct loop *loop)
     /* An alarm that rings too soon costs one empty turn, which is less than always moving it. */
     if (idle_us > 0 && due_us < loop->alarm_due_us) {
         loop->alarm_due_us = due_us;
-        evtimer_add(loop->alarm, (&(struct timeval){idle_us / 1000000, idle_us % 1000000}));
+        struct itimerspec due = {.it_value = {due_us / 1000000, due_us % 1000000 * 1000}};
+        timerfd_settime(event_get_fd(loop->alarm), TFD_TIMER_ABSTIME, &due, NULL);
     }
     event_base_loop(loop->base, EVLOOP_ONCE | (idle_us > 0 ? 0 : EVLOOP_NONBLOCK));
 }
