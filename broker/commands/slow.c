@@ -16,7 +16,8 @@ static void slow(struct call *call)
 }
 
 const struct command slow_commands[] = {
-    {"weir.slow", slow, -1, COMMAND_FAST | COMMAND_NOSCRIPT | COMMAND_WHILE_SUBSCRIBED,
+    {"weir.slow", slow, -1,
+     COMMAND_HARMLESS | COMMAND_FAST | COMMAND_NOSCRIPT | COMMAND_WHILE_SUBSCRIBED,
      CATEGORY_CONNECTION, .syntax = "[DISCONNECT | DROP | LATEST]",
      .summary = "Sets or shows what happens when this subscriber falls too far behind."},
     {0},

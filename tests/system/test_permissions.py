@@ -9,7 +9,7 @@ from support.wait import wait_until
 from support.websocket import WebSocket, event, request
 
 NEEDS_NO_RIGHT = {"auth", "weir.auth", "hello", "ping", "echo", "quit", "reset", "unsubscribe",
-                  "punsubscribe", "sunsubscribe", "weir.unfollow", "weir.release"}
+                  "punsubscribe", "sunsubscribe", "weir.unfollow", "weir.release", "weir.slow"}
 NEEDS_ONLY_WRITE = {"publish", "spublish", "lpush", "rpush", "lpushx", "rpushx", "xadd",
                     "weir.delay", "weir.cancel"}
 TAKES_CHANNELS = {"subscribe", "psubscribe", "ssubscribe", "publish", "spublish", "weir.join",
