@@ -52,6 +52,8 @@ static bool check_inner(struct call *inner, enum parcel_verb *verb)
                      CHANNEL_MAX_BYTES);
         return false;
     }
+    if (*verb == VERB_PUBLISH && slice_equal(inner->argv[1], SLICE(MISSED_CHANNEL)))
+        return refuse(inner, "ERR the channel " MISSED_CHANNEL " is reserved");
     return *verb != VERB_XADD || xadd_check_syntax(inner);
 }
 

@@ -6,8 +6,11 @@
 #include "broker/delivery/leases.h"
 #include "store/keyspace/alarm.h"
 #include "store/keyspace/lease_clock.h"
+#include "store/keyspace/value.h"
 
-enum { PARCELS_PER_STEP = 64, STEP_US = 200, WHILE_BEHIND_MS = 1, WHILE_FULL_MS = 100 };
+#define SHORT_BACKLOG_BYTES (64 * KIB)
+
+enum { PARCELS_PER_STEP = 64, STEP_US = 200, WHILE_BEHIND_MS = 1, WHILE_FULL_MS = 10 };
 
 struct attendance {
     struct broker *broker;
@@ -60,13 +63,23 @@ static bool may_write(const struct attendance *at, enum space_use use, size_t by
     return disk_room_for(at->broker, use, bytes) == SPACE_GRANTED || ring_in(at, WHILE_FULL_MS);
 }
 
+/* A message waits with the pushes while its key has a backlog to drain. Otherwise it is the next
+ * thing to be drained, or a disk that is full of delayed messages would stay so. */
+static enum space_use use_of(const struct attendance *at, const struct parcel *message)
+{
+    const struct key *target = database_peek(at->database, key_name(at->key));
+    const struct sequence *backlog = target ? key_sequence(target) : NULL;
+    return message->verb != VERB_PUBLISH && backlog && backlog->bytes > SHORT_BACKLOG_BYTES
+               ? SPACE_FOR_PUSH
+               : SPACE_FOR_POP;
+}
+
 /* Admission is skipped: permissions were checked when it was given, and it frees what it adds. */
 static bool deliver(const struct attendance *at, const struct parcel *message)
 {
     struct broker *broker = at->broker;
     struct schedule *schedule = schedule_of(at->key);
-    /* It goes on while pushes are refused, or a disk full of delayed messages could not drain. */
-    if (!may_write(at, SPACE_FOR_SCRIPTED_WRITE, message->body.size))
+    if (!may_write(at, use_of(at, message), message->body.size))
         return false;
     struct buffer words = {0};
     parcel_command(message, key_name(at->key), &words);

@@ -65,10 +65,12 @@ void returned_jobs_forget(struct database *database, struct slice name, struct s
                           enum sequence_end end, uint64_t copies)
 {
     struct key *key = schedule_key(database, name);
-    if (!key)
+    if (!key || schedule_of(key)->counts[PARCEL_TALLY] == 0)
         return;
+    char room[TALLY_HASH_BYTES];
+    struct slice hash = hash_job(job, room);
     struct parcel tally;
-    while (copies-- > 0 && returned_job_recall(database, key, job, end, &tally))
+    while (copies-- > 0 && take_tally(database, key, hash, end, &tally))
         continue;
     schedule_changed(database, key);
 }

@@ -148,6 +148,17 @@ static void discard(struct schedule *schedule, struct packed_parcel *packed)
         evacuate_if_sparse(schedule, slab);
 }
 
+/* Unless it is aligned, a large allocation starts within a page, and so touches one more. */
+static struct slab *slab_new(size_t capacity)
+{
+    enum { PAGE_BYTES = 4096 };
+    struct slab *slab = aligned_alloc(MIN_OF(capacity, PAGE_BYTES), capacity);
+    if (!slab)
+        slab = memory_alloc(capacity);
+    *slab = (struct slab){(uint32_t)capacity, sizeof *slab, 0};
+    return slab;
+}
+
 static struct packed_parcel *allocate_message(struct schedule *schedule, size_t size)
 {
     size_t wanted = MIN_OF(schedule->counts[PARCEL_DELAYED] / OPEN_SLAB_SHARE, SLAB_MAX_PARCELS);
@@ -158,8 +169,7 @@ static struct packed_parcel *allocate_message(struct schedule *schedule, size_t 
         size_t capacity = SLAB_MAX_BYTES;
         while (capacity / 2 >= wanted * size)
             capacity /= 2;
-        slab = schedule->open_slab = memory_alloc(capacity);
-        *slab = (struct slab){(uint32_t)capacity, sizeof *slab, 0};
+        slab = schedule->open_slab = slab_new(capacity);
     }
     struct packed_parcel *packed = memset((char *)slab + slab->used, 0, sizeof *packed);
     packed->slab_offset = slab->used;

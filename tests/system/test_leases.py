@@ -103,7 +103,8 @@ def test_each_copy_of_a_job_has_its_own_deliveries_even_through_crashes(start_se
 
 
 @pytest.mark.parametrize("words", ["RPOP q", "BRPOP q 0", "LMOVE q r RIGHT LEFT", "LREM q 0 job",
-                                   "DEL q", "RENAME q r", "LTRIM q 1 0", "PEXPIREAT q 1", "FLUSHDB"])
+                                   "DEL q", "RENAME q r", "LTRIM q 1 0", "PEXPIREAT q 1",
+                                   "FLUSHDB"])
 def test_deliveries_are_forgotten_with_the_job(client, words):
     client.call("LPUSH", "q", "job", "bystander")
     give_back(client, lease(client))
