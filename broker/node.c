@@ -1,10 +1,12 @@
 #include "broker/node.h"
 
+#include "broker/auth/acl.h"
 #include "broker/auth/login.h"
 #include "broker/auth/verifier.h"
 #include "broker/commands/commands.h"
 #include "broker/core/holdings.h"
 #include "broker/delivery/alarms.h"
+#include "broker/metrics/metrics.h"
 #include "broker/pubsub/feeds.h"
 #include "broker/pubsub/notifications.h"
 #include "broker/pubsub/pubsub.h"
@@ -56,6 +58,12 @@ static const struct {
     {"server", persistence_commands},
     {"server", backup_commands},
     {"server", config_commands},
+    {"server", acl_commands},
+    {"server", slowlog_commands},
+    {"server", latency_commands},
+    {"server", monitor_commands},
+    {"server", metrics_commands},
+
     {"server", info_commands},
     {"server", memory_commands},
     {"server", introspection_commands},
@@ -76,10 +84,8 @@ static void end_activity(struct client *client)
 static bool start_verifier(struct broker *broker, struct waker *waker, struct error *error)
 {
     broker->verifier = verifier_start(broker, waker, error);
-    if (!broker->verifier) {
-        node_close(broker, &(struct error){0});
+    if (!broker->verifier)
         return false;
-    }
     broker->hooks.collect = verifier_collect;
     return true;
 }
@@ -102,7 +108,11 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
     };
     for (size_t i = 0; i < COUNT_OF(families); i++)
         command_table_add(&broker->commands, families[i].group, families[i].commands);
-    return !config_takes_tokens(broker->config) || start_verifier(broker, options->waker, error);
+    if (acl_open(broker, error) && metrics_open(broker, error) &&
+        (!config_takes_tokens(broker->config) || start_verifier(broker, options->waker, error)))
+        return true;
+    node_close(broker, &(struct error){0});
+    return false;
 }
 
 bool node_close(struct broker *broker, struct error *error)
@@ -110,6 +120,8 @@ bool node_close(struct broker *broker, struct error *error)
     broker_close_clients(broker);
     if (broker->verifier)
         verifier_free(broker->verifier);
+    metrics_close(broker);
+    acl_close(broker);
     holdings_free(broker->holdings);
     scripting_close(broker);
     feeds_free(broker->feeds);

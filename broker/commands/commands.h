@@ -51,3 +51,8 @@ extern const struct command stream_retain_commands[];
 extern const struct command delay_commands[];
 extern const struct command lease_commands[];
 extern const struct command slow_commands[];
+extern const struct command acl_commands[];
+extern const struct command slowlog_commands[];
+extern const struct command latency_commands[];
+extern const struct command monitor_commands[];
+extern const struct command metrics_commands[];

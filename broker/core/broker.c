@@ -164,9 +164,10 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
         .clients = {.type = &client_type},
         .tick = {.fire = tick},
     };
-    struct chain *chains[] = {&broker->early,       &broker->ready,     &broker->unflushed,
-                              &broker->after_flush, &broker->closed,    &broker->changed_keys,
-                              &broker->held,        &broker->throttled, &broker->running};
+    struct chain *chains[] = {
+        &broker->early,   &broker->ready,           &broker->unflushed, &broker->after_flush,
+        &broker->closed,  &broker->changed_keys,    &broker->held,      &broker->throttled,
+        &broker->running, &broker->config_listeners};
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
     if (!recover(broker, options, error))

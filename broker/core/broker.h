@@ -69,6 +69,9 @@ struct broker {
     struct blocking *blocking;
     struct table *watched; /* one for each database */
     size_t watching_clients;
+    struct acl *acl;
+    struct metrics *metrics;
+    struct chain config_listeners; /* see config_listener.h */
     struct pubsub *pubsub;
     struct holdings *holdings;
     struct feeds *feeds;

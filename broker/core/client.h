@@ -73,6 +73,7 @@ struct client {
     struct database *database;
     uint64_t depends_on; /* the log position of all that it has written or read */
 
+    struct user *user;               /* see auth/acl.h */
     struct permissions *permissions; /* NULL if it is unrestricted */
     /* Optional. Ends, with that error, what the transport does for it and may no longer. */
     void (*access_changed)(struct client *client, const char *reason);

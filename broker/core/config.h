@@ -3,6 +3,10 @@
 
 #include <stdint.h>
 
+#include "broker/core/config_access.h"
+#include "broker/core/config_monitoring.h"
+#include "broker/core/config_tls.h"
+#include "broker/core/config_words.h"
 #include "store/base/error.h"
 #include "store/base/logger.h"
 #include "store/base/slice.h"
@@ -28,11 +32,6 @@ enum eviction_policy {
 };
 
 extern const char *const eviction_policy_names[];
-
-struct words {
-    char **items;
-    size_t count;
-};
 
 struct config {
     char *file; /* that the settings came from, or NULL */
@@ -81,6 +80,10 @@ struct config {
     int64_t query_buffer_limit_bytes;
 
     int loglevel; /* enum log_level */
+
+    struct access_config access;
+    struct tls_config tls;
+    struct monitoring_config monitoring;
 
     char **ignored_values; /* one for each of ignored_settings */
 };

@@ -1,18 +1,23 @@
 #include "broker/core/setting.h"
 
+static const struct setting_list *const lists[] = {&weir_settings,    &access_settings,
+                                                   &tls_settings,     &monitoring_settings,
+                                                   &ignored_settings, &unsupported_settings};
+
 size_t setting_count(void)
 {
-    return weir_settings.count + ignored_settings.count + unsupported_settings.count;
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        count += lists[i]->count;
+    return count;
 }
 
 const struct setting *setting_at(size_t index)
 {
-    if (index < weir_settings.count)
-        return &weir_settings.items[index];
-    index -= weir_settings.count;
-    if (index < ignored_settings.count)
-        return &ignored_settings.items[index];
-    return &unsupported_settings.items[index - ignored_settings.count];
+    const struct setting_list *const *list = lists;
+    for (; index >= (*list)->count; list++)
+        index -= (*list)->count;
+    return &(*list)->items[index];
 }
 
 const struct setting *setting_find(struct slice name)

@@ -19,6 +19,7 @@ struct setting_type {
 enum setting_flag {
     SETTING_CHANGEABLE = 1 << 0,  /* by CONFIG SET */
     SETTING_ACCUMULATES = 1 << 1, /* at start-up, a repeat adds its words and "" clears them */
+    SETTING_SECRET = 1 << 2,      /* its value is never logged or echoed */
 };
 
 struct setting {
@@ -51,14 +52,19 @@ extern const struct setting_type setting_event_classes;
 extern const struct setting_type setting_ignored;
 extern const struct setting_type setting_unsupported; /* has none: takes only its default */
 
+/* For the rows of a list. */
+#define FIELD(member) .offset = offsetof(struct config, member)
+#define CHANGEABLE .flags = SETTING_CHANGEABLE
+
 struct setting_list {
     const struct setting *items;
     size_t count;
 };
 
-extern const struct setting_list weir_settings, ignored_settings, unsupported_settings;
+extern const struct setting_list weir_settings, access_settings, tls_settings, monitoring_settings;
+extern const struct setting_list ignored_settings, unsupported_settings;
 
-/* Numbers the settings of all three lists. */
+/* Numbers the settings of all the lists. */
 size_t setting_count(void);
 const struct setting *setting_at(size_t index);
 

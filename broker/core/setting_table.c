@@ -4,9 +4,6 @@
 #include "store/keyspace/keyspace.h"
 #include "store/types/producers.h"
 
-#define FIELD(member) .offset = offsetof(struct config, member)
-#define CHANGEABLE .flags = SETTING_CHANGEABLE
-
 static const char *const sync_modes[] = {
     [LOG_SYNC_ALWAYS] = "always", [LOG_SYNC_EVERYSEC] = "everysec", [LOG_SYNC_NO] = "no", NULL};
 

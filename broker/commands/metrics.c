@@ -1,0 +1,3 @@
+#include "broker/commands/commands.h"
+
+const struct command metrics_commands[] = {{0}};

@@ -1,0 +1,3 @@
+#include "broker/commands/commands.h"
+
+const struct command monitor_commands[] = {{0}};

@@ -1,0 +1,3 @@
+#include "broker/commands/commands.h"
+
+const struct command slowlog_commands[] = {{0}};

@@ -1,0 +1,16 @@
+/* How a part that holds files or derived state follows the settings of a running server. */
+#pragma once
+
+#include "broker/core/config.h"
+#include "store/base/chain.h"
+
+struct config_listener {
+    struct link link; /* in the broker's `config_listeners` */
+
+    /* Optional. Called by CONFIG SET with the new values in place. If any listener fails, the old
+     * values are put back and all are called again. */
+    bool (*apply)(struct config_listener *listener, struct error *error);
+
+    /* Optional. Called at SIGHUP, to open files again. After a failure the old ones stay in use. */
+    bool (*reload)(struct config_listener *listener, struct error *error);
+};

@@ -1,0 +1,3 @@
+#include "broker/core/setting.h"
+
+const struct setting_list monitoring_settings = {NULL, 0};

@@ -1,0 +1,3 @@
+#include "broker/core/setting.h"
+
+const struct setting_list tls_settings = {NULL, 0};
