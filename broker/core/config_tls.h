@@ -1,8 +1,31 @@
+/* The settings for TLS, and for the sockets of Redis clients. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "broker/core/config_words.h"
+
+/* Whether a client must show a certificate. */
+enum tls_auth { TLS_AUTH_NO, TLS_AUTH_YES, TLS_AUTH_OPTIONAL };
+
+/* The part of a client's certificate that names its user. */
+enum tls_user_field { TLS_USER_OFF, TLS_USER_COMMON_NAME };
+
 struct tls_config {
-    int unused;
+    int64_t port;
+    char *cert_file, *key_file, *key_file_pass;
+    char *ca_cert_file, *ca_cert_dir;
+    int auth_clients;      /* enum tls_auth */
+    int auth_clients_user; /* enum tls_user_field */
+    struct words protocols;
+    char *ciphers, *ciphersuites, *dh_params_file;
+    bool prefer_server_ciphers;
+    bool session_caching;
+    int64_t session_cache_size, session_cache_seconds;
+    int64_t auto_reload_seconds;
+    int64_t handshake_timeout_ms;
+
+    int64_t idle_timeout_seconds;
+    char *unixsocketgroup;
 };
