@@ -31,12 +31,12 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(STORE_LIBS REQUIRED IMPORTED_TARGET libsodium libisal libzstd liblzf)
 pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core luajit msgpack libcrypto
-                  jose libxxhash)
+                  libssl jose libxxhash)
 # Its pkg-config file would bring in a second Lua.
 find_library(LUA_CJSON lua5.1-cjson REQUIRED)
-pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson libssl)
+pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson)
 find_library(HTTP_PARSER http_parser REQUIRED)
-pkg_check_modules(CLI_LIBS REQUIRED IMPORTED_TARGET hiredis)
+pkg_check_modules(CLI_LIBS REQUIRED IMPORTED_TARGET hiredis libsystemd)
 
 # Each layer is a library that links only the one below it.
 function(add_layer name)

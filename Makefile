@@ -19,7 +19,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize test-threads fuzz lint format bench soak bench-bullmq bench-commands clean
+.PHONY: build deps configure run test test-peers test-sanitize test-threads fuzz lint format docs bench soak bench-bullmq bench-commands clean
 
 build: configure
 	$(call compile,build) weir
@@ -80,6 +80,9 @@ lint: deps-lint configure
 format: deps-lint
 	@clang-format -i $(C_FILES)
 	npx eslint --fix .
+
+docs: build
+	build/weir reference commands > docs/commands.md
 
 # Peers that are missing are left out. `make deps-peers` installs Redis and Valkey.
 bench: deps-bench build
