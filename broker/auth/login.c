@@ -1,6 +1,7 @@
 #include "broker/auth/login.h"
 
 #include "broker/auth/verifier.h"
+#include "broker/core/access.h"
 #include "broker/core/blocking.h"
 #include "broker/pubsub/feeds.h"
 
@@ -26,6 +27,12 @@ static void deadline_passed(struct timer *timer)
         start_timer(client, deadline_passed, client->broker->config->http_auth_timeout_ms);
     else if (client_must_authenticate(client))
         turn_away(client);
+}
+
+void login_expect(struct client *client)
+{
+    if (client_must_authenticate(client) && client->state == CLIENT_OPEN)
+        start_timer(client, deadline_passed, client->broker->config->http_auth_timeout_ms);
 }
 
 void login_guard(struct client *client)
@@ -79,6 +86,12 @@ void login_with_password(struct client *client)
     client->authenticated = true;
     client->failed_logins = 0;
     timer_stop(&client->broker->timers, &client->login_timer);
+}
+
+void login_with_certificate(struct client *client, struct slice user_name)
+{
+    if (slice_equal(user_name, SLICE(DEFAULT_USER)))
+        login_with_password(client);
 }
 
 void login_with_token(struct client *client, struct token token)

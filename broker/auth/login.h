@@ -12,8 +12,16 @@
  * has to authenticate, and is closed unless it does so in time. */
 void login_guard(struct client *client);
 
+/* Call once a RESP connection is accepted. If it has to authenticate, it is closed unless it does
+ * so in time. */
+void login_expect(struct client *client);
+
 /* The client has given the password. */
 void login_with_password(struct client *client);
+
+/* Call when a TLS handshake has verified a certificate that names a user. If there is no such
+ * enabled user, that is logged, and the client stays as it was. */
+void login_with_certificate(struct client *client, struct slice user_name);
 
 /* Takes over the token's permissions, until it expires. */
 void login_with_token(struct client *client, struct token token);

@@ -1,13 +1,11 @@
 /* What the connection, client and server commands share. */
 #pragma once
 
+#include "broker/core/access.h"
 #include "broker/core/call.h"
 
 /* The Redis release whose commands weir has. Clients parse it and choose features by it. */
 #define COMPATIBLE_REDIS_VERSION "7.2.4"
-
-/* The one user there is. */
-#define DEFAULT_USER "default"
 
 enum { MICROSECONDS_PER_SECOND = 1000000 };
 

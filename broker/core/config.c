@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "broker/core/config_listener.h"
 #include "broker/core/setting.h"
 #include "store/base/memory.h"
 
@@ -162,11 +163,26 @@ static bool apply(struct config *config, const struct slice *pairs, size_t count
            error_set(error, "CONFIG SET failed - %s", cause.message);
 }
 
-bool config_set(struct config *config, const struct slice *pairs, size_t count, struct error *error)
+/* Calls them all, even after one has failed, and gives the first failure. */
+static bool tell(struct chain *listeners, struct error *error)
+{
+    bool applied = true;
+    chain_each (link, listeners) {
+        struct config_listener *listener = CONTAINER_OF(link, struct config_listener, link);
+        struct error cause;
+        if (listener->apply && !listener->apply(listener, &cause) && applied)
+            applied = error_set(error, "CONFIG SET failed - %s", cause.message);
+    }
+    return applied;
+}
+
+bool config_set_and_apply(struct config *config, struct chain *listeners, const struct slice *pairs,
+                          size_t count, struct error *error)
 {
     struct buffer planned = {0};
-    bool done = plan(config, pairs, count, &planned, error) &&
-                apply(config, pairs, count, buffer_begin(&planned), error);
+    bool is_valid = plan(config, pairs, count, &planned, error) &&
+                    apply(config, pairs, count, buffer_begin(&planned), error);
+    bool done = is_valid && tell(listeners, error);
     struct change *changes = buffer_begin(&planned);
     for (size_t i = 0; i < BUFFER_COUNT(&planned, struct change); i++) {
         if (!done)
@@ -174,5 +190,14 @@ bool config_set(struct config *config, const struct slice *pairs, size_t count, 
         buffer_close(&changes[i].old_value);
     }
     buffer_close(&planned);
+    if (is_valid && !done)
+        tell(listeners, &(struct error){0});
     return done;
+}
+
+bool config_set(struct config *config, const struct slice *pairs, size_t count, struct error *error)
+{
+    struct chain none;
+    chain_init(&none);
+    return config_set_and_apply(config, &none, pairs, count, error);
 }

@@ -14,3 +14,7 @@ struct config_listener {
     /* Optional. Called at SIGHUP, to open files again. After a failure the old ones stay in use. */
     bool (*reload)(struct config_listener *listener, struct error *error);
 };
+
+/* CONFIG SET: as config_set, and has each of `listeners` apply the new values. */
+bool config_set_and_apply(struct config *config, struct chain *listeners, const struct slice *pairs,
+                          size_t count, struct error *error);
