@@ -53,6 +53,7 @@ static void tick(struct timer *timer)
     if (lease_clock_is_stale(&broker->keyspace))
         record_lease_clock(broker);
     log_tick(&broker->log, broker->steady_us / 1000);
+    pulse_beat(&broker->pulse, &broker->log, broker->steady_us);
     timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
 }
 
@@ -185,6 +186,7 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     lease_clock_start(&broker->keyspace);
     broker->keyspace.started_ticks = usage_ticks(&broker->keyspace);
     broker->started_us = broker->steady_us;
+    pulse_beat(&broker->pulse, &broker->log, broker->steady_us);
     timer_start(&broker->timers, &broker->tick, broker->steady_us + TICK_US);
     return true;
 }
@@ -209,6 +211,7 @@ bool broker_close(struct broker *broker, struct error *error)
     timer_stop(&broker->timers, &broker->tick);
     blocking_free(broker->blocking);
     free(broker->watched);
+    unknown_commands_close(&broker->unknown_commands);
     command_table_close(&broker->commands);
     arena_close(&broker->scratch);
     return closed;
@@ -293,6 +296,7 @@ void broker_serve_while_busy(struct broker *broker)
     struct command_entry *timed = broker->timed;
     broker->timed_calls++;
     broker_read_clock(broker);
+    broker->pulse.polled_us = broker->steady_us;
     broker->busy = true;
     if (broker->hooks.poll)
         broker->hooks.poll(broker->hooks.poller);
@@ -345,9 +349,22 @@ int64_t broker_idle_us(struct broker *broker)
 void broker_stop(struct broker *broker)
 {
     broker->stopping = true;
+    broker->pulse.is_stopping = true;
     for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id)) {
         client_finish(at, CLOSE_SHUTDOWN);
         client_set_deadline(at, broker->steady_us + DRAIN_US);
+    }
+}
+
+void broker_reset_stats(struct broker *broker)
+{
+    broker->stats = (struct broker_stats){0};
+    broker->keyspace.expired_count = 0;
+    struct command_entry **entries = buffer_begin(&broker->commands.entries);
+    for (size_t i = 0; i < BUFFER_COUNT(&broker->commands.entries, struct command_entry *); i++) {
+        entries[i]->stats = (struct command_stats){0};
+        for (size_t j = 0; j < entries[i]->subcommand_count; j++)
+            entries[i]->subcommands[j].stats = (struct command_stats){0};
     }
 }
 

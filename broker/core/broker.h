@@ -5,8 +5,10 @@
 #include "broker/core/command.h"
 #include "broker/core/config.h"
 #include "broker/core/error_counts.h"
+#include "broker/core/pulse.h"
 #include "broker/core/task.h"
 #include "broker/core/timers.h"
+#include "broker/core/unknown_commands.h"
 #include "store/base/arena.h"
 #include "store/base/clock.h"
 #include "store/base/memory.h"
@@ -17,11 +19,13 @@ struct client;
 
 struct broker_stats {
     uint64_t connections_received, connections_rejected;
-    uint64_t commands;
+    uint64_t commands, unknown_commands;
+    uint64_t messages_published, messages_delivered;
     uint64_t input_bytes, output_bytes;
     uint64_t output_limit_cutoffs, query_limit_cutoffs, clients_evicted;
     uint64_t messages_dropped; /* for slow subscribers */
-    uint64_t jobs_returned;
+    uint64_t jobs_pushed, jobs_popped, jobs_acknowledged, jobs_returned;
+    uint64_t entries_added, entries_read, entries_acknowledged;
     uint64_t leases_expired, jobs_dead_lettered;
     uint64_t entries_retried, entries_dead_lettered;
     uint64_t key_hits, key_misses, keys_evicted;
@@ -114,11 +118,13 @@ struct broker {
     struct chain held;         /* clients whose output waits for a commit */
     struct chain throttled;    /* clients whose next command waits for the disk */
     struct timer tick;
+    struct pulse pulse;
 
     bool stopping; /* no more commands run; clients are sent what they are owed */
     int64_t started_us;
     char run_id[41];
     struct broker_stats stats;
+    struct unknown_commands unknown_commands;
 };
 
 struct broker_options {
@@ -157,6 +163,9 @@ void broker_stop(struct broker *broker);
 
 /* Call after CONFIG SET. */
 void broker_config_changed(struct broker *broker);
+
+/* For CONFIG RESETSTAT. */
+void broker_reset_stats(struct broker *broker);
 
 void broker_read_clock(struct broker *broker);
 

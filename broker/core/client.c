@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "broker/core/access.h"
 #include "broker/core/blocking.h"
 #include "broker/core/refund.h"
 #include "broker/core/shedding.h"
@@ -53,7 +54,7 @@ void client_init(struct client *client, struct broker *broker, const struct tran
     prepare(client, broker, transport, encoder, run_input);
     client->id = ++broker->last_client_id;
     client->database = &broker->keyspace.databases[0];
-    client->authenticated = !*broker->config->requirepass;
+    client_log_out(client);
     client->created_us = client->active_us = broker->steady_us;
     btree_append(&broker->clients, &client, 1);
     broker->stats.connections_received++;
@@ -73,6 +74,12 @@ struct client *client_after(struct broker *broker, uint64_t id)
     struct btree_cursor cursor;
     struct client **found = btree_seek(&broker->clients, id_order, &(uint64_t){id + 1}, &cursor);
     return found ? *found : NULL;
+}
+
+void client_refuse(struct client *client, struct slice error)
+{
+    error_counts_add(&client->broker->stats.errors, error);
+    client->encoder->as->text(client->encoder, TEXT_ERROR, error);
 }
 
 void client_log(const struct client *client, const char *format, ...)
@@ -141,9 +148,7 @@ void client_reset(struct client *client)
 {
     end_activity(client);
     client->database = &client->broker->keyspace.databases[0];
-    client->authenticated = !*client->broker->config->requirepass && !client->is_guarded;
-    permissions_unref(client->permissions);
-    client->permissions = NULL;
+    client_log_out(client);
     client->reply_mode = REPLY_ON;
     client->no_evict = client->no_touch = false;
     if (client->shedding)

@@ -62,7 +62,9 @@ struct client {
     bool authenticated;
     bool is_guarded; /* it came through the gateway: see auth/login.h */
     uint8_t failed_logins;
+    bool is_encrypted;
     bool no_evict, no_touch;
+    bool is_paused;     /* its next command waits for a pause to end */
     bool output_paused; /* until it reads its replies */
     uint8_t load_waits; /* how often its next command has been postponed: see cold.h */
     uint64_t awaited_load;
@@ -98,7 +100,7 @@ struct client {
     struct following *following; /* while it follows streams */
     struct buffer deferred;      /* messages that go out when its running command ends */
 
-    struct link held_link, throttled_link;
+    struct link held_link, throttled_link, monitor_link;
     struct timer close_timer;
     int64_t over_soft_limit_since_us; /* 0 when under it */
     size_t input_bytes;               /* memory that the transport holds for unexecuted input */
@@ -153,6 +155,11 @@ static inline bool client_is_subscribed(const struct client *client)
     return client->subscriber != NULL;
 }
 
+static inline bool client_is_monitor(const struct client *client)
+{
+    return link_is_chained(&client->monitor_link);
+}
+
 static inline void client_queue_input(struct client *client)
 {
     chain_append(&client->broker->ready, &client->input.link);
@@ -172,6 +179,9 @@ static inline void client_gate(struct client *client, uint64_t offset, uint64_t 
         chain_append(&client->broker->held, &client->held_link);
     }
 }
+
+/* Gives, and counts, an error for a request that its transport does not dispatch. */
+void client_refuse(struct client *client, struct slice error);
 
 /* Logs a warning that begins by saying who the client is. */
 PRINTF_LIKE(2) void client_log(const struct client *client, const char *format, ...);

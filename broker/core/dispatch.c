@@ -187,7 +187,8 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
     struct call call;
     struct marks marks = begin(&call, client, argv, argc);
     if (UNLIKELY(!admit(&call))) {
-        /* It has been given its error. */
+        if (!call.entry)
+            unknown_command_note(&call);
     } else if (client->transaction && !(call.entry->command.flags & COMMAND_UNQUEUED)) {
         transaction_queue(&call);
     } else if (UNLIKELY(client_awaits_blocks(client) || must_wait(&call))) {
