@@ -1,6 +1,5 @@
 #include "broker/core/config.h"
 
-#include <arpa/inet.h>
 #include <assert.h>
 #include <stdlib.h>
 
@@ -8,7 +7,7 @@
 #include "broker/core/setting.h"
 #include "store/base/memory.h"
 
-enum { SHOWN_NAME_BYTES = 128, SECRET_MIN_BYTES = 32, SECRET_MAX_BYTES = 1024 };
+enum { SHOWN_NAME_BYTES = 128 };
 
 static void restore(const struct setting *setting, struct config *config, struct slice text)
 {
@@ -47,65 +46,6 @@ bool config_is_memory_only(const struct config *config)
 enum log_sync config_log_sync(const struct config *config)
 {
     return config->appendonly ? (enum log_sync)config->appendfsync : LOG_SYNC_EVERYSEC;
-}
-
-/* A host name other than localhost may resolve to anything, so it does not count. */
-static bool is_loopback(const char *address)
-{
-    struct in_addr ipv4;
-    struct in6_addr ipv6;
-    if (inet_pton(AF_INET, address, &ipv4) == 1)
-        return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    if (inet_pton(AF_INET6, address, &ipv6) == 1)
-        return IN6_IS_ADDR_LOOPBACK(&ipv6);
-    return slice_is(slice_of(address), "localhost");
-}
-
-static bool check_loopback(const char *name, const struct words *addresses, struct error *error)
-{
-    for (size_t i = 0; i < addresses->count; i++) {
-        const char *address = addresses->items[i] + (addresses->items[i][0] == '-');
-        if (!is_loopback(address))
-            return error_set(error,
-                             "'%s' has %.*s, which is not a loopback address, so weir needs a "
-                             "password: put `requirepass PASSWORD` in the configuration file, or "
-                             "pass --requirepass PASSWORD",
-                             name, SLICE_FORMAT(slice_of(address), SHOWN_NAME_BYTES));
-    }
-    return true;
-}
-
-static bool check_token_key(const struct config *config, struct error *error)
-{
-    size_t size = strlen(config->jwt_secret);
-    if (size && *config->jwt_key_file)
-        return error_set(error, "set 'jwt-secret' or 'jwt-key-file', not both");
-    if (size && (size < SECRET_MIN_BYTES || size > SECRET_MAX_BYTES))
-        return error_set(error,
-                         "'jwt-secret' must be %d to %d bytes long, since a short one can be "
-                         "guessed from any token; `openssl rand -hex 32` makes one",
-                         SECRET_MIN_BYTES, SECRET_MAX_BYTES);
-    return true;
-}
-
-bool config_check(const struct config *config, struct error *error)
-{
-    bool own_http_bind = config->http_bind.count > 0;
-    bool uses_bind = config->bind.count && (config->port || (config->http_port && !own_http_bind));
-    bool uses_http_bind = own_http_bind && config->http_port;
-    if (!uses_bind && !uses_http_bind && !*config->unixsocket)
-        return error_set(error, "there is nothing to listen on: set 'bind' and 'port' or "
-                                "'http-port', or set 'unixsocket'");
-    if (!check_token_key(config, error))
-        return false;
-    if (*config->requirepass)
-        return true;
-    if (config_takes_tokens(config))
-        return !config->port || check_loopback("bind", &config->bind, error) ||
-               error_wrap(error,
-                          "a token key guards only the gateway, whose address is 'http-bind'");
-    return (!uses_bind || check_loopback("bind", &config->bind, error)) &&
-           (!uses_http_bind || check_loopback("http-bind", &config->http_bind, error));
 }
 
 /* CONFIG SET. */
@@ -192,6 +132,11 @@ bool config_set_and_apply(struct config *config, struct chain *listeners, const 
     buffer_close(&planned);
     if (is_valid && !done)
         tell(listeners, &(struct error){0});
+    chain_each (link, listeners) {
+        struct config_listener *listener = CONTAINER_OF(link, struct config_listener, link);
+        if (done && listener->commit)
+            listener->commit(listener);
+    }
     return done;
 }
 

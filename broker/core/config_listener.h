@@ -11,6 +11,9 @@ struct config_listener {
      * values are put back and all are called again. */
     bool (*apply)(struct config_listener *listener, struct error *error);
 
+    /* Optional. Called once every listener has applied them, for what could not be undone. */
+    void (*commit)(struct config_listener *listener);
+
     /* Optional. Called at SIGHUP, to open files again. After a failure the old ones stay in use. */
     bool (*reload)(struct config_listener *listener, struct error *error);
 };
