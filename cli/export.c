@@ -185,7 +185,7 @@ static int export_main(int argc, char **argv)
 {
     if (argc < 3 || argv[1][0] == '-' || argv[2][0] == '-')
         return subcommand_misused(&export_subcommand);
-    struct logger logger = {stdout, LEVEL_NOTICE};
+    struct logger logger = {stdout, .level = LEVEL_NOTICE};
     struct config config;
     struct error error;
     struct exporter exporter = {

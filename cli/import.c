@@ -158,7 +158,7 @@ static int import_main(int argc, char **argv)
 {
     if (argc < 2 || argv[1][0] == '-')
         return subcommand_misused(&import_subcommand);
-    struct logger logger = {stdout, LEVEL_NOTICE};
+    struct logger logger = {stdout, .level = LEVEL_NOTICE};
     struct config config;
     struct error error;
     config_init(&config);

@@ -108,7 +108,7 @@ static void run(struct config *config, struct logger *logger)
 static int serve_main(int argc, char **argv)
 {
     signal(SIGHUP, SIG_IGN);
-    struct logger logger = {stdout, LEVEL_NOTICE};
+    struct logger logger = {stdout, .level = LEVEL_NOTICE};
     struct config config;
     struct error error;
     config_init(&config);

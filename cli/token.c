@@ -71,7 +71,7 @@ static bool read_secret(struct config *config, const char *path, struct error *e
 
 static bool configure(struct config *config, struct request *request, struct error *error)
 {
-    struct logger silent = {stderr, LEVEL_NOTHING};
+    struct logger silent = {stderr, .level = LEVEL_NOTHING};
     if ((request->config_file && !config_load(config, 1, &request->config_file, &silent, error)) ||
         (request->secret && !set(config, "jwt-secret", slice_of(request->secret), error)) ||
         (request->secret_file && !read_secret(config, request->secret_file, error)) ||

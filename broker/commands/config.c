@@ -1,6 +1,7 @@
 /* CONFIG. */
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
+#include "broker/core/config_listener.h"
 #include "broker/core/setting.h"
 #include "store/ds/glob.h"
 
@@ -83,7 +84,8 @@ static void run_set(struct call *call)
     if (call->argc % 2)
         return reply_error(call, ERR_SYNTAX);
     struct error error;
-    if (!config_set(call->broker->config, call->argv + 2, call->argc / 2 - 1, &error))
+    if (!config_set_and_apply(call->broker->config, &call->broker->config_listeners, call->argv + 2,
+                              call->argc / 2 - 1, &error))
         return reply_errorf(call, "ERR %s", error.message);
     broker_config_changed(call->broker);
     reply_ok(call);

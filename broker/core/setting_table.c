@@ -42,7 +42,7 @@ static const struct setting rows[] = {
      FIELD(maxclients), CHANGEABLE, .min = 1, .max = UINT32_MAX},
     {"requirepass", &setting_text, "",
      "Password that clients must give. Needed to listen off loopback.", FIELD(requirepass),
-     CHANGEABLE},
+     .flags = SETTING_CHANGEABLE | SETTING_SECRET},
 
     {"http-bind", &setting_words, "", "Addresses for HTTP and WebSocket; empty means as bind.",
      FIELD(http_bind)},
@@ -72,7 +72,7 @@ static const struct setting rows[] = {
      "Milliseconds in which a connection to the gateway must authenticate.",
      FIELD(http_auth_timeout_ms), CHANGEABLE, .min = 1, .max = INT32_MAX},
     {"jwt-secret", &setting_text, "", "Secret of at least 32 bytes that signs HS256 tokens.",
-     FIELD(jwt_secret)},
+     FIELD(jwt_secret), .flags = SETTING_SECRET},
     {"jwt-key-file", &setting_text, "",
      "File of public keys, as PEM or JWKS, for RS256 and ES256 tokens.", FIELD(jwt_key_file)},
     {"jwt-audience", &setting_text, "",

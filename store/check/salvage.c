@@ -149,7 +149,8 @@ bool salvage_open(struct salvage *salvage, bool writable, struct error *error)
     if (sodium_init() < 0)
         return error_set(error, "cannot initialise libsodium");
     struct findings *findings = salvage->findings;
-    salvage->logger = (struct logger){findings->out, findings->out ? LEVEL_WARNING : LEVEL_NOTHING};
+    salvage->logger =
+        (struct logger){findings->out, .level = findings->out ? LEVEL_WARNING : LEVEL_NOTHING};
     struct storage_options options = {
         .disk = salvage->disk,
         .logger = &salvage->logger,

@@ -81,7 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint32_t choice = get_32((const char *)data);
     struct slice rest = {(const char *)data + HEADER_BYTES, size - HEADER_BYTES};
     size_t frame_size = MIN_OF(rest.size, data[4] | (size_t)data[5] << 8);
-    struct logger logger = {stderr, LEVEL_NOTHING};
+    struct logger logger = {stderr, .level = LEVEL_NOTHING};
     struct disk *disk = fake_disk_new(0);
     write_log(disk, &logger, slice_skip(rest, frame_size));
     if (frame_size)

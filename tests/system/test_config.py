@@ -67,7 +67,7 @@ def test_set_takes_effect_at_once(server, client):
     (["MaxClients", 6], "argument 'MaxClients') - duplicate parameter"),
     (["databases", 1], "argument 'databases') - can't set immutable config"),
     (["appendonly", "x"], "argument 'appendonly') - argument must be 'yes' or 'no'"),
-    (["timeout", 5], "weir does not support"),
+    (["cluster-enabled", "yes"], "weir does not support"),
     (["notify-keyspace-events", "KEQ"], "Invalid event class character"),
     (["maxmemory", "1mb", "maxmemory-policy", "oldest"], "allkeys-lru"),
 ])

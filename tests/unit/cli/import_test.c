@@ -40,7 +40,7 @@ static void expect_every_job(const struct broker_options *options)
 static bool lose_power_after(size_t operations, const struct source *source, struct config *config,
                              uint64_t seed)
 {
-    struct logger logger = {stderr, LEVEL_NOTHING};
+    struct logger logger = {stderr, .level = LEVEL_NOTHING};
     struct error error;
     struct disk *disk = fake_disk_new(seed);
     fake_disk_halt(disk, operations);

@@ -71,7 +71,7 @@ struct rig *rig_new(struct disk *disk)
     struct rig *rig = memory_zeroed(sizeof *rig);
     rig->clock = (struct clock){read_clock, read_clock};
     rig->now_us = RIG_START_US;
-    rig->logger = (struct logger){stderr, LEVEL_NOTHING};
+    rig->logger = (struct logger){stderr, .level = LEVEL_NOTHING};
     config_init(&rig->config);
     rig->disk = disk;
     return rig;

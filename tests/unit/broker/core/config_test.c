@@ -152,8 +152,8 @@ static void a_bad_line_is_named_and_no_secret_is_shown(void **state)
         {"masterauth secret", "'masterauth': weir does not support replication"},
         {"user bob on >secret", "'user': weir does not support ACL users"},
         {"rename-command flushall secret", "does not support renaming commands"},
-        {"tls-port 6380", "does not support TLS, so the only value it takes is \"0\""},
-        {"timeout 300", "'timeout': weir does not support"},
+        {"cluster-enabled yes",
+         "does not support cluster mode, so the only value it takes is \"no\""},
         {"port 0\nhttp-port 0", "nothing to listen on"},
     };
     struct rig *rig = *state;

@@ -10,7 +10,7 @@ static void expect_output(enum log_level threshold, enum log_level level, const 
 {
     char *output = NULL;
     size_t size = 0;
-    struct logger logger = {open_memstream(&output, &size), threshold};
+    struct logger logger = {open_memstream(&output, &size), .level = threshold};
     assert_non_null(logger.file);
     logger_write(&logger, level, "%s", text);
     fclose(logger.file);
