@@ -60,6 +60,9 @@ endif()
 
 add_executable(weir main.c)
 target_link_libraries(weir PRIVATE cli)
+target_link_options(weir PRIVATE LINKER:-z,relro,-z,now)
+
+add_subdirectory(packaging)
 
 enable_testing()
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

@@ -19,7 +19,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize test-threads fuzz lint format docs bench soak bench-bullmq bench-commands clean
+.PHONY: build deps configure run test test-peers test-sanitize test-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-commands clean
 
 build: configure
 	$(call compile,build) weir
@@ -60,6 +60,14 @@ test-threads: deps deps-test
 	WEIR_BINARY=build-threads/weir $(PYTEST) $(PYTEST_ARGS) \
 		tests/system/test_gateway*.py tests/system/test_tokens.py
 
+package: deps-package build
+	rm -f build/weir_*.deb
+	cd build && cpack
+
+# Installs the .deb in a clean Debian root that runs systemd. Needs root.
+test-package: deps-test-package package
+	tests/package/run build/weir_*.deb
+
 # Each corpus grows in build-fuzz from run to run. An input that fails is saved there too.
 fuzz: deps-test deps-peers deps-fuzz build
 	CC=clang $(call configure,build-fuzz) -DWEIR_SANITIZE=address,undefined -DWEIR_FUZZ=ON
@@ -82,7 +90,7 @@ format: deps-lint
 	npx eslint --fix .
 
 docs: build
-	build/weir reference commands > docs/commands.md
+	/usr/bin/python3 scripts/update_references.py build/weir
 
 # Peers that are missing are left out. `make deps-peers` installs Redis and Valkey.
 bench: deps-bench build
