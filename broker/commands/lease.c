@@ -147,6 +147,7 @@ static void run_ack(struct call *call)
     if (found) {
         schedule_drop(call->database, key, &lease);
         schedule_changed(call->database, key);
+        call->broker->stats.jobs_acknowledged++;
     }
     reply_integer(call, found);
 }

@@ -18,9 +18,11 @@ static void push(struct call *call, enum sequence_end end, enum if_missing if_mi
     struct key *key;
     if (!call_find(call, 1, TYPE_LIST, &key))
         return;
-    if (key || if_missing == CREATE_IF_MISSING)
+    if (key || if_missing == CREATE_IF_MISSING) {
         key =
             list_push_all(call->database, key, call->argv[1], end, call->argv + 2, call->argc - 2);
+        call->broker->stats.jobs_pushed += call->argc - 2;
+    }
     reply_length(call, key);
 }
 

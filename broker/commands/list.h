@@ -31,6 +31,7 @@ static inline bool list_load_end(struct call *call, const struct key *key, enum 
 static inline void list_drop_and_announce(struct call *call, struct key *key, enum sequence_end end,
                                           uint64_t count)
 {
+    call->broker->stats.jobs_popped += count;
     list_drop(call->database, key, end, count);
     key_changed(call->database, key, EVENT_LIST, end == SEQUENCE_HEAD ? "lpop" : "rpop");
 }

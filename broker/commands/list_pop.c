@@ -173,6 +173,7 @@ static void move(struct call *call, enum sequence_end from, enum sequence_end to
     if (source != destination)
         list_note_taken(call->database, source, element, from, 1);
     list_push_all(call->database, destination, call->argv[2], to, &element, 1);
+    call->broker->stats.jobs_pushed++;
     list_drop_and_announce(call, source, from, 1);
 }
 

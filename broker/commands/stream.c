@@ -138,6 +138,7 @@ static void xadd(struct call *call)
     if (!key)
         key = stream_create(call->database, call->argv[1]);
     stream_append(call->database, key, addition.id, (struct slice){fields, size});
+    call->broker->stats.entries_added++;
     if (is_idempotent)
         call_remember_message(call, key, addition.name, addition.id);
     key_changed(call->database, key, EVENT_STREAM, "xadd");

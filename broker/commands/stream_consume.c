@@ -171,6 +171,7 @@ static void take_new(struct call *call, const struct reclaim *reclaim, struct co
     if (range.count == 0)
         return wait_for_jobs(call, reclaim);
     group_deliver(place, consumer, range, false, call->now_ms);
+    call->broker->stats.entries_read += range.count;
     reply_range(call, range);
 }
 
@@ -185,6 +186,7 @@ static void take_jobs(struct call *call, const struct group_place *place, struct
             return;
     }
     reclaim_entries(call, &reclaim, consumer);
+    call->broker->stats.entries_read += reclaim.count;
     if (reclaim.count)
         reply_handout(call, reclaim.entries, reclaim.count, (struct stream_range){0}, false);
     else

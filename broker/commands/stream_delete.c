@@ -162,8 +162,10 @@ static void remove_entries(struct call *call, const struct group_place *place, s
     if (!ids || !begin_deletion(call, &deletion, place->key, ids, removal.count))
         return;
     int8_t *outcomes = arena_alloc(call->scratch, removal.count);
-    for (size_t i = 0; i < removal.count; i++)
+    for (size_t i = 0; i < removal.count; i++) {
         outcomes[i] = (int8_t)remove_entry(&deletion, place, ids[i], removal.references);
+        call->broker->stats.entries_acknowledged += place->group && outcomes[i] != NOT_FOUND;
+    }
     end_deletion(&deletion);
     reply_array(call, removal.count);
     for (size_t i = 0; i < removal.count; i++)

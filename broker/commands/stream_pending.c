@@ -15,8 +15,11 @@ static void xack(struct call *call)
         return;
     }
     const struct stream_id *ids = call_ids(call, 3);
-    if (ids)
-        reply_integer(call, (int64_t)group_acknowledge(&place, ids, call->argc - 3));
+    if (!ids)
+        return;
+    uint64_t count = group_acknowledge(&place, ids, call->argc - 3);
+    call->broker->stats.entries_acknowledged += count;
+    reply_integer(call, (int64_t)count);
 }
 
 /* A released entry has been idle for long enough, whatever is asked. */

@@ -374,6 +374,8 @@ static void reply_sources(struct call *call, const struct request *request,
         if (!call_is_resp3(call))
             reply_array(call, 2);
         reply_bulk(call, call->argv[request->first_key + i]);
+        call->broker->stats.entries_read +=
+            source->range.count + source->reclaim.count + source->history_count;
         if (source->kind == SOURCE_HISTORY)
             reply_found_entries(call, source->history, source->history_count);
         else if (source->reclaim.count || reclaim_is_claim(&source->reclaim))

@@ -80,6 +80,7 @@ static enum outcome send_block(struct follower *follower, struct sequence *entri
                 return ENDED;
             }
             tell(follower, &event);
+            follower->client->broker->stats.entries_read++;
         }
         *index = cursor.index + 1;
         if (cursor.index == cursor.block_last)

@@ -249,6 +249,7 @@ static void serve(struct broker *broker, struct feed *feed)
         event.position.cursor = entry_id(entry);
         event.fields = entry_fields(entry);
         audience_deliver(broker->pubsub, &feed->audience, &message, log_position(&broker->log));
+        broker->stats.entries_read += feed->audience.count;
     }
     feed->tail.cursor = stream->last_id;
     feed->entries_added = stream->entries_added;

@@ -124,6 +124,8 @@ const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struc
     if (!publish(broker->pubsub, kind, channel, payload, publisher->depends_on, MATCH_MAX_STEPS,
                  reached))
         return "ERR channel name is too long to match against the subscribed patterns in time";
+    broker->stats.messages_published++;
+    broker->stats.messages_delivered += *reached;
     return NULL;
 }
 

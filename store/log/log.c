@@ -97,6 +97,16 @@ bool log_is_stalled(const struct log *log)
     return log_writer_is_stalled(log->writer);
 }
 
+struct sync_times log_sync_times(const struct log *log)
+{
+    return log_writer_sync_times(log->writer);
+}
+
+uint64_t log_take_slowest_sync_us(struct log *log)
+{
+    return log->writer ? log_writer_take_slowest_sync_us(log->writer) : 0;
+}
+
 uint64_t log_durable(const struct log *log)
 {
     return log->writer ? log_writer_durable(log->writer) : 0;

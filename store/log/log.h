@@ -97,6 +97,22 @@ uint64_t log_reserved(const struct log *log);
 /* Whether commits are waiting for room on the disk. The log keeps trying. */
 bool log_is_stalled(const struct log *log);
 
+/* How long syncs have taken. A bucket counts those that took longer than the bound before its own,
+ * and no longer than its own; the last has none. */
+enum { SYNC_BUCKETS = 16 };
+extern const int64_t sync_bounds_us[SYNC_BUCKETS - 1];
+
+struct sync_times {
+    uint64_t counts[SYNC_BUCKETS];
+    uint64_t total_us;
+};
+
+/* Needs a disk. */
+struct sync_times log_sync_times(const struct log *log);
+
+/* The longest since the last call; 0 if there was none. */
+uint64_t log_take_slowest_sync_us(struct log *log);
+
 /* Removes the files that hold nothing from `position` on. Safe from any thread. */
 bool log_remove_before(struct disk *disk, uint64_t position, struct error *error);
 

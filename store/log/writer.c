@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "store/base/clock.h"
 #include "store/base/memory.h"
 #include "store/base/thread.h"
 #include "store/log/tail.h"
@@ -19,6 +20,10 @@
 enum { REQUEST_LOOK_AGAIN = 16, REQUEST_STOP = 32 };
 
 enum { STALL_RETRY_US = 20000 };
+
+const int64_t sync_bounds_us[SYNC_BUCKETS - 1] = {100,    250,    500,     1000,    2500,
+                                                  5000,   10000,  25000,   50000,   100000,
+                                                  250000, 500000, 1000000, 2500000, 5000000};
 
 struct batch {
     struct buffer bodies; /* of struct buffer */
@@ -37,11 +42,13 @@ struct log_writer {
     struct waker *waker;
     struct log_thread writing, syncing;
 
-    pthread_mutex_t lock; /* never held across I/O; guards these four */
+    pthread_mutex_t lock; /* never held across I/O; guards these six */
     struct batch queued;
     struct buffer spares; /* of struct buffer */
     size_t spare_bytes;
     bool is_asleep;
+    struct sync_times sync_times;
+    uint64_t slowest_sync_us;
 
     _Atomic uint64_t committed;
     _Atomic uint64_t durable;
@@ -170,15 +177,45 @@ static bool take_batch(struct log_writer *writer)
     return has_work;
 }
 
+static void note_sync(struct log_writer *writer, int64_t took_us)
+{
+    size_t bucket = 0;
+    while (bucket < COUNT_OF(sync_bounds_us) && took_us > sync_bounds_us[bucket])
+        bucket++;
+    pthread_mutex_lock(&writer->lock);
+    writer->sync_times.counts[bucket]++;
+    writer->sync_times.total_us += (uint64_t)took_us;
+    writer->slowest_sync_us = MAX_OF(writer->slowest_sync_us, (uint64_t)took_us);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+struct sync_times log_writer_sync_times(struct log_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    struct sync_times times = writer->sync_times;
+    pthread_mutex_unlock(&writer->lock);
+    return times;
+}
+
+uint64_t log_writer_take_slowest_sync_us(struct log_writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    uint64_t took_us = writer->slowest_sync_us;
+    writer->slowest_sync_us = 0;
+    pthread_mutex_unlock(&writer->lock);
+    return took_us;
+}
+
 static void sync_up_to(struct log_writer *writer, uint64_t position)
 {
     struct error error;
     if (writer->has_failed || !writer->tail.file)
         return;
-    if (writer->tail.disk->sync(writer->tail.file, &error))
-        writer->durable = position;
-    else
-        fail(writer, &error);
+    int64_t began_us = system_clock.steady_us(&system_clock);
+    if (!writer->tail.disk->sync(writer->tail.file, &error))
+        return fail(writer, &error);
+    writer->durable = position;
+    note_sync(writer, system_clock.steady_us(&system_clock) - began_us);
 }
 
 static void sync_in_background(struct log_writer *writer)

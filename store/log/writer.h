@@ -30,6 +30,8 @@ uint64_t log_writer_reserved(const struct log_writer *writer);
 bool log_writer_is_starting_file(const struct log_writer *writer);
 bool log_writer_is_stalled(const struct log_writer *writer);
 bool log_writer_failed(const struct log_writer *writer, struct error *error);
+struct sync_times log_writer_sync_times(struct log_writer *writer);
+uint64_t log_writer_take_slowest_sync_us(struct log_writer *writer);
 
 /* Whether there are synced records that nothing on disk shows to be so. */
 bool log_writer_needs_mark(const struct log_writer *writer);
