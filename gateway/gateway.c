@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "broker/net/listener.h"
+#include "broker/net/tls_keeper.h"
 #include "gateway/event.h"
 #include "gateway/http/sse.h"
 #include "gateway/server.h"
@@ -24,6 +25,7 @@ struct gateway {
     struct buffer batch; /* of reports: taken from the mailbox, and not yet dealt with */
     struct doorbell doorbell;
     struct task take_reports;
+    struct tls_keeper certificate;
 };
 
 static void accept_socket(struct service *service, int descriptor)
@@ -52,8 +54,38 @@ static void take_reports(struct task *task)
         chain_append(&gateway->sessions.broker->early, &task->link);
 }
 
+static void pass_on_certificate(struct tls_keeper *keeper)
+{
+    server_set_certificate(CONTAINER_OF(keeper, struct gateway, certificate)->server,
+                           keeper->context);
+}
+
+static bool load_certificate(struct gateway *gateway, struct broker *broker, struct error *error)
+{
+    gateway->certificate =
+        (struct tls_keeper){.profile = tls_gateway_profile, .replaced = pass_on_certificate};
+    if (!tls_keeper_open(&gateway->certificate, broker, error))
+        return false;
+    pass_on_certificate(&gateway->certificate);
+    return true;
+}
+
+static const struct words *addresses_of(const struct config *config)
+{
+    return config->http_bind.count ? &config->http_bind : &config->bind;
+}
+
+bool gateway_check(const struct config *config, struct error *error)
+{
+    struct tls_profile profile = tls_gateway_profile(config);
+    return !config->http_port ||
+           ((!tls_is_configured(config) || tls_profile_check(&profile, error)) &&
+            listen_check_tcp(addresses_of(config), error));
+}
+
 static void free_gateway(struct gateway *gateway)
 {
+    tls_keeper_close(&gateway->certificate);
     link_remove(&gateway->take_reports.link);
     buffer_close(&gateway->batch);
     mailbox_close(&gateway->reports);
@@ -85,8 +117,8 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
     pubsub_set_framing(loop->broker->pubsub, FORMAT_WEBSOCKET, &event_framing);
     pubsub_set_framing(loop->broker->pubsub, FORMAT_SSE, &sse_framing);
 
-    const struct words *addresses = config->http_bind.count ? &config->http_bind : &config->bind;
-    if (listen_tcp(loop, addresses, (int)config->http_port, &gateway->service, error))
+    if ((!tls_is_configured(config) || load_certificate(gateway, loop->broker, error)) &&
+        listen_tcp(loop, addresses_of(config), (int)config->http_port, &gateway->service, error))
         return gateway;
     gateway_stop(gateway);
     return NULL;

@@ -10,3 +10,6 @@ struct gateway *gateway_start(struct loop *loop, struct error *error);
 /* Call once every client has been freed, before broker_close. Gives the sockets that are closing
  * at most a second, and joins the thread. */
 void gateway_stop(struct gateway *gateway);
+
+/* What would stop it from starting, as far as that can be known without binding. */
+bool gateway_check(const struct config *config, struct error *error);

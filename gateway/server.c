@@ -31,7 +31,7 @@ struct server {
     uv_poll_t wires;
     struct lws_protocols protocols[2]; /* the second ends the list */
     struct lws_context *context;
-    SSL_CTX *tls; /* the context's */
+    struct tls_identity identity;
     rlim_t descriptor_limit;
 
     struct waker waker;
@@ -105,7 +105,7 @@ static int handle_event(struct lws *socket, enum lws_callback_reasons reason, vo
         take_orders(server);
         return 0;
     case LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS:
-        server->tls = user;
+        tls_identity_attach(&server->identity, user);
         return 0;
     default:
         return websocket_handle(socket, reason, (struct slice){data ? data : "", size}) ? 0 : -1;
@@ -168,9 +168,7 @@ static bool open_context(struct server *server, const struct config *config, str
         return error_set(error,
                          "libwebsockets did not start: is libwebsockets-evlib-uv installed?");
     server->connections.host = lws_create_vhost(server->context, &info);
-    if (!server->connections.host)
-        return error_set(error, "libwebsockets could not create its host");
-    return !tls_is_configured(config) || tls_configure(server->tls, config, error);
+    return server->connections.host || error_set(error, "libwebsockets could not create its host");
 }
 
 static void *run(void *server)
@@ -193,6 +191,7 @@ static void free_server(struct server *server)
     lws_context_destroy(server->context);
     uv_loop_close(&server->loop);
     connections_close(&server->connections);
+    tls_identity_close(&server->identity);
     mailbox_close(&server->orders);
     free(server);
 }
@@ -237,6 +236,11 @@ struct server *server_start(const struct config *config, struct mailbox *reports
 struct mailbox *server_orders(struct server *server)
 {
     return &server->orders;
+}
+
+void server_set_certificate(struct server *server, SSL_CTX *source)
+{
+    tls_identity_set(&server->identity, source);
 }
 
 bool server_can_adopt(const struct server *server, int descriptor)

@@ -1,38 +1,45 @@
 #include "gateway/tls.h"
 
-#include <openssl/err.h>
 #include <openssl/ssl.h>
 
-static bool refuse_file(struct error *error, const char *setting, const char *path,
-                        const char *expected)
+struct tls_profile tls_gateway_profile(const struct config *config)
 {
-    unsigned long code = ERR_get_error();
-    ERR_clear_error();
-    if (ERR_SYSTEM_ERROR(code))
-        return error_set(error, "%s %s: %s", setting, path, strerror(ERR_GET_REASON(code)));
-    const char *reason = ERR_reason_error_string(code);
-    return error_set(error, "%s %s is not %s (%s)", setting, path, expected,
-                     reason ? reason : "unreadable");
+    return (struct tls_profile){
+        "http-tls",
+        {.cert_file = config->http_tls_cert_file, .key_file = config->http_tls_key_file}};
 }
 
-bool tls_configure(SSL_CTX *context, const struct config *config, struct error *error)
+static int present_certificate(SSL *ssl, void *context)
 {
-    const char *certificate = config->http_tls_cert_file, *key = config->http_tls_key_file;
-    if (!*certificate || !*key)
-        return error_set(error, "http-tls-cert-file and http-tls-key-file must be set together");
+    struct tls_identity *identity = context;
+    SSL_CTX *next = atomic_exchange(&identity->next, NULL);
+    if (next) {
+        SSL_CTX_free(identity->current);
+        identity->current = next;
+    }
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(identity->current, &chain);
+    return SSL_use_cert_and_key(ssl, SSL_CTX_get0_certificate(identity->current),
+                                SSL_CTX_get0_privatekey(identity->current), chain, 1);
+}
+
+void tls_identity_attach(struct tls_identity *identity, SSL_CTX *context)
+{
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_RELEASE_BUFFERS);
-    /* An empty passphrase, so that OpenSSL does not ask the terminal for one. */
-    SSL_CTX_set_default_passwd_cb_userdata(context, "");
+    SSL_CTX_set_cert_cb(context, present_certificate, identity);
+}
 
-    ERR_clear_error();
-    if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
-        return refuse_file(error, "http-tls-cert-file", certificate, "a certificate in PEM form");
-    if (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) != 1 ||
-        SSL_CTX_check_private_key(context) != 1)
-        return refuse_file(error, "http-tls-key-file", key,
-                           "the certificate's key, in PEM form and without a passphrase");
-    return true;
+void tls_identity_set(struct tls_identity *identity, SSL_CTX *source)
+{
+    SSL_CTX_up_ref(source);
+    SSL_CTX_free(atomic_exchange(&identity->next, source));
+}
+
+void tls_identity_close(struct tls_identity *identity)
+{
+    SSL_CTX_free(identity->current);
+    SSL_CTX_free(identity->next);
 }

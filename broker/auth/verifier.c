@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "broker/core/config_listener.h"
 #include "store/base/memory.h"
 #include "store/base/worker.h"
 
@@ -10,6 +11,8 @@ struct verifier {
     struct keyring *keyring; /* the worker's */
     char *audience;
     struct chain waiting; /* clients, by their throttled_link */
+    struct broker *broker;
+    struct config_listener listener;
 };
 
 struct token_check {
@@ -24,6 +27,43 @@ struct token_check {
     char text[];
 };
 
+/* Takes new keys to the worker, and brings back the old ones. */
+struct key_change {
+    struct job job;
+    struct verifier *verifier;
+    struct keyring *keyring;
+};
+
+static void swap_keys(struct job *job)
+{
+    struct key_change *change = CONTAINER_OF(job, struct key_change, job);
+    struct keyring *old = change->verifier->keyring;
+    change->verifier->keyring = change->keyring;
+    change->keyring = old;
+}
+
+static void free_old_keys(struct job *job)
+{
+    struct key_change *change = CONTAINER_OF(job, struct key_change, job);
+    keyring_free(change->keyring);
+    free(change);
+}
+
+static bool reload_keys(struct config_listener *listener, struct error *error)
+{
+    struct verifier *verifier = CONTAINER_OF(listener, struct verifier, listener);
+    const struct config *config = verifier->broker->config;
+    struct keyring *keyring = keyring_open(config, error);
+    if (!keyring)
+        return false;
+    struct key_change *change = memory_alloc(sizeof *change);
+    *change = (struct key_change){{.run = swap_keys, .done = free_old_keys}, verifier, keyring};
+    worker_submit(&verifier->worker, &change->job);
+    logger_write(verifier->broker->logger, LEVEL_NOTICE, "Reloaded jwt-key-file %s",
+                 config->jwt_key_file);
+    return true;
+}
+
 struct verifier *verifier_start(struct broker *broker, struct waker *waker, struct error *error)
 {
     struct keyring *keyring = keyring_open(broker->config, error);
@@ -33,6 +73,10 @@ struct verifier *verifier_start(struct broker *broker, struct waker *waker, stru
     verifier->keyring = keyring;
     verifier->audience = memory_text(slice_of(broker->config->jwt_audience));
     chain_init(&verifier->waiting);
+    verifier->broker = broker;
+    verifier->listener.reload = reload_keys;
+    if (*broker->config->jwt_key_file)
+        chain_append(&broker->config_listeners, &verifier->listener.link);
     worker_init(&verifier->worker);
     if (worker_start(&verifier->worker, "weir-tokens", waker, error))
         return verifier;
@@ -42,6 +86,7 @@ struct verifier *verifier_start(struct broker *broker, struct waker *waker, stru
 
 void verifier_free(struct verifier *verifier)
 {
+    link_remove(&verifier->listener.link);
     worker_close(&verifier->worker);
     keyring_free(verifier->keyring);
     free(verifier->audience);

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <grp.h>
+#include <inttypes.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -93,12 +95,22 @@ static void refuse(struct listener *listener, int descriptor, const char *cause)
     warn(listener, cause);
 }
 
-/* Descriptors are handed out lowest first, so a high one means that few are left. */
-static bool is_reserved(int descriptor)
+/* Descriptors are handed out lowest first, so one from this number on means that few are left. */
+static int64_t first_reserved_descriptor(void)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    return (rlim_t)descriptor >= limit.rlim_cur - MIN_OF(limit.rlim_cur / 4, RESERVED_DESCRIPTORS);
+    return (int64_t)(limit.rlim_cur - MIN_OF(limit.rlim_cur / 4, RESERVED_DESCRIPTORS));
+}
+
+void listen_report_descriptor_limit(const struct broker *broker)
+{
+    int64_t room = first_reserved_descriptor(), wanted = broker->config->maxclients;
+    if (room < wanted)
+        logger_write(broker->logger, LEVEL_WARNING,
+                     "maxclients is %" PRId64 ", but the limit on open files leaves room for fewer "
+                     "than %" PRId64 " clients; raise `ulimit -Hn` or LimitNOFILE",
+                     wanted, room);
 }
 
 static void accept_connections(struct task *task)
@@ -115,9 +127,10 @@ static void accept_connections(struct task *task)
             }
             return;
         }
-        if (is_reserved(descriptor)) {
+        if (descriptor >= first_reserved_descriptor()) {
             refuse(listener, descriptor, "out of file descriptors; raise `ulimit -n`");
-        } else if (broker_client_count(broker) >= (size_t)broker->config->maxclients) {
+        } else if (broker_client_count(broker) + listener->loop->handshakes >=
+                   (size_t)broker->config->maxclients) {
             refuse(listener, descriptor, "maxclients is reached");
         } else {
             if (!listener->path)
@@ -170,20 +183,49 @@ static struct listener *listener_new(struct loop *loop, const struct sockaddr *a
     return listener;
 }
 
-static bool listen_at(struct loop *loop, const char *host, int port, struct service *service,
-                      struct error *error)
+/* An address as `bind` has it. */
+struct bind_address {
+    const char *host;
+    bool optional;
+    struct addrinfo *found; /* NULL if it is optional and unknown */
+};
+
+static bool resolve(const char *text, int port, struct bind_address *address, struct error *error)
 {
-    bool optional = *host == '-';
-    host += optional;
+    bool optional = *text == '-';
+    const char *host = text + optional;
     host = strcmp(host, "*") == 0 ? "0.0.0.0" : strcmp(host, "::*") == 0 ? "::" : host;
+    *address = (struct bind_address){host, optional, NULL};
     char port_text[8];
     snprintf(port_text, sizeof port_text, "%d", port);
     struct addrinfo hints = {.ai_family = strchr(host, ':') ? AF_INET6 : AF_INET,
                              .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    int status = getaddrinfo(host, port_text, &hints, &found);
-    if (status != 0)
-        return optional || error_set(error, "cannot listen on %s: %s", host, gai_strerror(status));
+    int status = getaddrinfo(host, port_text, &hints, &address->found);
+    return status == 0 || optional ||
+           error_set(error, "cannot listen on %s: %s", host, gai_strerror(status));
+}
+
+bool listen_check_tcp(const struct words *addresses, struct error *error)
+{
+    for (size_t i = 0; i < addresses->count; i++) {
+        struct bind_address address;
+        if (!resolve(addresses->items[i], 0, &address, error))
+            return false;
+        if (address.found)
+            freeaddrinfo(address.found);
+    }
+    return true;
+}
+
+static bool listen_at(struct loop *loop, const char *text, int port, struct service *service,
+                      struct error *error)
+{
+    struct bind_address wanted;
+    if (!resolve(text, port, &wanted, error))
+        return false;
+    struct addrinfo *found = wanted.found;
+    if (!found)
+        return true;
 
     struct listener *listener = listener_new(loop, found->ai_addr, found->ai_addrlen, service);
     if (listener) {
@@ -191,11 +233,14 @@ static bool listen_at(struct loop *loop, const char *host, int port, struct serv
         socket_describe(listener->descriptor, &address);
         logger_write(loop->broker->logger, LEVEL_NOTICE, "Listening on %s://%s", service->scheme,
                      address.local);
+        if (service->listening)
+            service->listening(service, listener->descriptor);
     } else {
-        error_from_errno(error, "cannot listen on %s port %d", host, port);
+        error_from_errno(error, "cannot listen on %s port %d", wanted.host, port);
     }
     freeaddrinfo(found);
-    return listener || (optional && (error->code == EADDRNOTAVAIL || error->code == EAFNOSUPPORT));
+    return listener ||
+           (wanted.optional && (error->code == EADDRNOTAVAIL || error->code == EAFNOSUPPORT));
 }
 
 bool listen_tcp(struct loop *loop, const struct words *addresses, int port, struct service *service,
@@ -222,12 +267,35 @@ static void remove_stale_socket(const struct sockaddr_un *address)
     close(probe);
 }
 
-bool listen_unix(struct loop *loop, const char *path, int permissions, struct service *service,
-                 struct error *error)
+/* Without a name, the id is -1, which chown leaves alone. */
+static bool find_group(const char *name, gid_t *id, struct error *error)
 {
+    const struct group *group = *name ? getgrnam(name) : NULL;
+    *id = group ? group->gr_gid : (gid_t)-1;
+    return group || !*name || error_set(error, "unixsocketgroup %s: there is no such group", name);
+}
+
+static bool check_unix(const struct config *config, gid_t *group, struct error *error)
+{
+    size_t most = sizeof(struct sockaddr_un){0}.sun_path - 1;
+    return find_group(config->tls.unixsocketgroup, group, error) &&
+           (strlen(config->unixsocket) <= most ||
+            error_set(error, "unixsocket is longer than %zu bytes", most));
+}
+
+bool listen_check_unix(const struct config *config, struct error *error)
+{
+    return check_unix(config, &(gid_t){0}, error);
+}
+
+bool listen_unix(struct loop *loop, struct service *service, struct error *error)
+{
+    const struct config *config = loop->broker->config;
+    const char *path = config->unixsocket;
+    gid_t group;
+    if (!check_unix(config, &group, error))
+        return false;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof address.sun_path)
-        return error_set(error, "unixsocket is longer than %zu bytes", sizeof address.sun_path - 1);
     memcpy(address.sun_path, path, strlen(path) + 1);
     remove_stale_socket(&address);
 
@@ -236,7 +304,10 @@ bool listen_unix(struct loop *loop, const char *path, int permissions, struct se
     if (!listener)
         return error_from_errno(error, "cannot listen on %s", path);
     listener->path = memory_text(slice_of(path));
-    if (permissions && chmod(path, (mode_t)permissions) < 0)
+    if (*config->tls.unixsocketgroup && lchown(path, (uid_t)-1, group) < 0)
+        return error_from_errno(error, "giving %s to the group %s", path,
+                                config->tls.unixsocketgroup);
+    if (config->unixsocketperm && chmod(path, (mode_t)config->unixsocketperm) < 0)
         return error_from_errno(error, "setting the permissions of %s", path);
     logger_write(loop->broker->logger, LEVEL_NOTICE, "Listening on unix://%s", path);
     return true;

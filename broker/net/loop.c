@@ -6,6 +6,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "broker/core/config_listener.h"
 #include "broker/net/listener.h"
 
 static void on_alarm(evutil_socket_t descriptor UNUSED, short events UNUSED, void *context)
@@ -21,15 +22,30 @@ static void stop(struct task *task)
     broker_stop(broker);
 }
 
-static void on_signal(evutil_socket_t number UNUSED, short events UNUSED, void *context)
+static void reload(struct task *task)
+{
+    struct broker *broker = CONTAINER_OF(task, struct loop, reload)->broker;
+    chain_each (link, &broker->config_listeners) {
+        struct config_listener *listener = CONTAINER_OF(link, struct config_listener, link);
+        struct error error;
+        if (listener->reload && !listener->reload(listener, &error))
+            logger_write(broker->logger, LEVEL_WARNING,
+                         "Could not reload, so the old files stay in use: %s", error.message);
+    }
+}
+
+static void on_signal(evutil_socket_t number, short events UNUSED, void *context)
 {
     struct loop *loop = context;
-    chain_append(&loop->broker->early, &loop->stop.link);
+    chain_append(&loop->broker->early, number == SIGHUP ? &loop->reload.link : &loop->stop.link);
 }
 
 bool loop_init(struct loop *loop, struct broker *broker, struct error *error)
 {
-    *loop = (struct loop){.broker = broker, .alarm_due_us = INT64_MAX, .stop = {.run = stop}};
+    *loop = (struct loop){.broker = broker,
+                          .alarm_due_us = INT64_MAX,
+                          .stop = {.run = stop},
+                          .reload = {.run = reload}};
     chain_init(&loop->listeners);
     struct event_config *config = event_config_new();
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
@@ -52,7 +68,7 @@ bool loop_init(struct loop *loop, struct broker *broker, struct error *error)
 
 void loop_catch_signals(struct loop *loop)
 {
-    static const int numbers[COUNT_OF(loop->signals)] = {SIGTERM, SIGINT};
+    static const int numbers[COUNT_OF(loop->signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         loop->signals[i] = evsignal_new(loop->base, numbers[i], on_signal, loop);
         evsignal_add(loop->signals[i], NULL);
@@ -93,12 +109,17 @@ bool loop_run(struct loop *loop, struct error *error)
     struct broker *broker = loop->broker;
     broker->hooks.poll = poll_now;
     broker->hooks.poller = loop;
+    bool is_listening = true;
     while (!broker->stopping || broker_client_count(broker) > 0 || loop->lingering > 0) {
         poll_events(loop);
         if (!broker_turn(broker, error))
             return false;
-        if (broker->stopping)
+        if (broker->stopping && is_listening) {
+            is_listening = false;
             listeners_close(loop);
+            if (loop->on_stopping)
+                loop->on_stopping(loop);
+        }
     }
     return true;
 }

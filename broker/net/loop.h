@@ -8,17 +8,19 @@ struct loop {
     struct broker *broker;
     struct event *alarm;
     int64_t alarm_due_us;
-    struct event *signals[2];
-    struct task stop;
+    struct event *signals[3];
+    struct task stop, reload;
+    void (*on_stopping)(struct loop *loop); /* optional; called once, when a shutdown has begun */
     struct chain listeners;
-    size_t lingering; /* closed sockets that are still delivering their last bytes */
+    size_t handshakes; /* accepted sockets that are not yet clients */
+    size_t lingering;  /* closed sockets that are still delivering their last bytes */
 };
 
 /* `broker` need not be open yet. */
 bool loop_init(struct loop *loop, struct broker *broker, struct error *error);
 void loop_close(struct loop *loop);
 
-/* Makes SIGTERM and SIGINT stop the broker, which must be open. */
+/* Makes SIGTERM and SIGINT stop the broker, which must be open, and SIGHUP reload its files. */
 void loop_catch_signals(struct loop *loop);
 
 /* Serves until the broker has stopped and its clients are gone. Returns false if the log fails. */
