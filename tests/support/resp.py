@@ -100,10 +100,11 @@ def push(protocol, *items):
 class Client:
     """`address` is (host, port) or the path of a Unix socket.
 
-    A small `receive_buffer` stops the kernel from hiding that a client does not read.
+    A small `receive_buffer` stops the kernel from hiding that a client does not read. `tls` is
+    an ssl.SSLContext, and `tls_session` one to resume.
     """
 
-    def __init__(self, address, protocol=2, receive_buffer=None):
+    def __init__(self, address, protocol=2, receive_buffer=None, tls=None, tls_session=None):
         if isinstance(address, tuple):
             self.socket = socket.socket(socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -115,6 +116,9 @@ class Client:
         self.socket.settimeout(TIMEOUT_SECONDS)
         try:
             self.socket.connect(address)
+            if tls:
+                self.socket = tls.wrap_socket(self.socket, server_hostname="localhost",
+                                              session=tls_session)
         except OSError:
             self.socket.close()
             raise
@@ -133,7 +137,7 @@ class Client:
         self.socket.close()
 
     def half_close(self):
-        self.socket.shutdown(socket.SHUT_WR)
+        socket.socket.shutdown(self.socket, socket.SHUT_WR)  # ssl's own would stop decrypting
 
     def send_raw(self, data):
         self.socket.sendall(data)

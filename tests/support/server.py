@@ -31,20 +31,23 @@ class Server:
     """Runs `weir [config] --port P --http-port H --dir D [flags]` in `folder`.
 
     `http` turns the gateway on. `port`, `http_port` and `dir` are there before the start, and stay
-    the same over restarts. Change `arguments` to start with another command line. `wrapper` is a
+    the same over restarts; so does `tls_port`, which `tls` turns on.
+    Change `arguments` to start with another command line. `wrapper` is a
     command that execs the server, such as prlimit.
     """
 
-    def __init__(self, folder, *flags, config=None, http=False, wrapper=()):
+    def __init__(self, folder, *flags, config=None, http=False, tls=False, wrapper=()):
         folder.mkdir()
         self.folder = folder
         self.dir = folder / "data"
-        self._holders = [reserve_port(), reserve_port()]
-        self.port, self.http_port = (holder.getsockname()[1] for holder in self._holders)
+        self._holders = [reserve_port() for _ in range(3)]
+        self.port, self.http_port, self.tls_port = (each.getsockname()[1] for each in self._holders)
         self.address = ("127.0.0.1", self.port)
+        self.tls_address = ("127.0.0.1", self.tls_port)
         self.program = [*wrapper, WEIR]
         self.arguments = [config] if config else []
         self.arguments += ["--port", self.port, "--http-port", self.http_port if http else 0]
+        self.arguments += ["--tls-port", self.tls_port] if tls else []
         self.arguments += ["--dir", self.dir, *flags]
         self.process = None
         self._clients = []
@@ -101,6 +104,12 @@ class Server:
         self.process.kill()
         status = self.wait()
         assert status == -signal.SIGKILL, f"it had already ended with {status}\n{self.stderr}"
+
+    def hang_up(self, expected):
+        """SIGHUP. Returns once the log has said `expected` once more."""
+        count = self.stdout.count(expected)
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.stdout.count(expected) > count, f"the log says {expected}")
 
     def restart(self):
         self.stop()
