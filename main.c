@@ -1,8 +1,9 @@
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
-#include "broker/core/config.h"
+#include "cli/reference.h"
 #include "cli/subcommand.h"
 
 static void prepare_process(void)
@@ -23,9 +24,7 @@ static bool is_only_argument(int argc, char **argv, const char *brief, const cha
 int main(int argc, char **argv)
 {
     if (is_only_argument(argc, argv, "-h", "--help")) {
-        config_print_help(stdout);
-        putchar('\n');
-        subcommand_print_all(stdout);
+        reference_print_help(stdout);
         return EXIT_SUCCESS;
     }
     if (is_only_argument(argc, argv, "-v", "--version")) {

@@ -81,8 +81,7 @@ static bool fill(const struct source *source, const struct broker_options *optio
     keyspace->now_ms = 0;
     struct replayer replayer;
     replayer_init(&replayer, &broker, error);
-    struct progress progress = progress_on_stderr();
-    bool filled = import_files(source, &replayer, &progress);
+    bool filled = import_files(source, &replayer, options->progress);
     keyspace->log = &broker.log;
     for (unsigned i = 0; i < keyspace->database_count; i++)
         *key_count += keyspace->databases[i].keys.count;
@@ -92,7 +91,7 @@ static bool fill(const struct source *source, const struct broker_options *optio
 }
 
 bool import_source(const struct source *source, struct disk *disk, struct config *config,
-                   struct logger *logger, struct error *error)
+                   struct logger *logger, struct progress *progress, struct error *error)
 {
     enum folder_state state;
     if (!folder_state_read(disk, &state, error))
@@ -106,8 +105,11 @@ bool import_source(const struct source *source, struct disk *disk, struct config
         return false;
 
     uint64_t key_count = 0;
-    struct broker_options options = {
-        .config = config, .logger = logger, .clock = &system_clock, .disk = disk};
+    struct broker_options options = {.config = config,
+                                     .logger = logger,
+                                     .clock = &system_clock,
+                                     .disk = disk,
+                                     .progress = progress};
     if (!fill(source, &options, &key_count, error)) {
         struct error later;
         if (remove_debris(disk, &later))
@@ -122,7 +124,7 @@ bool import_source(const struct source *source, struct disk *disk, struct config
 }
 
 bool import_at_start(struct disk *disk, struct config *config, struct logger *logger,
-                     struct error *error)
+                     struct progress *progress, struct error *error)
 {
     enum folder_state state;
     if (!folder_state_read(disk, &state, error))
@@ -132,7 +134,7 @@ bool import_at_start(struct disk *disk, struct config *config, struct logger *lo
     struct source source;
     bool is_ready = source_find(&source, disk->path, config, error);
     if (is_ready && source_count(&source) > 0)
-        is_ready = import_source(&source, disk, config, logger, error);
+        is_ready = import_source(&source, disk, config, logger, progress, error);
     else if (is_ready && state == FOLDER_INTERRUPTED)
         is_ready = error_set(error,
                              "an import into %s was interrupted: run `weir import` again, or "
@@ -148,7 +150,8 @@ static bool import_path(const char *path, struct config *config, struct logger *
     struct source source;
     struct disk *disk =
         source_open(&source, path, config, error) ? disk_open(config->dir, error) : NULL;
-    bool imported = disk && import_source(&source, disk, config, logger, error);
+    struct progress progress = progress_on_stderr();
+    bool imported = disk && import_source(&source, disk, config, logger, &progress, error);
     disk_close(disk);
     source_close(&source);
     return imported;

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "broker/core/setting.h"
+#include "broker/core/config_text.h"
 #include "cli/subcommand.h"
 #include "store/base/number.h"
 
-enum { DEFAULT_LIFETIME_SECONDS = 3600, SECRET_FILE_MAX_BYTES = 4096 };
+enum { DEFAULT_LIFETIME_SECONDS = 3600 };
 
 struct request {
     char *config_file;
@@ -54,27 +54,13 @@ static bool set(struct config *config, const char *name, struct slice value, str
            error_wrap(error, "'%s'", name);
 }
 
-/* An editor's byte order mark and line end are no part of the secret. */
-static bool read_secret(struct config *config, const char *path, struct error *error)
-{
-    char text[SECRET_FILE_MAX_BYTES];
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return error_from_errno(error, "opening %s", path);
-    struct slice secret = {text, fread(text, 1, sizeof text, file)};
-    bool is_read = !ferror(file) || error_from_errno(error, "reading %s", path);
-    fclose(file);
-    while (secret.size && (text[secret.size - 1] == '\n' || text[secret.size - 1] == '\r'))
-        secret.size--;
-    return is_read && set(config, "jwt-secret", slice_without_byte_order_mark(secret), error);
-}
-
 static bool configure(struct config *config, struct request *request, struct error *error)
 {
-    struct logger silent = {stderr, .level = LEVEL_NOTHING};
-    if ((request->config_file && !config_load(config, 1, &request->config_file, &silent, error)) ||
+    const struct setting *secret = setting_find(SLICE("jwt-secret"));
+    if (!config_read(config, request->config_file != NULL, &request->config_file, error) ||
         (request->secret && !set(config, "jwt-secret", slice_of(request->secret), error)) ||
-        (request->secret_file && !read_secret(config, request->secret_file, error)) ||
+        (request->secret_file &&
+         !config_read_secret(secret, config, request->secret_file, error)) ||
         (request->audience && !set(config, "jwt-audience", slice_of(request->audience), error)))
         return false;
     if (!*config->jwt_secret)

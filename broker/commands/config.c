@@ -2,6 +2,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
 #include "broker/core/config_listener.h"
+#include "broker/core/config_rewrite.h"
 #include "broker/core/setting.h"
 #include "store/ds/glob.h"
 
@@ -28,6 +29,12 @@ static void select_name(struct slice *selected, const char *name, struct slice a
         *selected = argument;
 }
 
+/* Tools publish what CONFIG GET * gives, less the secrets that they know from Redis. */
+static bool is_hidden(const struct setting *setting)
+{
+    return setting->flags & SETTING_SECRET && !(setting->flags & SETTING_CHANGEABLE);
+}
+
 static bool select_settings(struct call *call, size_t index, struct selection *selections)
 {
     struct slice argument = call->argv[index];
@@ -39,7 +46,7 @@ static bool select_settings(struct call *call, size_t index, struct selection *s
     }
     for (size_t i = 0; i < setting_count(); i++) {
         const struct setting *setting = setting_at(i);
-        if (!setting->initial)
+        if (!setting->initial || (glob && is_hidden(setting)))
             continue;
         select_name(&selections[i].name, setting->name, argument, glob);
         select_name(&selections[i].alias, setting->alias, argument, glob);
@@ -87,21 +94,29 @@ static void run_set(struct call *call)
     if (!config_set_and_apply(call->broker->config, &call->broker->config_listeners, call->argv + 2,
                               call->argc / 2 - 1, &error))
         return reply_errorf(call, "ERR %s", error.message);
+    for (size_t i = 2; i < call->argc; i += 2)
+        setting_origin(setting_find(call->argv[i]), call->broker->config)->is_changed = true;
     broker_config_changed(call->broker);
     reply_ok(call);
 }
 
-static void run_resetstat(struct call *call)
+static void run_rewrite(struct call *call)
 {
     struct broker *broker = call->broker;
-    broker->stats = (struct broker_stats){0};
-    broker->keyspace.expired_count = 0;
-    struct command_entry **entries = buffer_begin(&broker->commands.entries);
-    for (size_t i = 0; i < BUFFER_COUNT(&broker->commands.entries, struct command_entry *); i++) {
-        entries[i]->stats = (struct command_stats){0};
-        for (size_t j = 0; j < entries[i]->subcommand_count; j++)
-            entries[i]->subcommands[j].stats = (struct command_stats){0};
-    }
+    if (!broker->config->file)
+        return reply_error(call, "ERR The server is running without a config file");
+    struct buffer users = {0};
+    struct error error;
+    if (config_rewrite(broker->config, buffer_slice(&users), broker->logger, &error))
+        reply_ok(call);
+    else
+        reply_errorf(call, "ERR Rewriting config file: %s", error.message);
+    buffer_close(&users);
+}
+
+static void run_resetstat(struct call *call)
+{
+    broker_reset_stats(call->broker);
     reply_ok(call);
 }
 
@@ -110,6 +125,8 @@ static const struct command subcommands[] = {
      .summary = "Gives the settings whose names match."},
     {"set", run_set, -4, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "name value [name value ...]",
      .summary = "Changes settings until the next restart, all of them or none."},
+    {"rewrite", run_rewrite, 2, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "",
+     .summary = "Saves the changed settings and users in the configuration file."},
     {"resetstat", run_resetstat, 2, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "",
      .summary = "Sets the counters that INFO reports to zero."},
     HELP_SUBCOMMAND,

@@ -19,7 +19,8 @@ static void restore(const struct setting *setting, struct config *config, struct
 void config_init(struct config *config)
 {
     *config = (struct config){
-        .ignored_values = memory_zeroed(ignored_settings.count * sizeof *config->ignored_values)};
+        .ignored_values = memory_zeroed(ignored_settings.count * sizeof *config->ignored_values),
+        .origins = memory_zeroed(setting_count() * sizeof *config->origins)};
     for (size_t i = 0; i < setting_count(); i++) {
         const struct setting *setting = setting_at(i);
         if (setting->initial)
@@ -35,6 +36,8 @@ void config_close(struct config *config)
             setting->type->close(setting, config);
     }
     free(config->ignored_values);
+    free(config->origins);
+    words_close(&config->files);
     free(config->file);
 }
 

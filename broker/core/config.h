@@ -5,6 +5,8 @@
 
 #include "broker/core/config_access.h"
 #include "broker/core/config_monitoring.h"
+#include "broker/core/config_origin.h"
+#include "broker/core/config_process.h"
 #include "broker/core/config_tls.h"
 #include "broker/core/config_words.h"
 #include "store/base/error.h"
@@ -34,7 +36,8 @@ enum eviction_policy {
 extern const char *const eviction_policy_names[];
 
 struct config {
-    char *file; /* that the settings came from, or NULL */
+    char *file;         /* that the settings came from, or NULL */
+    struct words files; /* it and those that it included, as they were named */
 
     struct words bind; /* as in redis.conf: "*", "::*", and a leading "-" for an optional one */
     struct words http_bind; /* empty means as `bind` */
@@ -81,11 +84,13 @@ struct config {
 
     int loglevel; /* enum log_level */
 
+    struct process_config process;
     struct access_config access;
     struct tls_config tls;
     struct monitoring_config monitoring;
 
-    char **ignored_values; /* one for each of ignored_settings */
+    char **ignored_values;          /* one for each of ignored_settings */
+    struct setting_origin *origins; /* one for each setting */
 };
 
 /* The defaults. */
@@ -93,7 +98,15 @@ void config_init(struct config *config);
 void config_close(struct config *config);
 
 /* Applies `[FILE.conf] [--name value ...]`, without the program's name, and checks the result.
- * Sets the logger's level. */
+ * Secrets in the environment override the file, and flags override both. */
+bool config_read(struct config *config, int argc, char **argv, struct error *error);
+
+/* Blanks the secrets among the same arguments, which any user of the machine can see. */
+void config_wipe_secrets(int argc, char **argv);
+
+void config_log_ignored(const struct config *config, struct logger *logger);
+
+/* For tools: config_read, then sets the logger's level and logs what is ignored. */
 bool config_load(struct config *config, int argc, char **argv, struct logger *logger,
                  struct error *error);
 
@@ -104,8 +117,6 @@ bool config_check(const struct config *config, struct error *error);
  * its value. The error is CONFIG SET's. The strings of other settings stay where they are. */
 bool config_set(struct config *config, const struct slice *pairs, size_t count,
                 struct error *error);
-
-void config_print_help(FILE *out);
 
 static inline bool config_takes_tokens(const struct config *config)
 {

@@ -106,7 +106,7 @@ void refunds_pay(struct client *client)
         else
             logger_write(broker->logger, LEVEL_WARNING,
                          "Could not return an undelivered job to '%.*s': the key has changed type",
-                         SLICE_FORMAT(name, 128));
+                         SLICE_FORMAT(logger_user_data(broker->logger, name), 128));
     }
     buffer_close(&order);
     buffer_close(&client->refunds);

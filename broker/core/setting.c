@@ -30,6 +30,23 @@ const struct setting *setting_find(struct slice name)
     return NULL;
 }
 
+size_t setting_index(const struct setting *setting)
+{
+    size_t index = 0;
+    while (setting_at(index) != setting)
+        index++;
+    return index;
+}
+
+const struct setting *setting_find_by_secret_file(struct slice name)
+{
+    size_t stem_size = name.size - MIN_OF(name.size, strlen(SECRET_FILE_SUFFIX));
+    if (!slice_is(slice_skip(name, stem_size), SECRET_FILE_SUFFIX))
+        return NULL;
+    const struct setting *setting = setting_find((struct slice){name.data, stem_size});
+    return setting && setting_is_single_secret(setting) ? setting : NULL;
+}
+
 bool setting_parse(const struct setting *setting, struct config *config, struct slice text,
                    struct error *error)
 {

@@ -14,12 +14,16 @@ struct setting_type {
     void (*format)(const struct setting *setting, const struct config *config, struct buffer *out);
     void (*close)(const struct setting *setting, struct config *config); /* optional */
     bool many_words; /* if so, `text` is the words with spaces between them */
+    /* Optional, for a directive whose words must stay apart: takes them in place of `parse`.
+     * `place` reads like "weir.conf, line 7". */
+    void (*add_line)(struct config *config, const struct slice *words, size_t count,
+                     const char *place);
 };
 
 enum setting_flag {
     SETTING_CHANGEABLE = 1 << 0,  /* by CONFIG SET */
     SETTING_ACCUMULATES = 1 << 1, /* at start-up, a repeat adds its words and "" clears them */
-    SETTING_SECRET = 1 << 2,      /* its value is never logged or echoed */
+    SETTING_SECRET = 1 << 2,      /* its value is never logged or echoed, and is wiped from argv */
 };
 
 struct setting {
@@ -49,6 +53,8 @@ extern const struct setting_type setting_save_points; /* char * */
 extern const struct setting_type setting_output_limits;
 extern const struct setting_type setting_client_memory;
 extern const struct setting_type setting_event_classes;
+extern const struct setting_type setting_disabled_commands;
+extern const struct setting_type setting_include; /* the loader acts on it */
 extern const struct setting_type setting_ignored;
 extern const struct setting_type setting_unsupported; /* has none: takes only its default */
 
@@ -67,9 +73,27 @@ extern const struct setting_list ignored_settings, unsupported_settings;
 /* Numbers the settings of all the lists. */
 size_t setting_count(void);
 const struct setting *setting_at(size_t index);
+size_t setting_index(const struct setting *setting);
+
+static inline struct setting_origin *setting_origin(const struct setting *setting,
+                                                    const struct config *config)
+{
+    return &config->origins[setting_index(setting)];
+}
 
 /* Takes a name or an alias in any letter case. Returns NULL if it is unknown. */
 const struct setting *setting_find(struct slice name);
+
+/* Whether NAME-file, WEIR_NAME and WEIR_NAME_FILE can give its value too. */
+static inline bool setting_is_single_secret(const struct setting *setting)
+{
+    return setting->flags & SETTING_SECRET && setting->initial && !setting->type->many_words;
+}
+
+#define SECRET_FILE_SUFFIX "-file"
+
+/* Finds requirepass, given requirepass-file. Returns NULL for any other kind of name. */
+const struct setting *setting_find_by_secret_file(struct slice name);
 
 /* As the type's `parse`, for text from outside. */
 bool setting_parse(const struct setting *setting, struct config *config, struct slice text,

@@ -1,5 +1,5 @@
-/* The settings that weir acts on. A new one is a field in struct config, a row here and a row in
- * docs/configuration.md. */
+/* The settings that weir acts on. A new one is a field in struct config and a row here; `make docs`
+ * then adds it to the manual. */
 #include "broker/core/setting.h"
 #include "store/keyspace/keyspace.h"
 #include "store/types/producers.h"
@@ -10,6 +10,15 @@ static const char *const sync_modes[] = {
 static const char *const log_levels[] = {
     [LEVEL_DEBUG] = "debug",     [LEVEL_VERBOSE] = "verbose", [LEVEL_NOTICE] = "notice",
     [LEVEL_WARNING] = "warning", [LEVEL_NOTHING] = "nothing", NULL};
+
+static const char *const log_formats[] = {
+    [LOG_FORMAT_TEXT] = "text", [LOG_FORMAT_JSON] = "json", [LOG_FORMAT_LEGACY] = "legacy", NULL};
+
+static const char *const facilities[] = {"local0", "local1", "local2", "local3", "local4",
+                                         "local5", "local6", "local7", "user",   NULL};
+
+static const char *const supervisors[] = {
+    [SUPERVISED_AUTO] = "auto", [SUPERVISED_SYSTEMD] = "systemd", [SUPERVISED_NO] = "no", NULL};
 
 const char *const eviction_policy_names[] = {
     [EVICT_VOLATILE_LRU] = "volatile-lru",
@@ -147,6 +156,34 @@ static const struct setting rows[] = {
     {"loglevel", &setting_choice, "notice",
      "Least level that is logged: debug, verbose, notice, warning or nothing.", FIELD(loglevel),
      CHANGEABLE, .choices = log_levels},
+    {"logfile", &setting_text, "",
+     "File to log to, opened again at SIGHUP; empty means standard output.",
+     FIELD(process.logfile)},
+    {"log-format", &setting_choice, "text", "Form of each line: text (also called legacy) or json.",
+     FIELD(process.log_format), CHANGEABLE, .choices = log_formats},
+    {"hide-user-data-from-log", &setting_boolean, "no",
+     "Whether to leave the names of keys and groups out of the log.",
+     FIELD(process.hides_user_data), CHANGEABLE},
+    {"syslog-enabled", &setting_boolean, "no", "Whether each line also goes to syslog.",
+     FIELD(process.syslog_enabled)},
+    {"syslog-ident", &setting_text, "weir", "The program's name in syslog.",
+     FIELD(process.syslog_ident)},
+    {"syslog-facility", &setting_choice, "local0", "The facility: user, or local0 to local7.",
+     FIELD(process.syslog_facility), .choices = facilities},
+
+    {"daemonize", &setting_boolean, "no",
+     "Whether to go into the background once ready. Has no effect under systemd.",
+     FIELD(process.daemonize)},
+    {"pidfile", &setting_text, "", "File that holds the process id while weir serves.",
+     FIELD(process.pidfile)},
+    {"supervised", &setting_choice, "auto",
+     "Takes auto, systemd or no. With each, weir notifies systemd if NOTIFY_SOCKET is set.",
+     FIELD(process.supervised), .choices = supervisors},
+    {"include", &setting_include, NULL,
+     "Reads another file, or all that match a pattern, at this point.", .flags = 0},
+    {"rename-command", &setting_disabled_commands, NULL,
+     "Turns a command off, given its name and an empty new name.", FIELD(process.disabled_commands),
+     .flags = SETTING_SECRET},
 };
 
 const struct setting_list weir_settings = {rows, COUNT_OF(rows)};

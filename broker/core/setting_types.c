@@ -210,10 +210,7 @@ const struct setting_type setting_text = {parse_text, format_text, close_text, .
 
 static void close_words(const struct setting *setting, struct config *config)
 {
-    struct words *words = FIELD_OF(struct words);
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
+    words_close(FIELD_OF(struct words));
 }
 
 static bool parse_words(const struct setting *setting, struct config *config, struct slice text,
@@ -238,6 +235,24 @@ static void format_words(const struct setting *setting, const struct config *con
 
 const struct setting_type setting_words = {parse_words, format_words, close_words,
                                            .many_words = true};
+
+/* rename-command. Its two words arrive with a space between them, and the second must be empty. */
+static bool parse_disabled_command(const struct setting *setting, struct config *config,
+                                   struct slice text, struct error *error)
+{
+    struct slice name = take_word(&text);
+    if (!slice_equal(text, SLICE(" ")))
+        return error_set(error, "weir can turn a command off, given \"\" as its new name, but "
+                                "cannot rename one: keep it from a user with an ACL rule, such as "
+                                "`user default ... -config`");
+    words_add(FIELD_OF(struct words), name);
+    return true;
+}
+
+const struct setting_type setting_disabled_commands = {parse_disabled_command, format_words,
+                                                       close_words, .many_words = true};
+
+const struct setting_type setting_include = {.many_words = false};
 
 /* Pairs of seconds and changes. */
 static bool parse_save_points(const struct setting *setting, struct config *config,

@@ -10,6 +10,9 @@
 
 enum { RETRY_MS = 1000, RECORD_ALLOWANCE_BYTES = 256 };
 
+#define QUOTED(broker, name) \
+    SLICE_FORMAT(logger_user_data((broker)->logger, name), QUOTED_MAX_BYTES)
+
 /* Logs it, unless it is the one that already stands. Is false, for a check to return. */
 static bool meet_obstacle(struct broker *broker, const struct group_place *place,
                           const char *obstacle)
@@ -19,9 +22,9 @@ static bool meet_obstacle(struct broker *broker, const struct group_place *place
         logger_write(broker->logger, LEVEL_WARNING,
                      "Dead letters of group '%.*s' of stream '%.*s' stay pending, and cannot go to "
                      "'%.*s' while %s",
-                     SLICE_FORMAT(place->group->member.name, QUOTED_MAX_BYTES),
-                     SLICE_FORMAT(key_name(place->key), QUOTED_MAX_BYTES),
-                     SLICE_FORMAT(policy->terms.dead_letter_key, QUOTED_MAX_BYTES), obstacle);
+                     QUOTED(broker, place->group->member.name),
+                     QUOTED(broker, key_name(place->key)),
+                     QUOTED(broker, policy->terms.dead_letter_key), obstacle);
     policy->obstacle = obstacle;
     policy->next_try_ms = broker->keyspace.now_ms + RETRY_MS;
     return false;
@@ -88,7 +91,7 @@ static void leave_pending(struct broker *broker, const struct group_place *place
     logger_write(broker->logger, LEVEL_WARNING,
                  "Entry %" PRIu64 "-%" PRIu64
                  " of stream '%.*s' stays pending: it is too large for a dead letter",
-                 id.ms, id.sequence, SLICE_FORMAT(key_name(place->key), QUOTED_MAX_BYTES));
+                 id.ms, id.sequence, QUOTED(broker, key_name(place->key)));
     timeline_set_aside(&place->group->pending, id);
 }
 

@@ -203,7 +203,7 @@ static void file_close(struct disk_file *file)
     free(file);
 }
 
-static bool sync_path(const char *path, struct error *error)
+bool disk_sync_path(const char *path, struct error *error)
 {
     int descriptor = open(path, OPEN_FOLDER);
     if (descriptor < 0)
@@ -224,7 +224,7 @@ static bool make_folder(const char *path, struct error *error)
     bool made = (strcmp(parent, path) == 0 || make_folder(parent, error)) &&
                 (mkdir(path, 0700) == 0 || errno == EEXIST ||
                  error_from_errno(error, "cannot create the folder %s", path)) &&
-                sync_path(parent, error);
+                disk_sync_path(parent, error);
     free(copy);
     return made;
 }

@@ -74,3 +74,6 @@ bool disk_put(struct disk *disk, const char *name, struct slice bytes, struct er
 
 /* Call once every file is closed. Accepts NULL. */
 void disk_close(struct disk *disk);
+
+/* Syncs any folder, so that the names in it are durable. */
+bool disk_sync_path(const char *path, struct error *error);

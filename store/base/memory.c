@@ -14,6 +14,10 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 
 const char memory_allocator_name[] = "sanitizer";
 
+void memory_resume_after_fork(void)
+{
+}
+
 size_t memory_used(void)
 {
     return __sanitizer_get_current_allocated_bytes();
@@ -32,6 +36,11 @@ const char memory_allocator_name[] = "jemalloc";
 /* The background thread returns freed pages to the system even while weir is idle. It must be
  * prompt: blocks read from disk come from another arena than the written ones that they replace. */
 const char *malloc_conf = "background_thread:true,dirty_decay_ms:1000";
+
+void memory_resume_after_fork(void)
+{
+    mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool));
+}
 
 size_t memory_used(void)
 {

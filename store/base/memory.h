@@ -14,6 +14,9 @@ __attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t size);
 /* A copy of `text` with a NUL after it. */
 __attribute__((malloc, returns_nonnull)) char *memory_text(struct slice text);
 
+/* Call in a child that will serve: fork does not copy the allocator's background thread. */
+void memory_resume_after_fork(void);
+
 extern const char memory_allocator_name[];
 
 /* What an allocation really takes, which may be more than was asked for. 0 for NULL. */

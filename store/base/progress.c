@@ -53,6 +53,8 @@ void progress_add(struct progress *progress, uint64_t bytes)
         return;
     progress->due_us = now_us + (progress->is_terminal ? REDRAW_US : LINE_US);
     show(progress);
+    if (progress->on_shown)
+        progress->on_shown(progress);
 }
 
 void progress_clear(struct progress *progress)

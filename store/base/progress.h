@@ -9,11 +9,12 @@
 
 #include "store/base/clock.h"
 
-/* All zeroes but the first three fields to begin. */
+/* All zeroes but the first four fields to begin. */
 struct progress {
     FILE *file;
     const struct clock *clock;
     bool is_terminal;
+    void (*on_shown)(const struct progress *progress); /* optional */
 
     const char *task;
     uint64_t done_bytes, total_bytes, unchecked_bytes;

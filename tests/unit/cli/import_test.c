@@ -44,13 +44,13 @@ static bool lose_power_after(size_t operations, const struct source *source, str
     struct error error;
     struct disk *disk = fake_disk_new(seed);
     fake_disk_halt(disk, operations);
-    bool finished = import_source(source, disk, config, &logger, &error);
+    bool finished = import_source(source, disk, config, &logger, NULL, &error);
     fake_disk_lose_power(disk);
 
     enum folder_state state;
     assert_true(folder_state_read(disk, &state, &error));
     assert_true(state == FOLDER_USED || !finished);
-    if (state != FOLDER_USED && !import_source(source, disk, config, &logger, &error))
+    if (state != FOLDER_USED && !import_source(source, disk, config, &logger, NULL, &error))
         fail_msg("%s", error.message);
     expect_every_job(&(struct broker_options){
         .config = config, .logger = &logger, .clock = &system_clock, .disk = disk});

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "store/base/error.h"
+#include "store/base/slice.h"
+
+/* Gives an existing file new content, durably and all at once, by renaming another over it. It
+ * keeps its mode, and its owner and group as far as this process may give them. */
+bool file_replace(const char *path, struct slice content, struct error *error);
