@@ -8,7 +8,9 @@
 
 #include "broker/commands/disabled.h"
 #include "broker/core/setting.h"
+#include "broker/net/connection.h"
 #include "broker/node.h"
+#include "gateway/gateway.h"
 
 static void warn_of(const struct config *config, struct logger *logger, const char *name,
                     const char *durable_value)
@@ -88,5 +90,7 @@ bool preflight_check(struct config *config, struct logger *logger, struct error 
             check_path("dir", config->dir, PATH_FOLDER_TO_MAKE, error)) &&
            check_path("logfile", config->process.logfile, PATH_FILE, error) &&
            check_path("unixsocket", config->unixsocket, PATH_FILE, error) &&
+           resp_server_check(config, error) &&
+           (!config->http_port || gateway_check(config, error)) &&
            check_broker(config, logger, error);
 }

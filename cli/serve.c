@@ -68,12 +68,18 @@ static void read_boot_id(char id[BOOT_ID_BYTES])
         fclose(file);
 }
 
+static void report_stopping(struct loop *loop UNUSED)
+{
+    supervision_report_stopping();
+}
+
 static void serve(struct instance *instance, struct loop *loop)
 {
     struct error error;
     const struct config *config = &instance->config;
     commands_disable(loop->broker);
     chain_append(&loop->broker->config_listeners, &instance->output.listener.link);
+    loop->on_stopping = report_stopping;
     loop_catch_signals(loop);
     struct resp_server *resp = resp_server_start(loop, &error);
     if (!resp)
@@ -86,7 +92,6 @@ static void serve(struct instance *instance, struct loop *loop)
 
     if (!loop_run(loop, &error))
         fail(instance, &error);
-    supervision_report_stopping();
     if (gateway)
         gateway_stop(gateway);
     resp_server_free(resp);

@@ -1,11 +1,12 @@
 """The configuration file, the flags and CONFIG, on a real process."""
 import re
-import subprocess
+import runpy
 
 import pytest
 
 from support.resp import Map, fields
 from support.server import ROOT, WEIR
+from support.tools import weir
 
 
 def setting(client, name):
@@ -77,13 +78,83 @@ def test_a_refused_set_changes_nothing(client, rest, error):
     assert client.call("CONFIG", "GET", "*") == before
 
 
-def test_the_manual_agrees_with_the_program(client):
-    usage = subprocess.run([WEIR, "--help"], capture_output=True, text=True, check=True).stdout
-    manual = (ROOT / "docs/configuration.md").read_text()
-    rows = re.findall(r"^\| `(\S+)` \| `(.+?)` \| (yes|no) \| (.+) \|$", manual, re.M)
+def test_the_references_in_the_manual_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts/update_references.py"))["pages"](WEIR)
+    for path, text in pages.items():
+        assert path.read_text() == text, "run `make docs`"
+
+
+def test_help_and_the_manual_agree_with_the_server(client):
+    manual = weir("reference", "settings")
+    rows = re.findall(r"^\| `(\S+)` \| `(.+?)` \| (yes|no) \|", manual, re.M)
     assert len(rows) > 20
-    assert [(name, default, text) for name, default, _, text in rows] == re.findall(
-        r"^  --(\S+) (.+)\n +(.+)", usage, re.M)
-    for name, _, changeable, _ in rows:
+    usage = weir("--help")
+    for name, default, changeable in rows:
+        assert f"  --{name} {default}\n" in usage
         [reply] = client.pipeline([("CONFIG", "SET", name, setting(client, name))])
         assert (reply == "OK") == (changeable == "yes"), name
+    assert weir("--version") == f"weir {client.info('server')['weir_version']}\n"
+
+
+def test_includes_apply_in_place_and_in_order(start_server, tmp_path):
+    (tmp_path / "b.part").write_text("hz 2\nmaxclients 20\n")
+    (tmp_path / "a.part").write_bytes(b"\xef\xbb\xbfHZ 1\r\ndatabases 3\r\n")
+    path = tmp_path / "weir.conf"
+    path.write_text(f"databases 2\ninclude {tmp_path}/*.part\ninclude {tmp_path}/none/*\n"
+                    "maxclients 30\n")
+    client = start_server(config=path).connect()
+    assert [setting(client, name) for name in ("databases", "hz", "maxclients")] == ["3", "2", "30"]
+
+
+@pytest.mark.parametrize("line, error", [
+    ("port x", "inner.conf, line 2: 'port': argument couldn't"),
+    ("include {}/weir.conf", "inner.conf, line 2: 'include': {}/weir.conf is being read already"),
+    ("include {}/missing", "inner.conf, line 2: 'include': cannot open {}/missing"),
+    ("include {}/deep-0", "deep-14, line 1: 'include': files are nested more than 16 deep"),
+    ("include {}/deep-10", "'include': there are more than 1000 files"),
+])
+def test_a_bad_include_is_named_with_its_line(tmp_path, line, error):
+    for depth in range(20):
+        (tmp_path / f"deep-{depth}").write_text(f"include {tmp_path}/deep-{depth + 1}\n" * 9)
+    (tmp_path / "deep-20").write_text("")
+    (tmp_path / "inner.conf").write_text("\n" + line.format(tmp_path))
+    (tmp_path / "weir.conf").write_text(f"include {tmp_path}/inner.conf")
+    assert error.format(tmp_path) in weir(tmp_path / "weir.conf", "--check-config", status=1)
+
+
+def test_rename_command_turns_commands_off_by_every_route(start_server, tmp_path):
+    path = tmp_path / "weir.conf"
+    path.write_text('rename-command FLUSHALL ""\nrename-command config ""\n'
+                    'rename-command FLUSHDD ""\n')
+    server = start_server(config=path)
+    client = server.connect()
+    client.call("SET", "kept", 1)
+    assert "unknown command" in client.error("FLUSHALL")
+    assert "unknown command" in client.error("CONFIG", "GET", "*")
+    assert "unknown command" in client.error("EVAL", "return redis.call('flushall')", 0)
+    client.pipeline([("MULTI",), ("FLUSHALL",), ("EXEC",)])
+    assert client.call("GET", "kept") == b"1"
+    assert "no command 'FLUSHDD'" in server.stdout
+
+
+def test_check_config_touches_neither_data_nor_ports(server, tmp_path):
+    assert "is valid" in weir("--check-config", *server.arguments)
+    before = sorted(tmp_path.iterdir())
+    assert "is valid" in weir("--dir", tmp_path / "a/b", "--logfile", tmp_path / "log",
+                              "--pidfile", tmp_path / "pid", "--check-config")
+    assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize("flags", [
+    "--dir {}/junk", "--dir {}/junk/data", "--logfile {}/none/log", "--logfile {}",
+    "--unixsocket {}/none/socket", "--jwt-key-file {}/junk",
+    "--requirepass-file {}/none",
+    "--port 0 --tls-port {1} --tls-cert-file {0}/junk --tls-key-file {0}/junk",
+    "--http-tls-cert-file {0}/junk --http-tls-key-file {0}/junk",
+])
+def test_check_config_refuses_what_start_up_would(new_server, tmp_path, flags):
+    (tmp_path / "junk").write_text("junk\n")
+    server = new_server(http=True)
+    server.arguments += flags.format(tmp_path, server.port).split()
+    assert str(tmp_path) in weir(*server.arguments, "--check-config", status=1)
+    assert str(tmp_path) in server.start_fails()

@@ -24,6 +24,12 @@ static void text_cannot_forge_a_line_or_steer_a_terminal(void **state UNUSED)
                   "notice: a\\x0d\\x0awarning: b\\x1b[2J\\x7f\n");
 }
 
+static void bytes_that_are_not_printable_utf8_are_escaped(void **state UNUSED)
+{
+    expect_output(LEVEL_DEBUG, LEVEL_NOTICE, "\xff \xc2\x9b \xe2\x82",
+                  "notice: \\xff \\xc2\\x9b \\xe2\\x82\n");
+}
+
 static void ordinary_text_is_left_alone(void **state UNUSED)
 {
     expect_output(LEVEL_DEBUG, LEVEL_DEBUG, "caf\xc3\xa9 100%s", "debug: caf\xc3\xa9 100%s\n");
@@ -41,6 +47,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_cannot_forge_a_line_or_steer_a_terminal),
+        cmocka_unit_test(bytes_that_are_not_printable_utf8_are_escaped),
         cmocka_unit_test(ordinary_text_is_left_alone),
         cmocka_unit_test(lines_below_the_level_are_dropped),
     };
