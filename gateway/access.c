@@ -72,16 +72,30 @@ static struct origin split_origin(struct slice text)
     return origin;
 }
 
+static bool parse_address(int family, struct slice name, void *address)
+{
+    char text[INET6_ADDRSTRLEN];
+    if (name.size >= sizeof text)
+        return false;
+    *slice_write(text, name) = '\0';
+    return inet_pton(family, text, address) == 1;
+}
+
+bool host_is_address(struct slice host)
+{
+    struct slice name = split_authority(host).name;
+    if (name.size >= 2 && name.data[0] == '[' && name.data[name.size - 1] == ']')
+        return parse_address(AF_INET6, (struct slice){name.data + 1, name.size - 2},
+                             &(struct in6_addr){0});
+    return parse_address(AF_INET, name, &(struct in_addr){0});
+}
+
 static bool is_loopback(struct slice name)
 {
     if (slice_is(name, "localhost") || slice_is(name, "[::1]"))
         return true;
-    char text[INET_ADDRSTRLEN];
     struct in_addr address;
-    if (name.size >= sizeof text)
-        return false;
-    *slice_write(text, name) = '\0';
-    return inet_pton(AF_INET, text, &address) == 1 &&
+    return parse_address(AF_INET, name, &address) &&
            ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 

@@ -18,3 +18,6 @@ void access_close(struct access *access);
 /* Each takes a header's value; an empty one, as from a program that is no browser, is allowed. */
 bool access_allows_origin(const struct access *access, struct slice origin);
 bool access_allows_host(const struct access *access, struct slice host);
+
+/* Whether it is an IP address, and so no name that could have been rebound. */
+bool host_is_address(struct slice host);

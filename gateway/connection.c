@@ -13,6 +13,8 @@ void connection_set_deadline(struct connection *connection, int64_t from_now_us)
 
 void connection_report(struct connection *connection, enum report_kind kind, size_t bytes)
 {
+    if (connection_is_orphan(connection))
+        return;
     struct report letter = {kind, connection->id, (uint32_t)bytes};
     memcpy(buffer_extend(&connection->all->reports, sizeof letter), &letter, sizeof letter);
 }

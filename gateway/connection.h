@@ -56,6 +56,15 @@ struct connection {
     } websocket;
 };
 
+/* An orphan was accepted by this thread while the broker was stuck or stopping, only to be told so.
+ * The broker never hears of it. */
+#define ORPHAN_SLOT UINT32_MAX
+
+static inline bool connection_is_orphan(const struct connection *connection)
+{
+    return connection->id.slot == ORPHAN_SLOT;
+}
+
 static inline void connection_make_due(struct connection *connection)
 {
     chain_append(&connection->all->due, &connection->due_link);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "gateway/http/socket.h"
@@ -10,7 +11,7 @@
 #include "gateway/websocket.h"
 #include "store/base/memory.h"
 
-enum { WIRES_PER_TURN = 256 };
+enum { WIRES_PER_TURN = 256, ORPHANS_MAX = 16 };
 
 static const struct farewell farewells[] = {
     [CLOSE_NORMAL] = {1000, "closed", false},
@@ -22,17 +23,50 @@ static const struct farewell farewells[] = {
 };
 static const struct farewell heartbeat_missed = {4004, "no answer to a heartbeat", true};
 
-static void adopt(struct connections *all, const struct order *order)
+static void adopt(struct connections *all, struct connection_id id, int descriptor)
 {
     struct connection *connection = memory_alloc(sizeof *connection);
-    *connection =
-        (struct connection){.all = all, .id = order->id, .wire.descriptor = order->descriptor};
-    registry_add(&all->by_id, order->id, connection);
+    *connection = (struct connection){.all = all, .id = id, .wire.descriptor = descriptor};
+    if (connection_is_orphan(connection))
+        all->orphan_count++;
+    else
+        registry_add(&all->by_id, id, connection);
     chain_append(&all->living, &connection->living_link);
     all->count++;
     connection_set_deadline(connection, HANDSHAKE_US);
     if (!all->uses_tls || websocket_lend_tls(connection))
         http_socket_open(connection);
+}
+
+static void stand_by(struct connections *all, const struct order *order)
+{
+    all->pulse = order->standby.pulse;
+    *BUFFER_PUSH(&all->listeners, int) = order->standby.listener;
+    epoll_ctl(all->poller, EPOLL_CTL_ADD, order->standby.listener,
+              &(struct epoll_event){EPOLLIN | EPOLLET, .data.ptr = NULL});
+}
+
+/* Few at a time, since maxclients does not count them and the log needs its spare descriptors. */
+static void accept_orphans(struct connections *all)
+{
+    const int *listeners = buffer_begin(&all->listeners);
+    for (size_t i = 0; i < BUFFER_COUNT(&all->listeners, int); i++) {
+        while (all->orphan_count < ORPHANS_MAX &&
+               !pulse_is_accepting(all->pulse, system_clock.steady_us(&system_clock))) {
+            int descriptor = accept4(listeners[i], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+            if (descriptor < 0)
+                break;
+            adopt(all, (struct connection_id){.slot = ORPHAN_SLOT}, descriptor);
+        }
+    }
+}
+
+static void close_listeners(struct connections *all)
+{
+    const int *listeners = buffer_begin(&all->listeners);
+    for (size_t i = 0; i < BUFFER_COUNT(&all->listeners, int); i++)
+        close(listeners[i]);
+    buffer_close(&all->listeners);
 }
 
 static void begin_closing(struct connection *connection, const struct farewell *farewell)
@@ -56,8 +90,10 @@ static void begin_closing(struct connection *connection, const struct farewell *
 void connections_obey(struct connections *all, const struct order *order)
 {
     struct connection *connection = registry_find(&all->by_id, order->id);
-    if (order->kind == ORDER_ADOPT) {
-        adopt(all, order);
+    if (order->kind == ORDER_STAND_BY) {
+        stand_by(all, order);
+    } else if (order->kind == ORDER_ADOPT) {
+        adopt(all, order->id, order->descriptor);
     } else if (!connection) {
         if (order->kind == ORDER_SEND)
             blob_unref(order->piece.blob);
@@ -77,6 +113,10 @@ void connections_poll(struct connections *all)
     struct epoll_event events[WIRES_PER_TURN];
     int count = epoll_wait(all->poller, events, WIRES_PER_TURN, 0);
     for (int i = 0; i < count; i++) {
+        if (!events[i].data.ptr) {
+            accept_orphans(all);
+            continue;
+        }
         struct connection *connection = CONTAINER_OF(events[i].data.ptr, struct connection, wire);
         if (connection->wire.events && !http_socket_handle(connection, events[i].events))
             websocket_take_over(connection);
@@ -87,8 +127,13 @@ static void serve(struct connection *connection)
 {
     if (connection->state == CONNECTION_GONE) {
         if (!connection->socket) {
-            connection->all->count--;
+            struct connections *all = connection->all;
+            bool was_orphan = connection_is_orphan(connection);
+            all->count--;
+            all->orphan_count -= was_orphan;
             free(connection);
+            if (was_orphan)
+                accept_orphans(all);
         }
         return;
     }
@@ -136,6 +181,7 @@ void connections_sweep(struct connections *all)
             beat(connection, now_us);
         }
     }
+    accept_orphans(all);
 }
 
 void connections_init(struct connections *all, const struct config *config, int poller)
@@ -145,7 +191,7 @@ void connections_init(struct connections *all, const struct config *config, int 
         .poller = poller,
         .heartbeat_us = config->http_heartbeat_seconds * LWS_US_PER_SEC,
     };
-    all->sse_heartbeat = blob_new(sizeof SSE_HEARTBEAT, &all->sse_heartbeat_meter);
+    all->sse_heartbeat = blob_new(sizeof SSE_HEARTBEAT, &all->own_blob_meter);
     slice_write(all->sse_heartbeat->data, SLICE(SSE_HEARTBEAT));
     access_init(&all->access, config);
     chain_init(&all->living);
@@ -155,6 +201,7 @@ void connections_init(struct connections *all, const struct config *config, int 
 
 void connections_drop(struct connections *all)
 {
+    close_listeners(all);
     chain_each (link, &all->living)
         connection_drop(CONTAINER_OF(link, struct connection, living_link));
 }

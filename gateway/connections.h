@@ -14,7 +14,11 @@ struct connections {
     struct access access;
     int64_t heartbeat_us; /* 0 for none */
     struct blob *sse_heartbeat;
-    atomic_size_t sse_heartbeat_meter;
+    atomic_size_t own_blob_meter; /* for those that are not the broker's */
+
+    const struct pulse *pulse; /* the broker's; given before any connection is */
+    struct buffer listeners;   /* of int */
+    size_t orphan_count;
 
     struct registry by_id; /* those that the broker has not closed */
     size_t count;

@@ -1,5 +1,6 @@
 #include "gateway/gateway.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -38,6 +39,18 @@ static void accept_socket(struct service *service, int descriptor)
     send(descriptor, service->refusal, strlen(service->refusal), MSG_NOSIGNAL);
     close(descriptor);
     gateway->sessions.broker->stats.connections_rejected++;
+}
+
+/* The gateway thread's copy stays open while the broker is stopping. Should there be no descriptor
+ * for it, only the answers to probes of a stuck broker are lost. */
+static void share_listener(struct service *service, int descriptor)
+{
+    struct gateway *gateway = CONTAINER_OF(service, struct gateway, service);
+    struct buffer batch = {0};
+    *BUFFER_PUSH(&batch, struct order) =
+        (struct order){ORDER_STAND_BY, .standby = {fcntl(descriptor, F_DUPFD_CLOEXEC, 0),
+                                                   &gateway->sessions.broker->pulse}};
+    mailbox_post(server_orders(gateway->server), &batch);
 }
 
 static void take_reports(struct task *task)
@@ -101,6 +114,7 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
     gateway->service = tls_is_configured(config)
                            ? (struct service){accept_socket, "", .scheme = "https"}
                            : (struct service){accept_socket, REFUSAL, .scheme = "http"};
+    gateway->service.listening = share_listener;
     gateway->take_reports.run = take_reports;
     if (!doorbell_init(&gateway->doorbell, loop, &gateway->take_reports, error)) {
         free(gateway);

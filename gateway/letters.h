@@ -29,17 +29,22 @@ static inline size_t piece_cost(struct piece piece)
 }
 
 enum order_kind {
-    ORDER_ADOPT,  /* serve `descriptor` */
-    ORDER_SEND,   /* write `piece` */
-    ORDER_CREDIT, /* `credit_bytes` of requests have run */
-    ORDER_CLOSE,  /* for `reason`; the id's last order */
-    ORDER_STOP,   /* the last order of all */
+    ORDER_STAND_BY, /* own `standby.listener`, and accept from it when the broker cannot; no id */
+    ORDER_ADOPT,    /* serve `descriptor` */
+    ORDER_SEND,     /* write `piece` */
+    ORDER_CREDIT,   /* `credit_bytes` of requests have run */
+    ORDER_CLOSE,    /* for `reason`; the id's last order */
+    ORDER_STOP,     /* the last order of all */
 };
 
 struct order {
     enum order_kind kind;
     struct connection_id id;
     union {
+        struct {
+            int listener;
+            const struct pulse *pulse;
+        } standby;
         int descriptor;
         struct piece piece;
         size_t credit_bytes;

@@ -1,6 +1,6 @@
 #include "gateway/http/exchange.h"
 
-/* | struct exchange, whose pointers mean nothing | text | login's words | command's words | */
+/* | struct exchange, whose slices point nowhere | text | login's words | command's words | */
 
 static void pack_words(struct buffer *packed, const struct exchange_command *command)
 {

@@ -4,15 +4,18 @@
 
 #include "broker/core/dispatch.h"
 #include "broker/core/output.h"
-#include "gateway/http/exchange.h"
+#include "gateway/http/probe.h"
 #include "gateway/http/response.h"
 #include "gateway/http/sse.h"
 #include "gateway/http/target.h"
+
+#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 /* What a command replied. None of those that routes run can block. */
 struct outcome {
     struct encoder encoder;
     enum http_status status;
+    const char *type; /* of the body */
     struct buffer body;
     struct buffer event_id; /* the values of WEIR.FOLLOW's map, joined by a colon */
     size_t map_items_left;
@@ -66,6 +69,10 @@ static void take_bulk(struct encoder *encoder, struct slice bytes)
 
 static void take_text(struct encoder *encoder, enum text_kind kind, struct slice text)
 {
+    if (kind == TEXT_VERBATIM) {
+        outcome_of(encoder)->type = METRICS_TYPE;
+        return buffer_append(begin_body(encoder), text);
+    }
     if (kind != TEXT_ERROR)
         return take_bulk(encoder, text);
     struct slice code;
@@ -122,8 +129,10 @@ static void send_outcome(struct client *client, struct exchange *exchange,
         if (exchange->slow != SLOW_DISCONNECT)
             pubsub_set_slow_mode(client, exchange->slow);
     } else {
-        response_write(&response, outcome->status, exchange->text, JSON_TYPE,
+        response_write(&response, outcome->status, exchange->text, outcome->type,
                        buffer_slice(&outcome->body));
+        if (exchange->is_head)
+            response.end -= buffer_size(&outcome->body);
     }
     send_text(client, buffer_slice(&response));
     buffer_close(&response);
@@ -133,26 +142,40 @@ static bool run_commands(struct client *client, struct exchange *exchange)
 {
     static const struct encoding as_outcome = {take_bulk, take_text, take_integer, take_null,
                                                take_aggregate};
-    struct outcome outcome = {{&as_outcome, .protocol = 3}, .status = HTTP_STATUS_OK};
+    struct outcome outcome = {
+        {&as_outcome, .protocol = 3}, .status = HTTP_STATUS_OK, .type = JSON_TYPE};
     /* It is authenticated already if the command had to wait. */
     bool has_run = (client->authenticated || run(client, &exchange->login, &outcome)) &&
                    run(client, &exchange->command, &outcome);
     if (has_run && client->state != CLIENT_CLOSED)
         send_outcome(client, exchange, &outcome);
     /* A proxy sends the requests of many users down one connection. */
-    if (has_run && exchange->kind == EXCHANGE_POST && client->state == CLIENT_OPEN)
+    if (has_run && exchange->kind != EXCHANGE_EVENTS && client->state == CLIENT_OPEN)
         client_reset(client);
     buffer_close(&outcome.body);
     buffer_close(&outcome.event_id);
     return has_run;
 }
 
+/* For a probe that follows other requests, and so has to keep its place among their responses. */
+static void send_readiness(struct client *client, const struct exchange *exchange)
+{
+    struct buffer response = {0};
+    probe_write_response(&response, &client->broker->pulse, exchange);
+    send_text(client, buffer_slice(&response));
+    buffer_close(&response);
+}
+
 size_t responder_run(struct client *client, struct slice packed)
 {
     struct exchange exchange;
     size_t size = exchange_unpack(packed, &exchange);
+    if (exchange.error_code)
+        error_counts_add(&client->broker->stats.errors, slice_of(exchange.error_code));
     if (exchange.kind == EXCHANGE_TEXT)
         send_text(client, exchange.text);
+    else if (exchange.kind == EXCHANGE_READINESS)
+        send_readiness(client, &exchange);
     else if (!run_commands(client, &exchange))
         return 0;
     if (exchange.is_last)

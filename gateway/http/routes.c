@@ -53,9 +53,8 @@ static bool refuse(struct route *route, const struct http_request *request, int 
                    const char *message)
 {
     struct buffer body = {0};
-    response_add_error(&body,
-                       status == HTTP_STATUS_FORBIDDEN ? SLICE("NOPERM") : SLICE("BADREQUEST"),
-                       slice_of(message));
+    route->exchange.error_code = status == HTTP_STATUS_FORBIDDEN ? "NOPERM" : "BADREQUEST";
+    response_add_error(&body, slice_of(route->exchange.error_code), slice_of(message));
     answer(route, status, JSON_TYPE, buffer_slice(&body), request);
     buffer_close(&body);
     return false;
@@ -77,13 +76,23 @@ static bool check_method(struct route *route, const struct http_request *request
                   "this route takes only the methods in the Allow header");
 }
 
+/* Orchestrators and scrapers call a server by whichever address it happens to have. */
+static bool is_for_monitoring(const struct http_request *request)
+{
+    struct slice query = request->target, path;
+    text_cut(&query, '?', &path);
+    return (slice_equal(path, SLICE("/healthz")) || slice_equal(path, SLICE("/readyz")) ||
+            slice_equal(path, SLICE("/metrics"))) &&
+           host_is_address(request->headers[HEADER_HOST]);
+}
+
 /* Lets a page that has passed read the response. */
 static bool check_access(struct route *route, const struct access *access,
                          const struct http_request *request)
 {
     struct slice origin = request->headers[HEADER_ORIGIN];
     add_headers(route, "Vary: Origin\r\n");
-    if (!access_allows_host(access, request->headers[HEADER_HOST]))
+    if (!access_allows_host(access, request->headers[HEADER_HOST]) && !is_for_monitoring(request))
         return refuse(route, request, HTTP_STATUS_FORBIDDEN, "this Host is not in http-hosts");
     if (!access_allows_origin(access, origin))
         return refuse(route, request, HTTP_STATUS_FORBIDDEN, "this Origin is not in http-origins");
@@ -284,11 +293,37 @@ static void route_preflight(struct route *route, const struct http_request *requ
     route->exchange.text = buffer_slice(&route->response);
 }
 
+static bool check_only_reads(struct route *route, const struct http_request *request)
+{
+    return check_method(route, request,
+                        request->method == METHOD_GET || request->method == METHOD_HEAD,
+                        "GET, HEAD");
+}
+
+static void route_metrics(struct route *route, const struct http_request *request)
+{
+    if (!check_only_reads(route, request) || !check_site(route, request) ||
+        !add_login(route, request, (struct slice){0}))
+        return;
+    add_word(&route->exchange.command, SLICE("weir.metrics"));
+    keep_alive_if_asked(route, request);
+    route->exchange.kind = EXCHANGE_METRICS;
+    route->exchange.text = buffer_slice(&route->headers);
+}
+
+static void route_readiness(struct route *route, const struct http_request *request)
+{
+    if (!check_only_reads(route, request))
+        return;
+    make_last(route);
+    route->exchange.kind = EXCHANGE_READINESS;
+    route->exchange.text = buffer_slice(&route->headers);
+}
+
 static void route_file(struct route *route, const struct http_request *request, const char *type,
                        struct slice content)
 {
-    if (!check_method(route, request,
-                      request->method == METHOD_GET || request->method == METHOD_HEAD, "GET, HEAD"))
+    if (!check_only_reads(route, request))
         return;
     add_headers(route, PAGE_HEADERS);
     answer(route, HTTP_STATUS_OK, type, content, request);
@@ -297,6 +332,7 @@ static void route_file(struct route *route, const struct http_request *request, 
 void route_request(struct route *route, const struct access *access,
                    const struct http_request *request)
 {
+    route->exchange.is_head = request->method == METHOD_HEAD;
     if (!check_access(route, access, request))
         return;
     struct slice query = request->target, path;
@@ -312,6 +348,10 @@ void route_request(struct route *route, const struct access *access,
                    (struct slice){asset->begin, (uintptr_t)asset->end - (uintptr_t)asset->begin});
     else if (slice_equal(path, SLICE("/healthz")))
         route_file(route, request, "text/plain", SLICE("ok\n"));
+    else if (slice_equal(path, SLICE("/readyz")))
+        route_readiness(route, request);
+    else if (slice_equal(path, SLICE("/metrics")))
+        route_metrics(route, request);
     else if (slice_equal(path, SLICE("/sse")))
         route_events(route, request, query);
     else if (slice_equal(path, SLICE("/ws")))
@@ -319,7 +359,7 @@ void route_request(struct route *route, const struct access *access,
     else
         refuse(route, request, HTTP_STATUS_NOT_FOUND,
                "the routes are /ws, /sse, /channels/NAME, /queues/NAME, /streams/NAME, /weir.js, "
-               "/chat and /healthz");
+               "/chat, /healthz, /readyz and /metrics");
 }
 
 void route_unreadable(struct route *route, const struct access *access,

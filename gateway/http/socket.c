@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "gateway/http/probe.h"
 #include "gateway/http/reader.h"
 #include "gateway/http/sse.h"
 
@@ -25,6 +26,8 @@ static void watch(struct connection *connection)
 static void forward(void *context, const struct exchange *exchange)
 {
     struct connection *connection = context;
+    if (probe_answer(connection, exchange))
+        return;
     connection->state = CONNECTION_OPEN;
     connection->http.sends_events = exchange->kind == EXCHANGE_EVENTS;
     size_t begun_at = connection_begin_request(connection);
@@ -42,7 +45,8 @@ static void stop_taking_requests(struct connection *connection)
 {
     connection_drop_input(connection);
     connection_report_assembly(connection, 0);
-    connection->deadline_us = 0;
+    if (connection->state == CONNECTION_OPEN)
+        connection->deadline_us = 0;
 }
 
 void http_socket_time_out(struct connection *connection)
@@ -132,10 +136,11 @@ bool http_socket_handle(struct connection *connection, uint32_t events)
         return true;
     }
     const struct reader *reader = connection->http.reader;
-    enum next_request next =
-        reader && reader_state(reader) == READER_IDLE && !connection_has_output(connection)
-            ? peek_at_request(connection)
-            : NEXT_IS_HTTP;
+    enum next_request next = reader && reader_state(reader) == READER_IDLE &&
+                                     !connection_has_output(connection) &&
+                                     !connection_is_orphan(connection)
+                                 ? peek_at_request(connection)
+                                 : NEXT_IS_HTTP;
     if (next == NEXT_IS_HTTP)
         read_input(connection);
     else if (next == NEXT_IS_BROKEN)

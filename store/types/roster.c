@@ -100,6 +100,11 @@ void *roster_first(struct roster *roster, struct btree_cursor *cursor)
     return member_at(btree_first(&roster->by_name, cursor));
 }
 
+void *roster_seek(struct roster *roster, struct slice name, struct btree_cursor *cursor)
+{
+    return member_at(btree_seek(&roster->by_name, name_order, &name, cursor));
+}
+
 void *roster_next(struct btree_cursor *cursor)
 {
     return member_at(btree_next(cursor));

@@ -35,6 +35,9 @@ void *roster_find_number(struct roster *roster, uint64_t number);
 void *roster_first(struct roster *roster, struct btree_cursor *cursor);
 void *roster_next(struct btree_cursor *cursor);
 
+/* To the first whose name does not come before that. */
+void *roster_seek(struct roster *roster, struct slice name, struct btree_cursor *cursor);
+
 /* About how much memory the members take, judged from the first `samples`. `owned` gives what one
  * holds besides itself. */
 size_t roster_footprint(struct roster *roster, size_t (*owned)(void *member, size_t samples),

@@ -59,7 +59,8 @@ static void note_exchange(void *notes, const struct exchange *given)
     exchange_pack(&packed, given);
     size_t size = exchange_unpack(buffer_slice(&packed), &exchange);
     assert(size == buffer_size(&packed));
-    assert(exchange.kind == EXCHANGE_TEXT || exchange.command.argc >= 2);
+    assert(exchange.kind == EXCHANGE_TEXT || exchange.kind == EXCHANGE_READINESS ||
+           exchange.command.argc > 0);
     check_lines(exchange.text);
     if (exchange.kind != EXCHANGE_TEXT) {
         note_words(notes, &exchange.login);
