@@ -22,7 +22,7 @@ unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-t
 .PHONY: build deps configure run test test-peers test-sanitize test-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-commands clean
 
 build: configure
-	$(call compile,build) weir
+	$(call compile,build) all
 
 deps:
 	@scripts/deps build

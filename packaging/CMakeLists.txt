@@ -2,13 +2,12 @@ include(GNUInstallDirs)
 
 configure_file(weir.1.in weir.1 @ONLY)
 
-function(compressed source name)
-  add_custom_command(OUTPUT ${name} DEPENDS ${source} COMMAND gzip -9nc ${source} > ${name})
-endfunction()
-compressed(${CMAKE_CURRENT_BINARY_DIR}/weir.1 weir.1.gz)
-compressed(${PROJECT_SOURCE_DIR}/CHANGELOG.md NEWS.gz)
-add_custom_target(manuals DEPENDS weir.1.gz NEWS.gz)
-add_dependencies(weir manuals)
+add_custom_command(OUTPUT weir.1.gz DEPENDS weir ${CMAKE_CURRENT_BINARY_DIR}/weir.1 VERBATIM
+                   COMMAND weir reference man > settings.roff
+                   COMMAND sed "/^.SH SETTINGS/r settings.roff" weir.1 | gzip -9n > weir.1.gz)
+add_custom_command(OUTPUT NEWS.gz DEPENDS ../CHANGELOG.md VERBATIM
+                   COMMAND gzip -9nc ${PROJECT_SOURCE_DIR}/CHANGELOG.md > NEWS.gz)
+add_custom_target(manuals ALL DEPENDS weir.1.gz NEWS.gz)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 install(TARGETS weir)
