@@ -7,7 +7,10 @@
 
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
+#include "broker/commands/memory_report.h"
+#include "broker/core/access.h"
 #include "broker/core/blocking.h"
+#include "broker/core/durations.h"
 #include "broker/core/eviction.h"
 #include "broker/pubsub/pubsub.h"
 #include "store/base/memory.h"
@@ -25,6 +28,11 @@ static void add_number(struct buffer *out, const char *name, uint64_t value)
 static void add_text(struct buffer *out, const char *name, const char *text)
 {
     buffer_printf(out, "%s:%.*s\r\n", name, (int)strcspn(text, "\r\n"), text);
+}
+
+static void add_decimal(struct buffer *out, const char *name, double value, const char *unit)
+{
+    buffer_printf(out, "%s:%.2f%s\r\n", name, value, unit);
 }
 
 static void add_bytes(struct buffer *out, const char *name, uint64_t bytes)
@@ -52,6 +60,7 @@ static void add_server(struct buffer *out, struct broker *broker)
     if (uname(&host) == 0)
         buffer_printf(out, "os:%s %s %s\r\n", host.sysname, host.release, host.machine);
     add_number(out, "arch_bits", sizeof(void *) * CHAR_BIT);
+    add_text(out, "multiplexing_api", "epoll");
     add_number(out, "process_id", getpid());
     add_text(out, "run_id", broker->run_id);
     add_number(out, "tcp_port", config->port);
@@ -59,7 +68,40 @@ static void add_server(struct buffer *out, struct broker *broker)
     add_number(out, "server_time_usec", broker->clock->unix_us(broker->clock));
     add_number(out, "uptime_in_seconds", uptime_seconds);
     add_number(out, "uptime_in_days", uptime_seconds / SECONDS_PER_DAY);
+    char executable[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", executable, sizeof executable - 1) > 0)
+        add_text(out, "executable", executable);
     add_text(out, "config_file", config->file ? config->file : "");
+}
+
+/* Redis's recent maxima are of the last few seconds. These are of now. */
+static void add_client_survey(struct buffer *out, struct broker *broker)
+{
+    size_t input_bytes = 0, output_bytes = 0, monitors = 0, paused = 0, timed = 0;
+    struct btree_cursor cursor;
+    for (struct client **at = btree_first(&broker->clients, &cursor); at;
+         at = btree_next(&cursor)) {
+        const struct client *client = *at;
+        input_bytes = MAX_OF(input_bytes, client->input_bytes);
+        output_bytes = MAX_OF(output_bytes, outbox_pinned(&client->outbox));
+        monitors += client_is_monitor(client);
+        paused += client->is_paused;
+        timed += client->waiter && blocking_summary(client).has_deadline;
+    }
+    add_number(out, "client_recent_max_input_buffer", input_bytes);
+    add_number(out, "client_recent_max_output_buffer", output_bytes);
+    add_number(out, "clients_in_timeout_table", timed);
+    add_number(out, "monitoring_clients", monitors);
+    add_number(out, "paused_clients", paused);
+}
+
+static void add_pause(struct buffer *out, const struct broker *broker)
+{
+    static const char *const levels[] = {
+        [PAUSE_NONE] = "none", [PAUSE_WRITES] = "write", [PAUSE_ALL] = "all"};
+    add_text(out, "paused_actions", levels[broker->pause.level]);
+    add_number(out, "paused_timeout_milliseconds",
+               MAX_OF(broker->pause.deadline.due_us - broker->steady_us, 0) / 1000);
 }
 
 static void add_clients(struct buffer *out, struct broker *broker)
@@ -75,24 +117,56 @@ static void add_clients(struct buffer *out, struct broker *broker)
     add_number(out, "total_watched_keys", watched_keys);
     add_number(out, "total_blocking_keys", blocking_key_count(broker->blocking));
     add_number(out, "total_blocking_keys_on_nokey", blocking_group_key_count(broker->blocking));
+    add_number(out, "tracking_clients", 0);
+    add_client_survey(out, broker);
+    add_pause(out, broker);
+}
+
+static void add_excess(struct buffer *out, const char *name, size_t bytes, size_t base_bytes)
+{
+    buffer_printf(out, "%s_ratio:%.2f\r\n%s_bytes:%" PRId64 "\r\n", name,
+                  ratio_of(bytes, base_bytes), name, (int64_t)(bytes - base_bytes));
+}
+
+static void add_allocator(struct buffer *out, const struct memory_report *report)
+{
+    const struct allocator_stats *allocator = &report->allocator;
+    add_number(out, "allocator_allocated", allocator->allocated);
+    add_number(out, "allocator_active", allocator->active);
+    add_number(out, "allocator_resident", allocator->resident);
+    add_excess(out, "allocator_frag", allocator->active, allocator->allocated);
+    add_excess(out, "allocator_rss", allocator->resident, allocator->active);
+    add_excess(out, "rss_overhead", report->resident, allocator->resident);
 }
 
 static void add_memory(struct buffer *out, struct broker *broker)
 {
-    broker_calibrate_memory(broker);
-    size_t used = memory_gauge_read(&broker->memory), resident = memory_resident();
-    add_bytes(out, "used_memory", used);
-    add_bytes(out, "used_memory_rss", resident);
-    add_bytes(out, "used_memory_peak", broker->peak_memory);
+    struct memory_report report = memory_report_take(broker);
+    add_bytes(out, "used_memory", report.used);
+    add_bytes(out, "used_memory_rss", report.resident);
+    add_bytes(out, "used_memory_peak", report.peak);
+    add_number(out, "used_memory_peak_time",
+               (broker->peak_memory_us + broker->unix_offset_us) / MICROSECONDS_PER_SECOND);
+    add_decimal(out, "used_memory_peak_perc", 100 * ratio_of(report.used, report.peak), "%");
+    add_number(out, "used_memory_overhead", report.overhead);
+    add_number(out, "used_memory_startup", report.startup);
+    add_number(out, "used_memory_dataset", report.dataset);
+    add_decimal(out, "used_memory_dataset_perc", memory_report_dataset_percent(&report), "%");
+    if (report.has_allocator_stats)
+        add_allocator(out, &report);
     add_bytes(out, "total_system_memory", memory_available());
     add_bytes(out, "used_memory_lua", broker->lua_bytes);
+    add_number(out, "used_memory_vm_eval", broker->lua_bytes);
     add_number(out, "number_of_cached_scripts", broker->script_count);
     add_bytes(out, "maxmemory", broker->config->maxmemory_bytes);
     add_text(out, "maxmemory_policy", eviction_policy_names[broker->config->maxmemory_policy]);
-    buffer_printf(out, "mem_fragmentation_ratio:%.2f\r\n", (double)resident / (double)used);
+    add_excess(out, "mem_fragmentation", report.resident, report.used);
     add_number(out, "mem_not_counted_for_evict", broker_exempt_memory(broker));
     add_number(out, "mem_clients_normal", broker->client_memory);
+    add_number(out, "mem_clients_slaves", 0);
+    add_number(out, "mem_aof_buffer", report.log_buffers);
     add_text(out, "mem_allocator", memory_allocator_name);
+    add_number(out, "lazyfree_pending_objects", broker->keyspace.disposer.pending);
 }
 
 /* Redis's two kinds of save are one here, so each fact has two names. */
@@ -121,9 +195,11 @@ static void add_checkpoints(struct buffer *out, struct broker *broker)
     add_text(out, "aof_last_bgrewrite_status", status);
     add_number(out, "aof_rewrites", storage->saves);
     add_number(out, "aof_rewrites_consecutive_failures", storage->consecutive_failures);
+    uint64_t log_bytes = storage->options.disk ? broker->log.sealed - last->position : 0;
+    add_number(out, "aof_base_size", last->bytes);
+    add_number(out, "aof_current_size", last->bytes + log_bytes);
     add_bytes(out, "checkpoint_bytes", last->bytes);
-    add_bytes(out, "log_bytes_since_checkpoint",
-              storage->options.disk ? broker->log.sealed - last->position : 0);
+    add_bytes(out, "log_bytes_since_checkpoint", log_bytes);
 }
 
 /* weir listens only once it has recovered, and exits when a write to the log fails. */
@@ -150,6 +226,56 @@ static void add_persistence(struct buffer *out, struct broker *broker)
     add_number(out, "backups_in_progress", broker->storage.pins);
 }
 
+static void add_rates(struct buffer *out, const struct rates *rates)
+{
+    static const struct {
+        const char *name;
+        enum rate rate;
+    } counts[] = {
+        {"instantaneous_ops_per_sec", RATE_COMMANDS},
+        {"instantaneous_published_per_sec", RATE_PUBLISHED},
+        {"instantaneous_delivered_per_sec", RATE_DELIVERED},
+        {"instantaneous_eventloop_cycles_per_sec", RATE_TURNS},
+    };
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        add_number(out, counts[i].name, (uint64_t)(rate_per_second(rates, counts[i].rate) + 0.5));
+    add_decimal(out, "instantaneous_input_kbps", rate_per_second(rates, RATE_INPUT_BYTES) / KIB,
+                "");
+    add_decimal(out, "instantaneous_output_kbps", rate_per_second(rates, RATE_OUTPUT_BYTES) / KIB,
+                "");
+}
+
+static void add_denials(struct buffer *out, const struct denial_counts *denials)
+{
+    add_number(out, "acl_access_denied_auth", denials->auth);
+    add_number(out, "acl_access_denied_cmd", denials->command);
+    add_number(out, "acl_access_denied_key", denials->key);
+    add_number(out, "acl_access_denied_channel", denials->channel);
+    add_number(out, "acl_access_denied_tls_cert", denials->certificate);
+}
+
+static void add_delivery(struct buffer *out, struct broker *broker)
+{
+    const struct broker_stats *stats = &broker->stats;
+    add_number(out, "messages_published", stats->messages_published);
+    add_number(out, "messages_delivered", stats->messages_delivered);
+    add_number(out, "jobs_pushed", stats->jobs_pushed);
+    add_number(out, "jobs_popped", stats->jobs_popped);
+    add_number(out, "jobs_acknowledged", stats->jobs_acknowledged);
+    add_number(out, "entries_added", stats->entries_added);
+    add_number(out, "entries_read", stats->entries_read);
+    add_number(out, "entries_acknowledged", stats->entries_acknowledged);
+    add_number(out, "pubsub_messages_dropped", stats->messages_dropped);
+    add_number(out, "jobs_returned", stats->jobs_returned);
+    add_number(out, "entries_retried", stats->entries_retried);
+    add_number(out, "entries_dead_lettered", stats->entries_dead_lettered);
+    add_number(out, "leases_expired", stats->leases_expired);
+    add_number(out, "jobs_dead_lettered", stats->jobs_dead_lettered);
+    add_number(out, "leased_jobs", keyspace_parcel_count(&broker->keyspace, PARCEL_LEASED));
+    add_number(out, "delayed_messages", keyspace_parcel_count(&broker->keyspace, PARCEL_DELAYED));
+    add_number(out, "failed_messages", keyspace_parcel_count(&broker->keyspace, PARCEL_FAILED));
+}
+
 static void add_stats(struct buffer *out, struct broker *broker)
 {
     const struct broker_stats *stats = &broker->stats;
@@ -170,21 +296,25 @@ static void add_stats(struct buffer *out, struct broker *broker)
     add_number(out, "total_error_replies", stats->errors.total);
     add_number(out, "client_query_buffer_limit_disconnections", stats->query_limit_cutoffs);
     add_number(out, "client_output_buffer_limit_disconnections", stats->output_limit_cutoffs);
-    add_number(out, "pubsub_messages_dropped", stats->messages_dropped);
-    add_number(out, "jobs_returned", stats->jobs_returned);
-    add_number(out, "entries_retried", stats->entries_retried);
-    add_number(out, "entries_dead_lettered", stats->entries_dead_lettered);
-    add_number(out, "leases_expired", stats->leases_expired);
-    add_number(out, "jobs_dead_lettered", stats->jobs_dead_lettered);
-    add_number(out, "leased_jobs", keyspace_parcel_count(&broker->keyspace, PARCEL_LEASED));
-    add_number(out, "delayed_messages", keyspace_parcel_count(&broker->keyspace, PARCEL_DELAYED));
-    add_number(out, "failed_messages", keyspace_parcel_count(&broker->keyspace, PARCEL_FAILED));
+    add_number(out, "unknown_commands", stats->unknown_commands);
+    add_number(out, "eventloop_cycles", stats->turns);
+    add_number(out, "total_forks", 0);
+    add_number(out, "latest_fork_usec", 0);
+    add_number(out, "slowlog_commands_count", stats->slow_commands);
+    add_decimal(out, "slowlog_commands_time_ms_max", (double)stats->slow_longest_us / 1000, "");
+    add_decimal(out, "slowlog_commands_time_ms_sum", (double)stats->slow_total_us / 1000, "");
+    add_rates(out, &stats->rates);
+    add_denials(out, access_denials(broker));
+    add_delivery(out, broker);
 }
 
-static void add_replication(struct buffer *out, UNUSED struct broker *broker)
+static void add_replication(struct buffer *out, struct broker *broker)
 {
     add_text(out, "role", "master");
     add_number(out, "connected_slaves", 0);
+    add_text(out, "master_failover_state", "no-failover");
+    add_number(out, "master_repl_offset", broker->log.sealed);
+    add_number(out, "repl_backlog_active", 0);
 }
 
 static void add_usage(struct buffer *out, int who, const char *suffix)
@@ -201,6 +331,7 @@ static void add_usage(struct buffer *out, int who, const char *suffix)
 static void add_cpu(struct buffer *out, UNUSED struct broker *broker)
 {
     add_usage(out, RUSAGE_SELF, "");
+    add_usage(out, RUSAGE_CHILDREN, "_children");
     add_usage(out, RUSAGE_THREAD, "_main_thread");
 }
 
@@ -223,6 +354,29 @@ static void add_commandstats(struct buffer *out, struct broker *broker)
     struct command_entry **entries = buffer_begin(&broker->commands.entries);
     for (size_t i = 0; i < BUFFER_COUNT(&broker->commands.entries, struct command_entry *); i++)
         add_command(out, entries[i]);
+}
+
+static void add_percentiles(struct buffer *out, const struct command_entry *entry,
+                            const struct percentiles *percentiles)
+{
+    if (entry->latencies && percentiles->count > 0) {
+        buffer_printf(out, "latency_percentiles_usec_%s:", entry->full_name);
+        for (size_t i = 0; i < percentiles->count; i++) {
+            uint64_t ns = durations_percentile_ns(entry->latencies, percentiles->items[i]);
+            buffer_printf(out, "%sp%.15g=%.3f", i ? "," : "", percentiles->items[i],
+                          (double)ns / 1000);
+        }
+        buffer_append(out, SLICE("\r\n"));
+    }
+    for (size_t i = 0; i < entry->subcommand_count; i++)
+        add_percentiles(out, &entry->subcommands[i], percentiles);
+}
+
+static void add_latencystats(struct buffer *out, struct broker *broker)
+{
+    struct command_entry **entries = buffer_begin(&broker->commands.entries);
+    for (size_t i = 0; i < BUFFER_COUNT(&broker->commands.entries, struct command_entry *); i++)
+        add_percentiles(out, entries[i], &broker->config->monitoring.latency_percentiles);
 }
 
 static void add_errorstats(struct buffer *out, struct broker *broker)
@@ -277,6 +431,7 @@ static const struct section {
     {"cpu", "CPU", add_cpu, true},
     {"commandstats", "Commandstats", add_commandstats, false},
     {"errorstats", "Errorstats", add_errorstats, true},
+    {"latencystats", "Latencystats", add_latencystats, false},
     {"cluster", "Cluster", add_cluster, true},
     {"keyspace", "Keyspace", add_keyspace, true},
 };

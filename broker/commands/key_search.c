@@ -42,12 +42,18 @@ static void run_keys(struct call *call)
 
 static void run_randomkey(struct call *call)
 {
+    enum { MOST_KEPT = 100 };
     struct database *database = call->database;
+    int kept = 0;
     for (struct table_node *node;
          (node = table_random(&database->keys, &database->keyspace->random));) {
-        if (!key_is_expired(database->keyspace, key_of(node)))
+        /* During a pause they may all have expired, and none can be deleted. */
+        if (!key_is_expired(database->keyspace, key_of(node)) || kept == MOST_KEPT)
             return reply_bulk(call, table_key(node));
-        key_expire(database, key_of(node));
+        if (database->keyspace->keeps_expired)
+            kept++;
+        else
+            key_expire(database, key_of(node));
     }
     reply_null(call);
 }

@@ -1,8 +1,6 @@
-/* OBJECT and MEMORY. Looking at a key this way does not count as using it. */
+/* OBJECT. Looking at a key this way does not count as using it. */
 #include "broker/commands/commands.h"
 #include "broker/core/call.h"
-#include "store/base/memory.h"
-#include "store/keyspace/schedule_changes.h"
 #include "store/keyspace/usage.h"
 #include "store/keyspace/value.h"
 
@@ -54,34 +52,6 @@ static void run_freq(struct call *call)
                           "tracked." AFTER_A_SWITCH);
 }
 
-/* SAMPLES 0 asks for every element, which could stall other clients. */
-static size_t footprint_of(const struct key *key, size_t samples)
-{
-    return key ? memory_size(key) + key_kind(key)->footprint(key->value, samples) : 0;
-}
-
-static void run_memory_usage(struct call *call)
-{
-    enum { USUAL_SAMPLES = 64, MOST_SAMPLES = 4096 };
-    int64_t samples = USUAL_SAMPLES;
-    for (size_t i = 3; i < call->argc; i += 2) {
-        if (!slice_is(call->argv[i], "samples") || i + 1 == call->argc)
-            return reply_error(call, ERR_SYNTAX);
-        if (!call_integer(call, i + 1, &samples, NULL))
-            return;
-        if (samples < 0)
-            return reply_error(call, ERR_SYNTAX);
-    }
-    if (samples == 0 || samples > MOST_SAMPLES)
-        samples = MOST_SAMPLES;
-    size_t bytes = footprint_of(database_peek(call->database, call->argv[2]), samples);
-    bytes += footprint_of(schedule_key(call->database, call->argv[2]), samples);
-    if (bytes)
-        reply_integer(call, bytes);
-    else
-        reply_null(call);
-}
-
 #define OF_A_KEY 3, COMMAND_READONLY, CATEGORY_KEYSPACE, KEYS_BETWEEN(2, 2), .syntax = "key"
 
 static const struct command subcommands[] = {
@@ -92,20 +62,6 @@ static const struct command subcommands[] = {
     {"freq", run_freq, OF_A_KEY,
      .summary = "Gives the logarithmic count of the key's uses, under an LFU policy."},
     HELP_SUBCOMMAND,
-    {0},
-};
-
-static const struct command memory_subcommands[] = {
-    {"usage", run_memory_usage, -3, COMMAND_READONLY, KEYS_BETWEEN(2, 2),
-     .syntax = "key [SAMPLES count]",
-     .summary = "Estimates the bytes that a key and its value take."},
-    HELP_SUBCOMMAND,
-    {0},
-};
-
-const struct command memory_commands[] = {
-    {"memory", NULL, -2, .syntax = "", .summary = "Tells how much memory a key takes.",
-     .subcommands = memory_subcommands},
     {0},
 };
 

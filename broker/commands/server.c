@@ -69,8 +69,8 @@ static void run_function_flush(struct call *call)
 #define ARRAYS(name) OUT_OF_SCOPE(name, "arrays")
 
 static const struct command function_subcommands[] = {
-    {"flush", run_function_flush, -2, COMMAND_NOSCRIPT, .syntax = "[ASYNC|SYNC]",
-     .summary = "Succeeds, as there are no functions to delete."},
+    {"flush", run_function_flush, -2, COMMAND_NOSCRIPT, CATEGORY_SCRIPTING,
+     .syntax = "[ASYNC|SYNC]", .summary = "Succeeds, as there are no functions to delete."},
     FUNCTIONS("delete"),
     FUNCTIONS("dump"),
     FUNCTIONS("kill"),

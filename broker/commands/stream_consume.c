@@ -151,8 +151,10 @@ static void release(struct call *call)
 
 static void wait_for_jobs(struct call *call, const struct reclaim *reclaim)
 {
-    struct wait wait = {WAIT_WITH_GROUP, TYPE_STREAM, .first_key = 1, .key_count = 1,
-                        .group = reclaim_lane(call, call->argv[2], NO_CLAIM)};
+    struct wait wait = {
+        WAIT_WITH_GROUP,        TYPE_STREAM,
+        .first_key = 1,         .key_count = 1,
+        .group = call->argv[2], .lane = reclaim_lane(call, call->argv[2], NO_CLAIM)};
     if (call_block(call, &wait))
         reclaim_wake_when_due(call, reclaim);
     else

@@ -400,9 +400,10 @@ static bool wait_for_entries(struct call *call, const struct request *request,
         .type = TYPE_STREAM,
         .first_key = request->first_key,
         .key_count = request->key_count,
-        .group = request->min_idle_ms == NO_CLAIM
-                     ? request->group
-                     : reclaim_lane(call, request->group, request->min_idle_ms),
+        .group = request->group,
+        .lane = request->min_idle_ms == NO_CLAIM
+                    ? SLICE("")
+                    : reclaim_lane(call, request->group, request->min_idle_ms),
         .timeout_ms = request->timeout_ms,
     };
     if (!call_block(call, &wait))

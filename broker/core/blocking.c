@@ -22,7 +22,8 @@ struct lane {
     struct chain places;
     enum wait_kind kind;
     enum value_type type;
-    struct table_node node; /* keyed by group */
+    size_t group_size; /* its name begins with that of the group */
+    struct table_node node;
 };
 
 /* A waiter's place in one lane. */
@@ -38,6 +39,7 @@ struct waiter {
     struct command_entry *entry;
     struct slice *argv;
     size_t argc;
+    int64_t began_us;
     struct timer deadline;
     size_t charged_bytes;
     struct await await;
@@ -116,13 +118,15 @@ static struct lane *open_lane(struct blocking *blocking, struct awaited_key *key
                               const struct wait *wait)
 {
     bool grouped = wait->kind == WAIT_WITH_GROUP;
-    struct table_node *node = grouped ? table_find(&key->group_lanes, wait->group) : NULL;
+    struct slice name = !grouped ? SLICE("") : wait->lane.size ? wait->lane : wait->group;
+    struct table_node *node = grouped ? table_find(&key->group_lanes, name) : NULL;
     if (node)
         return CONTAINER_OF(node, struct lane, node);
     if (!grouped && key->plain_lanes[wait->type])
         return key->plain_lanes[wait->type];
 
-    struct lane *lane = TABLE_ENTRY_NEW(struct lane, node, grouped ? wait->group : SLICE(""));
+    struct lane *lane = TABLE_ENTRY_NEW(struct lane, node, name);
+    lane->group_size = grouped ? wait->group.size : 0;
     lane->key = key;
     lane->kind = wait->kind;
     lane->type = wait->type;
@@ -231,6 +235,7 @@ static struct waiter *waiter_new(const struct call *call, size_t place_count)
         .entry = call->entry,
         .argv = (struct slice *)(waiter->places + place_count),
         .argc = call->argc,
+        .began_us = call->broker->steady_us,
         .deadline = {.fire = time_out},
         .charged_bytes = size,
         .await.answer = reply_null_array,
@@ -330,6 +335,8 @@ static void serve_lane(struct lane *lane)
 
 void blocking_serve(struct blocking *blocking)
 {
+    if (UNLIKELY(blocking->broker->pause.level))
+        return;
     for (struct link *changed; (changed = chain_shift(&blocking->broker->changed_keys));) {
         struct awaited_key *key = CONTAINER_OF(changed, struct awaited_key, changed_link);
         blocking->serving = key;
@@ -341,6 +348,21 @@ void blocking_serve(struct blocking *blocking)
         blocking->serving = NULL;
         forget_key_if_idle(blocking, key);
     }
+}
+
+struct slice blocking_awaited_key(const struct client *client, size_t index)
+{
+    return table_key(&client->waiter->places[index].lane->key->node);
+}
+
+struct wait_summary blocking_summary(const struct client *client)
+{
+    const struct waiter *waiter = client->waiter;
+    const struct lane *lane = waiter->place_count ? waiter->places[0].lane : NULL;
+    struct slice group =
+        lane ? (struct slice){table_key(&lane->node).data, lane->group_size} : SLICE("");
+    return (struct wait_summary){waiter->place_count, group, waiter->began_us,
+                                 waiter->deadline.due_us != 0};
 }
 
 size_t blocking_client_count(const struct blocking *blocking)

@@ -15,6 +15,7 @@ struct wait {
     enum value_type type;
     size_t first_key, key_count; /* arguments */
     struct slice group;
+    struct slice lane;  /* optional: the group's name, and a suffix that divides its waiters */
     int64_t timeout_ms; /* 0 for none. At the deadline the reply is a null array */
 };
 
@@ -54,6 +55,17 @@ void blocking_cancel(struct client *client, enum unblock_reply reply);
 
 /* Likewise, with that error, if its permissions no longer allow the command that it waits in. */
 void blocking_cancel_if_forbidden(struct client *client, const char *error);
+
+struct wait_summary {
+    size_t key_count;
+    struct slice group; /* may be empty */
+    int64_t began_us;
+    bool has_deadline;
+};
+
+/* Both are for a client that has a `waiter`. */
+struct wait_summary blocking_summary(const struct client *client);
+struct slice blocking_awaited_key(const struct client *client, size_t index);
 
 size_t blocking_client_count(const struct blocking *blocking);
 size_t blocking_key_count(const struct blocking *blocking);

@@ -10,6 +10,7 @@
 #include "broker/core/dispatch.h"
 #include "broker/core/eviction.h"
 #include "broker/core/output.h"
+#include "broker/core/timing.h"
 #include "broker/core/watch.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/lease_clock.h"
@@ -22,8 +23,7 @@ void broker_read_clock(struct broker *broker)
 {
     int64_t steady_us = broker->clock->steady_us(broker->clock);
     if (broker->timed_calls > 0)
-        broker->timed->stats.microseconds += (uint64_t)(steady_us - broker->steady_us);
-    broker->timed_calls = 0;
+        timing_end_run(broker, steady_us);
     broker->steady_us = steady_us;
     if (!broker->current) /* time stands still during a command */
         broker->keyspace.now_ms = (steady_us + broker->unix_offset_us) / 1000;
@@ -45,12 +45,29 @@ static void record_lease_clock(struct broker *broker)
         lease_clock_record(&broker->keyspace);
 }
 
+static void read_counters(struct broker *broker)
+{
+    struct broker_stats *stats = &broker->stats;
+    struct rate_reading reading = {broker->steady_us,
+                                   {
+                                       [RATE_COMMANDS] = stats->commands,
+                                       [RATE_INPUT_BYTES] = stats->input_bytes,
+                                       [RATE_OUTPUT_BYTES] = stats->output_bytes,
+                                       [RATE_PUBLISHED] = stats->messages_published,
+                                       [RATE_DELIVERED] = stats->messages_delivered,
+                                       [RATE_TURNS] = stats->turns,
+                                   }};
+    rates_add(&stats->rates, &reading);
+    latency_note(broker, LATENCY_FSYNC, (int64_t)log_take_slowest_sync_us(&broker->log));
+}
+
 static void tick(struct timer *timer)
 {
     struct broker *broker = CONTAINER_OF(timer, struct broker, tick);
     broker_calibrate_memory(broker);
     chain_append(&broker->ready, &broker->evict.link);
-    if (lease_clock_is_stale(&broker->keyspace))
+    read_counters(broker);
+    if (!broker->pause.level && lease_clock_is_stale(&broker->keyspace))
         record_lease_clock(broker);
     log_tick(&broker->log, broker->steady_us / 1000);
     pulse_beat(&broker->pulse, &broker->log, broker->steady_us);
@@ -164,13 +181,22 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
         .evict = {.run = evict},
         .clients = {.type = &client_type},
         .tick = {.fire = tick},
+        .startup_memory = memory_used(),
     };
-    struct chain *chains[] = {
-        &broker->early,   &broker->ready,           &broker->unflushed, &broker->after_flush,
-        &broker->closed,  &broker->changed_keys,    &broker->held,      &broker->throttled,
-        &broker->running, &broker->config_listeners};
+    struct chain *chains[] = {&broker->early,
+                              &broker->ready,
+                              &broker->unflushed,
+                              &broker->after_flush,
+                              &broker->closed,
+                              &broker->changed_keys,
+                              &broker->held,
+                              &broker->throttled,
+                              &broker->running,
+                              &broker->config_listeners,
+                              &broker->monitors.clients};
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
+    pause_init(&broker->pause);
     if (!recover(broker, options, error))
         return false;
 
@@ -179,10 +205,11 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     sodium_bin2hex(broker->run_id, sizeof broker->run_id, run_id, sizeof run_id);
     broker->blocking = blocking_new(broker);
     broker->watched = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
-    broker_calibrate_memory(broker);
     configure_keyspace(broker);
+    timing_configure(broker);
     timers_init(&broker->timers);
     set_clock(broker);
+    broker_calibrate_memory(broker);
     lease_clock_start(&broker->keyspace);
     broker->keyspace.started_ticks = usage_ticks(&broker->keyspace);
     broker->started_us = broker->steady_us;
@@ -193,12 +220,18 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
 
 static void free_closed(struct broker *broker)
 {
-    for (struct link *link; (link = chain_shift(&broker->closed));)
-        client_free(CONTAINER_OF(link, struct client, flush_link));
+    for (struct link *link; (link = chain_shift(&broker->closed));) {
+        struct client *client = CONTAINER_OF(link, struct client, flush_link);
+        if (UNLIKELY(broker->pause.level) && buffer_size(&client->refunds) > 0)
+            chain_append(&broker->pause.departed, link);
+        else
+            client_free(client);
+    }
 }
 
 void broker_close_clients(struct broker *broker)
 {
+    pause_abandon(broker);
     for (struct client *client; (client = client_after(broker, 0));)
         client_close(client, CLOSE_SHUTDOWN);
     free_closed(broker);
@@ -211,6 +244,11 @@ bool broker_close(struct broker *broker, struct error *error)
     timer_stop(&broker->timers, &broker->tick);
     blocking_free(broker->blocking);
     free(broker->watched);
+    buffer_close(&broker->monitors.lines);
+    slowlog_trim(&broker->slowlog, 0);
+    for (int event = 0; event < LATENCY_EVENTS; event++)
+        latency_history_clear(&broker->latency[event]);
+    timing_reset(broker);
     unknown_commands_close(&broker->unknown_commands);
     command_table_close(&broker->commands);
     arena_close(&broker->scratch);
@@ -254,6 +292,21 @@ static void note_commits(struct broker *broker)
     retry_throttled(broker);
 }
 
+static void do_what_is_due(struct broker *broker)
+{
+    struct keyspace *keyspace = &broker->keyspace;
+    if (keyspace->soonest_expiry_ms < keyspace->now_ms) {
+        int64_t began_us = latency_begin(broker);
+        keyspace_expire_due(keyspace, EXPIRED_PER_TURN);
+        latency_end(broker, LATENCY_EXPIRY, began_us);
+    }
+    if (keyspace->soonest_alarm_ms <= keyspace->now_ms && !broker->stopping) {
+        int64_t began_us = latency_begin(broker);
+        broker->hooks.ring_alarms(broker);
+        latency_end(broker, LATENCY_ALARMS, began_us);
+    }
+}
+
 bool broker_turn(struct broker *broker, struct error *error)
 {
     if (log_failed(&broker->log, error))
@@ -269,24 +322,28 @@ bool broker_turn(struct broker *broker, struct error *error)
     free_closed(broker);
     blocking_poll(broker->blocking);
     timers_fire(&broker->timers, broker->steady_us);
-    if (broker->keyspace.soonest_expiry_ms < broker->keyspace.now_ms)
-        keyspace_expire_due(&broker->keyspace, EXPIRED_PER_TURN);
-    if (broker->keyspace.soonest_alarm_ms <= broker->keyspace.now_ms && !broker->stopping)
-        broker->hooks.ring_alarms(broker);
+    if (!broker->pause.level)
+        do_what_is_due(broker);
     dispatch_wake_readers(broker);
 
     run_tasks(broker, &broker->ready);
     /* Clients that were just woken carry on, so that their next commands share this commit. */
     run_tasks(broker, &broker->ready);
+    monitors_deliver(broker);
     log_submit(&broker->log);
 
+    int64_t step_began_us = latency_begin(broker);
     output_flush(broker);
+    latency_end(broker, LATENCY_OUTPUT, step_began_us);
     free_closed(broker);
     run_tasks(broker, &broker->after_flush);
     /* Last, so that no reply waits for it. However busy the clients are, it gets its share. */
     int64_t budget_us =
         MIN_OF(BACKGROUND_US + (broker->steady_us - began_us) / 4, 4 * BACKGROUND_US);
+    step_began_us = latency_begin(broker);
     storage_step(&broker->storage, broker->steady_us, budget_us);
+    latency_end(broker, LATENCY_STORAGE, step_began_us);
+    broker->stats.turns++;
     return true;
 }
 
@@ -294,7 +351,6 @@ void broker_serve_while_busy(struct broker *broker)
 {
     struct client *scripted = broker->current;
     struct command_entry *timed = broker->timed;
-    broker->timed_calls++;
     broker_read_clock(broker);
     broker->pulse.polled_us = broker->steady_us;
     broker->busy = true;
@@ -333,10 +389,13 @@ int64_t broker_idle_us(struct broker *broker)
     bool busy = !chain_is_empty(&broker->early) || !chain_is_empty(&broker->ready) ||
                 !chain_is_empty(&broker->unflushed) || !chain_is_empty(&broker->after_flush) ||
                 !chain_is_empty(&broker->closed) || storage_has_work(&broker->storage) ||
-                !chain_is_empty(&broker->changed_keys) || broker->has_changed_feeds ||
+                (!broker->pause.level && !chain_is_empty(&broker->changed_keys)) ||
+                buffer_size(&broker->monitors.lines) > 0 || broker->has_changed_feeds ||
                 buffer_size(&broker->log.record) > 0 ||
                 log_committed(&broker->log) != broker->committed;
     int64_t idle_us = timers_next_us(&broker->timers) - broker->steady_us;
+    if (broker->pause.level)
+        return busy || idle_us < 0 ? 0 : idle_us;
     int64_t expiry_ms = broker->keyspace.soonest_expiry_ms - broker->keyspace.now_ms;
     if (expiry_ms < idle_us / 1000)
         idle_us = (expiry_ms + 1) * 1000;
@@ -348,6 +407,7 @@ int64_t broker_idle_us(struct broker *broker)
 
 void broker_stop(struct broker *broker)
 {
+    pause_abandon(broker);
     broker->stopping = true;
     broker->pulse.is_stopping = true;
     for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id)) {
@@ -360,18 +420,14 @@ void broker_reset_stats(struct broker *broker)
 {
     broker->stats = (struct broker_stats){0};
     broker->keyspace.expired_count = 0;
-    struct command_entry **entries = buffer_begin(&broker->commands.entries);
-    for (size_t i = 0; i < BUFFER_COUNT(&broker->commands.entries, struct command_entry *); i++) {
-        entries[i]->stats = (struct command_stats){0};
-        for (size_t j = 0; j < entries[i]->subcommand_count; j++)
-            entries[i]->subcommands[j].stats = (struct command_stats){0};
-    }
+    timing_reset(broker);
 }
 
 void broker_config_changed(struct broker *broker)
 {
     broker->logger->level = broker->config->loglevel;
     configure_keyspace(broker);
+    timing_configure(broker);
     chain_append(&broker->ready, &broker->evict.link);
     storage_set_sync(&broker->storage, config_log_sync(broker->config));
     for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id))

@@ -5,7 +5,12 @@
 #include "broker/core/command.h"
 #include "broker/core/config.h"
 #include "broker/core/error_counts.h"
+#include "broker/core/latency.h"
+#include "broker/core/monitors.h"
+#include "broker/core/pause.h"
 #include "broker/core/pulse.h"
+#include "broker/core/rates.h"
+#include "broker/core/slowlog.h"
 #include "broker/core/task.h"
 #include "broker/core/timers.h"
 #include "broker/core/unknown_commands.h"
@@ -30,6 +35,9 @@ struct broker_stats {
     uint64_t entries_retried, entries_dead_lettered;
     uint64_t key_hits, key_misses, keys_evicted;
     uint64_t scripts_evicted;
+    uint64_t slow_commands, slow_total_us, slow_longest_us;
+    uint64_t turns;
+    struct rates rates;
     struct error_counts errors;
 };
 
@@ -91,6 +99,10 @@ struct broker {
     int64_t unix_offset_us;
     struct command_entry *timed; /* the command whose calls since then are not yet accounted */
     unsigned timed_calls;
+    int64_t coarse_us; /* see timing.h */
+    bool times_each_call;
+    struct monitors monitors;
+    struct pause pause;
 
     struct btree clients; /* of struct client *, by id */
     uint64_t last_client_id;
@@ -101,6 +113,8 @@ struct broker {
 
     struct memory_gauge memory;
     size_t peak_memory; /* of the readings taken */
+    int64_t peak_memory_us;
+    size_t startup_memory; /* before any data was loaded */
     int64_t calibrated_us;
     uint64_t log_freed_bytes; /* as of then */
     struct task evict;
@@ -125,6 +139,8 @@ struct broker {
     char run_id[41];
     struct broker_stats stats;
     struct unknown_commands unknown_commands;
+    struct slowlog slowlog;
+    struct latency_history latency[LATENCY_EVENTS];
 };
 
 struct broker_options {

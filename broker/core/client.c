@@ -36,6 +36,7 @@ static void prepare(struct client *client, struct broker *broker, const struct t
     client->outbox.meter = &broker->client_memory;
     client->close_timer.fire = close_timer_fired;
     chain_init(&client->holdings);
+    chain_init(&client->children);
 }
 
 void client_init_child(struct client *client, struct client *parent,
@@ -44,14 +45,30 @@ void client_init_child(struct client *client, struct client *parent,
 {
     prepare(client, parent->broker, transport, encoder, run_input);
     client->parent = parent;
+    chain_append(&parent->children, &client->child_link);
     client->database = parent->database;
     client->format = parent->format;
+}
+
+/* Asking the socket later would cost CLIENT LIST two system calls for each client. */
+static struct endpoints *endpoints_new(const struct client *client)
+{
+    struct client_address address = {0};
+    client->transport->describe(client, &address);
+    size_t remote_size = strlen(address.remote) + 1, local_size = strlen(address.local) + 1;
+    struct endpoints *endpoints = memory_alloc(sizeof *endpoints + remote_size + local_size);
+    endpoints->descriptor = address.descriptor;
+    endpoints->is_unix_socket = address.unix_socket;
+    memcpy(endpoints->remote, address.remote, remote_size);
+    endpoints->local = memcpy(endpoints->remote + remote_size, address.local, local_size);
+    return endpoints;
 }
 
 void client_init(struct client *client, struct broker *broker, const struct transport *transport,
                  struct encoder *encoder, void (*run_input)(struct task *task))
 {
     prepare(client, broker, transport, encoder, run_input);
+    client->endpoints = endpoints_new(client);
     client->id = ++broker->last_client_id;
     client->database = &broker->keyspace.databases[0];
     client_log_out(client);
@@ -90,10 +107,8 @@ void client_log(const struct client *client, const char *format, ...)
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
 
-    struct client_address address = {0};
-    client->transport->describe(client, &address);
     logger_write(client->broker->logger, LEVEL_WARNING,
-                 "Client id=%" PRIu64 " addr=%s name=%.128s %s", client->id, address.remote,
+                 "Client id=%" PRIu64 " addr=%s name=%.128s %s", client->id, client_origin(client),
                  client->name ? client->name : "", text.data);
     buffer_close(&text);
 }
@@ -138,6 +153,7 @@ static void end_activity(struct client *client)
 {
     if (client->waiter)
         blocking_cancel(client, UNBLOCK_SILENTLY);
+    link_remove(&client->monitor_link);
     backup_end(client->backup);
     client->backup = NULL;
     transaction_free(client->broker, transaction_take(client));
@@ -196,6 +212,7 @@ void client_close(struct client *client, enum close_reason reason)
     link_remove(&client->flush_link);
     link_remove(&client->held_link);
     link_remove(&client->throttled_link);
+    link_remove(&client->child_link);
     if (client->shedding)
         shedding_close(client->shedding);
     outbox_close(&client->outbox);
@@ -223,5 +240,7 @@ void client_free(struct client *client)
     client->permissions = NULL;
     free(client->progress);
     free(client->shedding);
+    struct endpoints *endpoints = client->endpoints;
     client->transport->free(client);
+    free(endpoints);
 }

@@ -37,12 +37,21 @@ struct client_address {
     bool unix_socket;
 };
 
+/* The same, kept small. */
+struct endpoints {
+    int descriptor;
+    bool is_unix_socket;
+    const char *local;
+    char remote[];
+};
+
 struct transport {
     /* Takes as much of the outbox as it can: see client_next_output, outbox_peek and
      * outbox_consume. If some is left, it calls client_queue_flush when it can take more. */
     void (*send)(struct client *client);
     /* Ends the connection and frees the client, which the broker has let go of. */
     void (*free)(struct client *client);
+    /* Asked once, by client_init. */
     void (*describe)(const struct client *client, struct client_address *address);
 };
 
@@ -73,6 +82,7 @@ struct client {
     uint64_t id;
     struct client *parent; /* see client_init_child */
     struct database *database;
+    uint64_t command_count;
     uint64_t depends_on; /* the log position of all that it has written or read */
 
     struct user *user;               /* see auth/acl.h */
@@ -84,7 +94,7 @@ struct client {
 
     struct waiter *waiter; /* while it is blocked */
     struct buffer refunds; /* see refund.h */
-    bool owed_wakeup;      /* a reply that ended a wait is among them */
+    bool owed_wakeup;      /* a reply that ended a wait is among them, or it is paused */
     uint64_t
         unconfirmed_bytes; /* the last that were sent, which the transport may yet fail to write */
     struct chain holdings; /* see holdings.h */
@@ -103,12 +113,16 @@ struct client {
     struct link held_link, throttled_link, monitor_link;
     struct timer close_timer;
     int64_t over_soft_limit_since_us; /* 0 when under it */
+    int64_t behind_since_us;          /* 0 when it has taken all that may be sent */
     size_t input_bytes;               /* memory that the transport holds for unexecuted input */
     size_t state_bytes;               /* for its names, subscriptions, watches and wait */
 
     char *name, *library_name, *library_version; /* each may be NULL */
     const struct command_entry *last_command;
     int64_t created_us, active_us;
+    struct endpoints *endpoints; /* NULL for a child, and for what runs a delayed message */
+    struct chain children;
+    struct link child_link;
 };
 
 /* `client` must be zeroed. `run_input` is its input task. */
@@ -125,6 +139,13 @@ void client_init_child(struct client *client, struct client *parent,
 static inline const struct client *client_principal(const struct client *client)
 {
     return UNLIKELY(client->parent) ? client->parent : client;
+}
+
+/* Where its commands come from: the peer's address, unless they were delayed. */
+static inline const char *client_origin(const struct client *client)
+{
+    const struct endpoints *endpoints = client_principal(client)->endpoints;
+    return endpoints ? endpoints->remote : "delayed";
 }
 
 /* The open or finishing client with that id, or NULL. Ids are never reused. */

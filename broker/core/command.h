@@ -97,6 +97,7 @@ struct command_entry {
     struct command_entry *subcommands;
     size_t subcommand_count;
     struct command_stats stats;
+    struct durations *latencies; /* NULL until it has been timed: see timing.h */
 };
 
 enum { COMMAND_SLOTS = 1024 };

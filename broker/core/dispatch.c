@@ -6,6 +6,7 @@
 #include "broker/core/eviction.h"
 #include "broker/core/output.h"
 #include "broker/core/refund.h"
+#include "broker/core/timing.h"
 #include "broker/core/transaction.h"
 #include "store/keyspace/reclaim.h"
 
@@ -20,6 +21,7 @@ static inline void count(const struct call *call)
     call->entry->stats.calls += !call->blocked;
     call->entry->stats.failed += call->failed;
     call->broker->stats.commands += !call->blocked;
+    call->client->command_count += !call->blocked;
 }
 
 static inline void ran(const struct call *call)
@@ -32,8 +34,38 @@ static inline void ran(const struct call *call)
         pages_shed(&call->broker->keyspace.backlog.pages);
 }
 
-/* Reading the clock costs as much as a fast command, so a run of one fast command is timed whole.
- */
+/* A script's line comes before those of its commands, and EXEC's after. */
+static void run_monitored(struct call *call)
+{
+    struct buffer *lines = &call->broker->monitors.lines;
+    size_t before = lines->end;
+    bool is_exec = call->entry->command.flags & COMMAND_EXECUTES_QUEUE;
+    if (!is_exec)
+        monitors_note(call);
+    call->entry->command.run(call);
+    if (call->postponed) /* it will come this way again */
+        lines->end = before;
+    else if (is_exec)
+        monitors_note(call);
+}
+
+static inline void run_handler(struct call *call)
+{
+    /* A waiter's command was shown when it was sent. */
+    if (UNLIKELY(!chain_is_empty(&call->broker->monitors.clients)) && !call->client->waiter)
+        run_monitored(call);
+    else
+        call->entry->command.run(call);
+}
+
+static inline bool has_coarse_clock_moved(struct broker *broker)
+{
+    int64_t before_us = broker->coarse_us;
+    broker->coarse_us = broker->clock->coarse_us(broker->clock);
+    return broker->coarse_us != before_us;
+}
+
+/* See timing.h for when the clock is read. */
 static inline void run(struct call *call)
 {
     struct broker *broker = call->broker;
@@ -50,12 +82,16 @@ static inline void run(struct call *call)
     broker->current = client;
     if (!outer)
         broker->keyspace.usage_frozen = client->no_touch || client->load_waits > 0;
-    entry->command.run(call);
+    int64_t began_us = broker->steady_us;
+    run_handler(call);
     broker->current = outer;
-    broker->timed_calls++;
-    if (!(entry->command.flags & (COMMAND_FAST | COMMAND_BLOCKING)) ||
-        outbox_total(&client->outbox) - output_before > QUICK_REPLY_BYTES)
-        broker_read_clock(broker);
+    if (!(entry->command.flags & (COMMAND_FAST | COMMAND_BLOCKING)) || call->blocked ||
+        broker->times_each_call ||
+        outbox_total(&client->outbox) - output_before > QUICK_REPLY_BYTES ||
+        has_coarse_clock_moved(broker))
+        timing_end_call(call, began_us);
+    else
+        broker->timed_calls++;
     ran(call);
 }
 
@@ -66,13 +102,13 @@ void dispatch_nested(struct call *call)
     struct command_entry *entry = call->entry;
     struct arena scratch = {0};
     call->scratch = &scratch;
-    bool timed = !(entry->command.flags & COMMAND_FAST);
+    bool timed = broker->times_each_call || !(entry->command.flags & COMMAND_FAST);
     int64_t began_us = timed ? broker->clock->steady_us(broker->clock) : 0;
     broker->nesting++;
-    entry->command.run(call);
+    run_handler(call);
     broker->nesting--;
     if (timed)
-        entry->stats.microseconds += broker->clock->steady_us(broker->clock) - began_us;
+        timing_record(call, broker->clock->steady_us(broker->clock) - began_us);
     ran(call);
     if (scratch.pages)
         arena_close(&scratch);
@@ -189,6 +225,8 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
     if (UNLIKELY(!admit(&call))) {
         if (!call.entry)
             unknown_command_note(&call);
+    } else if (UNLIKELY(broker->pause.level) && pause_holds(&call)) {
+        return false;
     } else if (client->transaction && !(call.entry->command.flags & COMMAND_UNQUEUED)) {
         transaction_queue(&call);
     } else if (UNLIKELY(client_awaits_blocks(client) || must_wait(&call))) {

@@ -89,10 +89,14 @@ void broker_calibrate_memory(struct broker *broker)
     broker->calibrated_us = broker->steady_us;
     broker->log_freed_bytes = log_freed_bytes(&broker->log);
     memory_gauge_calibrate(&broker->memory);
-    broker->peak_memory = MAX_OF(broker->peak_memory, memory_gauge_read(&broker->memory));
+    size_t used = memory_gauge_read(&broker->memory);
+    if (used > broker->peak_memory) {
+        broker->peak_memory = used;
+        broker->peak_memory_us = broker->steady_us;
+    }
 }
 
-bool eviction_make_room(struct broker *broker)
+static bool make_room(struct broker *broker)
 {
     /* The gauge misses what other threads have freed, so look again before acting on it. */
     if (broker->steady_us - broker->calibrated_us >= CALIBRATE_US)
@@ -119,4 +123,14 @@ bool eviction_make_room(struct broker *broker)
         }
     }
     return true;
+}
+
+bool eviction_make_room(struct broker *broker)
+{
+    if (broker->pause.level) /* whatever needs the room waits, and asks again */
+        return true;
+    int64_t began_us = latency_begin(broker);
+    bool has_room = make_room(broker);
+    latency_end(broker, LATENCY_EVICTION, began_us);
+    return has_room;
 }

@@ -11,13 +11,18 @@ bool eviction_make_room(struct broker *broker);
 /* Brings the gauge up to date with what other threads have freed. */
 void broker_calibrate_memory(struct broker *broker);
 
+/* Of records that have yet to be written. */
+static inline size_t broker_log_memory(const struct broker *broker)
+{
+    return buffer_footprint(&broker->log.record) +
+           (broker->log.handed_bytes - broker->log_freed_bytes);
+}
+
 /* Clients' buffers, the log's, and blocks brought in for a moment, as the gauge sees them. */
 static inline size_t broker_exempt_memory(const struct broker *broker)
 {
     return atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
-           pages_surplus_bytes(&broker->keyspace.backlog.pages) +
-           buffer_footprint(&broker->log.record) +
-           (broker->log.handed_bytes - broker->log_freed_bytes);
+           pages_surplus_bytes(&broker->keyspace.backlog.pages) + broker_log_memory(broker);
 }
 
 static inline bool broker_is_past_maxmemory(const struct broker *broker)

@@ -86,6 +86,8 @@ static void release_ended(struct task *task)
     struct broker *broker = holdings->broker;
     if (broker->current) /* a slow script is halfway through its changes */
         return chain_append(&broker->ready, &task->link);
+    if (broker->pause.level)
+        return chain_append(&broker->pause.tasks, &task->link);
     for (struct link *link; (link = chain_shift(&holdings->ended));) {
         struct holding *holding = CONTAINER_OF(link, struct holding, link);
         release(holdings, holding);

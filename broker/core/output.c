@@ -47,8 +47,9 @@ static void relieve(struct client *client, const char *limit, int64_t limit_byte
 static void enforce_limit(struct client *client)
 {
     struct broker *broker = client->broker;
+    bool is_fed = client_is_subscribed(client) || client_is_monitor(client);
     const struct output_limit *limit =
-        &broker->config->output_limits[client_is_subscribed(client) ? CLASS_PUBSUB : CLASS_NORMAL];
+        &broker->config->output_limits[is_fed ? CLASS_PUBSUB : CLASS_NORMAL];
     size_t backlog =
         client->shedding ? shedding_backlog(client->shedding) : outbox_backlog(&client->outbox);
 
@@ -66,6 +67,14 @@ static void enforce_limit(struct client *client)
         relieve(client, "soft", limit->soft_bytes, backlog);
     else if (client->close_timer.due_us != due_us)
         timer_start(&broker->timers, &client->close_timer, due_us);
+}
+
+static void note_lag(struct client *client)
+{
+    if (outbox_sendable(client_next_output(client)) == 0)
+        client->behind_since_us = 0;
+    else if (!client->behind_since_us)
+        client->behind_since_us = client->broker->steady_us;
 }
 
 static void evict_client(struct client *client, size_t bytes)
@@ -105,8 +114,10 @@ static void flush(struct client *client)
         client->output_paused = false;
         client_queue_input(client);
     }
-    if (unsent > 0 || client->over_soft_limit_since_us)
+    if (unsent > 0 || client->over_soft_limit_since_us || client->behind_since_us) {
+        note_lag(client);
         enforce_limit(client);
+    }
 }
 
 struct candidate {

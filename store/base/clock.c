@@ -21,4 +21,9 @@ static int64_t system_steady_us(const struct clock *clock UNUSED)
     return read_us(CLOCK_MONOTONIC);
 }
 
-const struct clock system_clock = {system_unix_us, system_steady_us};
+static int64_t system_coarse_us(const struct clock *clock UNUSED)
+{
+    return read_us(CLOCK_MONOTONIC_COARSE);
+}
+
+const struct clock system_clock = {system_unix_us, system_steady_us, system_coarse_us};

@@ -6,6 +6,7 @@
 struct clock {
     int64_t (*unix_us)(const struct clock *clock);
     int64_t (*steady_us)(const struct clock *clock); /* never steps; for durations */
+    int64_t (*coarse_us)(const struct clock *clock); /* the same, but cheap and up to 10 ms old */
 };
 
 extern const struct clock system_clock;

@@ -62,7 +62,8 @@ struct key *database_peek(struct database *database, struct slice name)
     if (!node)
         return NULL;
     if (UNLIKELY(key_is_expired(database->keyspace, key_of(node)))) {
-        key_expire(database, key_of(node));
+        if (!database->keyspace->keeps_expired)
+            key_expire(database, key_of(node));
         return NULL;
     }
     return key_of(node);

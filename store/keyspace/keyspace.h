@@ -121,6 +121,7 @@ struct keyspace {
     int64_t soonest_expiry_ms; /* no key expires before this */
     int64_t soonest_alarm_ms;  /* no alarm rings before this */
     uint64_t expired_count;
+    bool keeps_expired; /* look-ups only hide such keys; nothing may be written meanwhile */
 
     struct lease_clock lease_clock;
     uint64_t last_serial, serial_offset; /* see keyspace_issue_serial */

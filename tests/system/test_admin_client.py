@@ -3,6 +3,7 @@ import pytest
 
 from support.resp import NULL_ARRAY, Error, text
 from support.wait import wait_until
+from support.websocket import WebSocket
 
 
 def address_of(client):
@@ -106,3 +107,38 @@ def test_switches_take_on_and_off(client):
     assert client.call("CLIENT", "NO-TOUCH", "off") == "OK"
     for switch in ("NO-EVICT", "NO-TOUCH", "REPLY"):
         assert client.error("CLIENT", switch, "maybe") == "ERR syntax error"
+
+
+def listed(client, *options):
+    lines = text(client.call("CLIENT", "LIST", *options)).splitlines()
+    return [dict(field.split("=") for field in line.split(" ")) for line in lines]
+
+
+def test_list_says_what_each_client_waits_on(start_server):
+    server = start_server(http=True)
+    client, worker, browser = server.connect(), server.connect(), WebSocket(server)
+    client.call("XGROUP", "CREATE", "orders", "packers", "$", "MKSTREAM")
+    worker.send("BRPOP", "a b,c=\n", *range(9), 0)
+    browser.call("consume", stream="orders", group="packers", credit=1)
+    wait_until(lambda: len(listed(client, "FLAGS", "b")) == 2, "both wait")
+    [row] = listed(client, "MATCH", "cmd=brpop")
+    assert (row["wait-keys"], row["wait-key-count"]) == ("a%20b%2Cc%3D%0A,0,1,2,3,4,5,6", "10")
+    [row] = listed(client, "MATCH", "transport=websocket")
+    assert (row["wait-keys"], row["wait-group"]) == ("orders", "packers")
+
+
+def test_list_pages_and_finds_who_is_furthest_behind(server, client):
+    subscribers = [server.connect(receive_buffer=4096) for _ in range(3)]
+    for number, subscriber in enumerate(subscribers):
+        subscriber.call("CLIENT", "SETNAME", number)
+        subscriber.call("SUBSCRIBE", number)
+    client.pipeline([("PUBLISH", channel, "x" * (1 << 20)) for channel in [1] * 8 + [2] * 16])
+    wait_until(lambda: int(listed(client, "NAME", 1)[0]["behind-ms"]) > 0, "it has been behind")
+    first, second = listed(client, "TOP", 2)
+    assert (first["name"], second["name"]) == ("2", "1")
+    assert int(first["backlog"]) > int(second["backlog"]) > 0
+    page = listed(client, "TYPE", "pubsub", "USER", "default", "COUNT", 2)
+    rest = listed(client, "TYPE", "pubsub", "COUNT", 2, "AFTER", page[-1]["id"])
+    assert [[row["name"] for row in rows] for rows in (page, rest)] == [["0", "1"], ["2"]]
+    assert client.error("CLIENT", "KILL", "TOP", 1) == "ERR syntax error"
+    assert client.call("CLIENT", "KILL", "FLAGS", "P") == 3

@@ -83,7 +83,7 @@ def test_info_counts_scripts(client):
 def test_info_gives_the_sections_asked_for(client):
     assert titles(client, "CPU", "server", "cpu", "nothing") == ["Server", "CPU"]
     assert titles(client) == titles(client, "default")
-    assert set(titles(client, "all")) - set(titles(client)) == {"Commandstats"}
+    assert set(titles(client, "all")) - set(titles(client)) == {"Commandstats", "Latencystats"}
 
 
 def test_the_views_of_the_command_table_agree(client):
