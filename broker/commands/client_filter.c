@@ -135,7 +135,7 @@ static bool has_flags(const struct client *client, struct slice letters)
     char flags[CLIENT_FLAGS_MAX_BYTES];
     client_flags(client, flags);
     for (size_t i = 0; i < letters.size; i++)
-        if (!memchr(flags, letters.data[i], strlen(flags)))
+        if (!letters.data[i] || !strchr(flags, letters.data[i]))
             return false;
     return true;
 }

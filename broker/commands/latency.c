@@ -35,7 +35,8 @@ static struct samples samples_of(const struct call *call, size_t event)
     if (event == LATENCY_EVENTS)
         return (struct samples){0};
     const struct buffer *samples = &call->broker->latency[event].samples;
-    return (struct samples){buffer_begin(samples), BUFFER_COUNT(samples, struct latency_sample)};
+    const struct latency_sample *items = buffer_begin(samples);
+    return (struct samples){items, items ? BUFFER_COUNT(samples, struct latency_sample) : 0};
 }
 
 /* LATENCY_EVENTS if there is no such event. */

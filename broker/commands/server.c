@@ -62,6 +62,12 @@ static void run_function_flush(struct call *call)
     reply_ok(call);
 }
 
+/* redis-cli sends READONLY before it scans the keys, and expects this refusal. */
+static void run_readonly(struct call *call)
+{
+    reply_error(call, "ERR This instance has cluster support disabled");
+}
+
 #define FUNCTIONS(name) OUT_OF_SCOPE(name, "functions")
 #define GEO(name) OUT_OF_SCOPE(name, "geospatial indexes")
 #define FIELD_EXPIRY(name) OUT_OF_SCOPE(name, "hash-field expiry")
@@ -89,6 +95,8 @@ const struct command server_commands[] = {
      COMMAND_ADMIN | COMMAND_NOSCRIPT | COMMAND_NO_TRANSACTION | COMMAND_WHILE_BUSY,
      .syntax = "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
      .summary = "Sends clients what they are owed, syncs the log and exits."},
+    {"readonly", run_readonly, 1, COMMAND_FAST, CATEGORY_CONNECTION, .syntax = "",
+     .summary = "Is refused, as by any Redis that is not part of a cluster."},
     {"function", NULL, -2, .syntax = "", .summary = "Only FLUSH works: weir has no functions.",
      .subcommands = function_subcommands},
     FUNCTIONS("fcall"),

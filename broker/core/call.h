@@ -19,6 +19,7 @@ struct call {
     bool may_block;
     bool awaits_room; /* on the disk, which a checkpoint is making */
     bool blocked;
+    bool is_resumed;    /* it has blocked before */
     bool failed;        /* an error was replied */
     bool postponed;     /* it counts as blocked, and is dispatched again: see cold.h */
     bool loaded_blocks; /* without waiting, so that the cache may be past its limit */

@@ -52,7 +52,7 @@ static void run_monitored(struct call *call)
 static inline void run_handler(struct call *call)
 {
     /* A waiter's command was shown when it was sent. */
-    if (UNLIKELY(!chain_is_empty(&call->broker->monitors.clients)) && !call->client->waiter)
+    if (UNLIKELY(!chain_is_empty(&call->broker->monitors.clients)) && !call->is_resumed)
         run_monitored(call);
     else
         call->entry->command.run(call);
@@ -249,6 +249,7 @@ bool dispatch_resume(struct client *client, struct command_entry *entry, struct 
     struct call call;
     struct marks marks = begin(&call, client, argv, argc);
     call.entry = entry;
+    call.is_resumed = true;
     run(&call);
     client->owed_wakeup |= buffer_size(&client->refunds) > marks.refunds;
     end(&call, marks);

@@ -33,8 +33,9 @@ void timing_record(const struct call *call, int64_t took_us)
     if (!call->blocked)
         track(broker, entry, (uint64_t)took_us * 1000, 1);
     int64_t threshold_us = broker->config->monitoring.slowlog_threshold_us;
-    /* A command that waits is run again, and is logged then unless this attempt was slow. */
-    if (threshold_us >= 0 && took_us >= threshold_us && (!call->blocked || threshold_us > 0))
+    /* A command that waits is run more than once, but a log of everything has it once. */
+    bool is_extra = call->postponed || call->is_resumed;
+    if (threshold_us >= 0 && took_us >= threshold_us && (!is_extra || threshold_us > 0))
         slowlog_add(call, took_us);
     latency_note(broker,
                  entry->command.flags & COMMAND_FAST ? LATENCY_FAST_COMMAND : LATENCY_COMMAND,

@@ -30,6 +30,8 @@ def test_slowlog_at_zero_keeps_every_command_cut_short(start_server):
     assert logged(client).count([b"INCR", b"n"]) == 40
     client.call("EVAL", "redis.call('GET', 'inner')", 0)
     assert [b"GET", b"inner"] in logged(client)
+    client.call("BRPOP", "none", "0.01")
+    assert logged(client).count([b"BRPOP", b"none", b"0.01"]) == 1
     client.call("CONFIG", "SET", "slowlog-max-len", 3, "slowlog-log-slower-than", -1)
     assert client.call("SLOWLOG", "LEN") == 3
     assert "greater than or equal to -1" in client.error("SLOWLOG", "GET", -2)
