@@ -1,5 +1,4 @@
 """The configuration files that come with Redis start weir."""
-import os
 import re
 
 import pytest
@@ -7,7 +6,7 @@ import pytest
 from support.server import ROOT
 
 STOCK_FILES = {
-    "debian": "/etc/redis/redis.conf",
+    "debian": ROOT / ".peers/redis-debian/etc/redis/redis.conf",
     "redis-6.2": ROOT / ".peers/redis-6/etc/redis.conf",
     "redis-8.8": ROOT / ".peers/redis/etc/redis.conf",
 }
@@ -25,10 +24,7 @@ def line_of(text, line):
 @pytest.mark.parametrize("save", [str, as_saved_on_windows])
 @pytest.mark.parametrize("name", STOCK_FILES)
 def test_a_stock_file_starts_weir(new_server, tmp_path, name, save):
-    if not os.access(STOCK_FILES[name], os.R_OK):
-        pytest.skip(f"cannot read {STOCK_FILES[name]}")
-    with open(STOCK_FILES[name]) as file:
-        text = file.read()
+    text = STOCK_FILES[name].read_text()
     path, logfile = tmp_path / "redis.conf", tmp_path / "log"
     path.write_bytes(save(text).encode())
     server = new_server("--daemonize", "no", "--pidfile", tmp_path / "pid", "--logfile", logfile,
