@@ -59,7 +59,8 @@ def test_any_name_is_valid_and_distinct(server, client):
 
 def test_the_manual_lists_each_metric_once_and_its_alerts_use_them(client, tmp_path):
     served = re.findall(r"^# TYPE weir_(\w+)", text(client.call("WEIR.METRICS")), re.M)
-    first_cells = re.findall(r"^\| (`.*?) \|", MANUAL.partition("## Metrics")[2], re.M)
+    section = re.search(r"\n## Metrics(.*?)\n## ", MANUAL, re.S)[1]
+    first_cells = re.findall(r"^\| (`.*?) \|", section, re.M)
     listed = re.findall(r"`(\w+)", " ".join(first_cells))
     assert sorted(listed) == sorted(name for name in served if not name.startswith("all_"))
     rules = re.search(r"```yaml\n(groups:.*?)```", MANUAL, re.S)[1]
