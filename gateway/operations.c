@@ -41,7 +41,7 @@ void operations_close(struct operations *operations)
 
 static bool send_refusal(struct client *client, struct slice refusal)
 {
-    client->encoder->as->text(client->encoder, TEXT_ERROR, refusal);
+    client_refuse(client, refusal);
     if (outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES)
         client->output_paused = true;
     return true;

@@ -398,7 +398,10 @@ static bool parse_auth(struct parser *parser)
     bool has_token = json_object_get(parser->object, "token") != NULL;
     if (has_token == (json_object_get(parser->object, "password") != NULL))
         return refuse(parser, "give either \"token\" or \"password\"");
+    if (has_token && has(parser, "user"))
+        return refuse(parser, "\"user\" goes with \"password\"");
     return add_word(parser, has_token ? SLICE("weir.auth") : SLICE("auth")) &&
+           (!has(parser, "user") || add_payload(parser, "user")) &&
            add_payload(parser, has_token ? "token" : "password");
 }
 

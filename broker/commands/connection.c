@@ -1,10 +1,9 @@
 #include "broker/commands/connection.h"
 
-#include <sodium.h>
-
 #include "broker/auth/login.h"
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
+#include "broker/core/secrets.h"
 #include "broker/pubsub/pubsub.h"
 
 bool call_check_label(struct call *call, struct slice text, const char *what)
@@ -29,43 +28,25 @@ struct glob *call_name_glob(struct call *call, size_t index)
     return call_glob(call, index);
 }
 
-/* Compares digests, so that the time taken tells nothing of the password's bytes or length. */
-static bool is_password(struct slice guess, const char *password)
-{
-    uint8_t given[crypto_generichash_BYTES], wanted[crypto_generichash_BYTES];
-    crypto_generichash(given, sizeof given, (const uint8_t *)guess.data, guess.size, NULL, 0);
-    crypto_generichash(wanted, sizeof wanted, (const uint8_t *)password, strlen(password), NULL, 0);
-    return sodium_memcmp(given, wanted, sizeof given) == 0;
-}
-
-static bool takes_only_tokens(const struct client *client)
-{
-    const struct config *config = client->broker->config;
-    return client->is_guarded && config_takes_tokens(config) && !*config->requirepass;
-}
-
 /* A failure leaves the client as it was, authenticated or not. */
 static bool authenticate(struct call *call, struct slice user, struct slice guess)
 {
-    struct client *client = call->client;
-    const char *password = call->broker->config->requirepass;
-    if (client->permissions)
+    if (permissions_are_token(call->client->permissions))
         return refuse(call, "NOPERM a connection that has used a token cannot use a password");
-    bool is_right = *password ? is_password(guess, password) : !takes_only_tokens(client);
-    if (!is_right || !slice_equal(user, SLICE(DEFAULT_USER))) {
-        reply_error(call, "WRONGPASS invalid username-password pair or user is disabled.");
-        login_failed(client);
-        return false;
-    }
-    login_with_password(client);
-    return true;
+    if (login_with_password(call, user, guess))
+        return true;
+    reply_error(call, "WRONGPASS invalid username-password pair or user is disabled.");
+    /* What is nobody's name may be a password in the wrong place. */
+    login_failed(call, access_find_user(call->broker, user) ? user : SLICE(REDACTED));
+    return false;
 }
 
 static void run_auth(struct call *call)
 {
     if (call->argc > 3)
         return reply_error(call, ERR_SYNTAX);
-    if (call->argc == 2 && !*call->broker->config->requirepass && !takes_only_tokens(call->client))
+    if (call->argc == 2 && call->broker->acl->default_user->takes_any_password &&
+        client_may_skip_password(call->client))
         return reply_error(call, "ERR AUTH <password> called without any password configured for "
                                  "the default user. Are you sure your configuration is correct?");
     struct slice user = call->argc == 3 ? call->argv[1] : SLICE(DEFAULT_USER);
@@ -159,7 +140,7 @@ static void run_quit(struct call *call)
 
 static void run_reset(struct call *call)
 {
-    client_reset(call->client);
+    login_reset(call->client);
     pubsub_set_protocol(call->client, 2);
     reply_status(call, "RESET");
 }

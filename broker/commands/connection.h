@@ -15,6 +15,9 @@ bool call_check_label(struct call *call, struct slice text, const char *what);
 /* As call_glob, but to match lower-case names whatever the pattern's letter case. */
 struct glob *call_name_glob(struct call *call, size_t index);
 
+/* An array of their full names. */
+void reply_commands_in_category(struct call *call, struct slice category);
+
 /* The row for a command that weir leaves out on purpose. COMMAND does not list it, because clients
  * look there to see what they may use. */
 void command_out_of_scope(struct call *call);

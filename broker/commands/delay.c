@@ -1,10 +1,15 @@
 /* Messages that are delivered later. delivery/schedules.c runs them. */
+#include "broker/commands/delay.h"
+
 #include "broker/commands/commands.h"
 #include "broker/commands/scan.h"
 #include "broker/commands/schedule.h"
 #include "broker/commands/stream_arguments.h"
+#include "broker/core/access.h"
 #include "broker/core/admission.h"
 #include "broker/pubsub/pubsub.h"
+
+#define ERR_OTHERS_CHANNEL "NOPERM No permissions to access a channel"
 
 /* Where the inner command begins. */
 static size_t inner_index(const struct slice *argv)
@@ -17,6 +22,23 @@ static void find_name(const struct slice *argv, size_t argc, struct buffer *inde
 {
     if (inner_index(argv) + 1 < argc)
         *BUFFER_PUSH(indexes, size_t) = inner_index(argv) + 1;
+}
+
+bool delay_find_inner(struct call *call)
+{
+    if (call->entry->command.find_keys != find_name || inner_index(call->argv) >= call->argc)
+        return false;
+    call->argc -= inner_index(call->argv);
+    call->argv += inner_index(call->argv);
+    return call_resolve(call) == RESOLVED;
+}
+
+/* A name's messages belong to its key, and those for its channel to the channel as well. */
+static bool may_reach(const struct call *call, enum right right, struct slice name,
+                      const struct parcel *message)
+{
+    return message->verb != VERB_PUBLISH ||
+           permissions_allow_channel(call->client->permissions, right, name);
 }
 
 static bool parse_due(struct call *call, int64_t *due_ms)
@@ -54,7 +76,8 @@ static bool check_inner(struct call *inner, enum parcel_verb *verb)
     }
     if (*verb == VERB_PUBLISH && slice_equal(inner->argv[1], SLICE(MISSED_CHANNEL)))
         return refuse(inner, "ERR the channel " MISSED_CHANNEL " is reserved");
-    return *verb != VERB_XADD || xadd_check_syntax(inner);
+    return call_check_permitted(inner, ROUTE_DIRECT) &&
+           (*verb != VERB_XADD || xadd_check_syntax(inner));
 }
 
 static void add_message(struct call *call, struct slice name, struct parcel *message)
@@ -63,8 +86,11 @@ static void add_message(struct call *call, struct slice name, struct parcel *mes
         return reply_error(call, "ERR a delayed message is limited to 2 GiB");
     struct key *key = schedule_open(call->database, name);
     struct parcel earlier;
-    if (message->id.size && schedule_find_message(schedule_of(key), message->id, &earlier))
+    if (message->id.size && schedule_find_message(schedule_of(key), message->id, &earlier)) {
+        if (!may_reach(call, RIGHT_WRITE, name, &earlier))
+            return reply_error(call, ERR_OTHERS_CHANNEL);
         schedule_drop(call->database, key, &earlier);
+    }
     message->serial = keyspace_issue_serial(call->database->keyspace);
     schedule_put(call->database, key, message);
     reply_parcel_id(call, message);
@@ -97,6 +123,8 @@ static void run_cancel(struct call *call)
     struct key *key = schedule_key(call->database, call->argv[1]);
     struct parcel message;
     bool found = key && schedule_find_message(schedule_of(key), call->argv[2], &message);
+    if (found && !may_reach(call, RIGHT_WRITE, call->argv[1], &message))
+        return reply_error(call, ERR_OTHERS_CHANNEL);
     if (found) {
         schedule_drop(call->database, key, &message);
         schedule_changed(call->database, key);
@@ -113,7 +141,8 @@ static void reply_message(struct call *call, const struct parcel *message)
     reply_integer(call, message->due);
     reply_string(call, "command");
     struct buffer words = {0};
-    parcel_command(message, call->argv[1], &words);
+    if (may_reach(call, RIGHT_READ, call->argv[1], message))
+        parcel_command(message, call->argv[1], &words);
     reply_bulks(call, AGGREGATE_ARRAY, &words);
     buffer_close(&words);
     reply_string(call, "error");

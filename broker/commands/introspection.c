@@ -1,6 +1,7 @@
 /* COMMAND: the command table, as clients see it. */
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
+#include "broker/core/category.h"
 #include "store/ds/glob.h"
 
 /* Choosing entries. */
@@ -49,11 +50,7 @@ static struct entries subcommands_of(struct call *call, const struct command_ent
 /* `name` may be a full one, such as client|list. */
 static const struct command_entry *find_entry(struct call *call, struct slice name)
 {
-    const char *bar = memchr(name.data, '|', name.size);
-    struct slice first = {name.data, bar ? (size_t)(bar - name.data) : name.size};
-    const struct command_entry *entry = command_find(&call->broker->commands, first);
-    if (entry && bar)
-        entry = command_find_sub(entry, slice_skip(name, first.size + 1));
+    const struct command_entry *entry = command_find_full(&call->broker->commands, name);
     return is_shown(entry) ? entry : NULL;
 }
 
@@ -93,30 +90,18 @@ static struct labels flags_of(const struct command *command)
     return labels;
 }
 
-static struct labels categories_of(const struct command *command)
+static void reply_categories(struct call *call, const struct command *command)
 {
-    unsigned flags = command->flags, categories = command->categories;
-    struct labels labels = {0};
-    label_if(&labels, categories & CATEGORY_KEYSPACE, "@keyspace");
-    label_if(&labels, flags & COMMAND_READONLY, "@read");
-    label_if(&labels, flags & COMMAND_WRITE, "@write");
-    label_if(&labels, categories & CATEGORY_SET, "@set");
-    label_if(&labels, categories & CATEGORY_SORTED_SET, "@sortedset");
-    label_if(&labels, categories & CATEGORY_LIST, "@list");
-    label_if(&labels, categories & CATEGORY_HASH, "@hash");
-    label_if(&labels, categories & CATEGORY_STRING, "@string");
-    label_if(&labels, categories & CATEGORY_BITMAP, "@bitmap");
-    label_if(&labels, categories & CATEGORY_HYPERLOGLOG, "@hyperloglog");
-    label_if(&labels, categories & CATEGORY_STREAM, "@stream");
-    label_if(&labels, flags & COMMAND_PUBSUB, "@pubsub");
-    label_if(&labels, flags & COMMAND_ADMIN, "@admin");
-    label_if(&labels, true, flags & COMMAND_FAST ? "@fast" : "@slow");
-    label_if(&labels, flags & COMMAND_BLOCKING, "@blocking");
-    label_if(&labels, flags & COMMAND_ADMIN || categories & CATEGORY_DANGEROUS, "@dangerous");
-    label_if(&labels, categories & CATEGORY_CONNECTION, "@connection");
-    label_if(&labels, categories & CATEGORY_TRANSACTION, "@transaction");
-    label_if(&labels, categories & CATEGORY_SCRIPTING, "@scripting");
-    return labels;
+    size_t count = 0;
+    for (size_t i = 0; i < CATEGORY_COUNT; i++)
+        count += category_includes(i, command);
+    reply_set(call, count);
+    for (size_t i = 0; i < CATEGORY_COUNT; i++) {
+        char label[32];
+        snprintf(label, sizeof label, "@%s", category_name(i));
+        if (category_includes(i, command))
+            reply_status(call, label);
+    }
 }
 
 static void reply_labels(struct call *call, struct labels labels)
@@ -205,7 +190,7 @@ static void reply_info(struct call *call, const struct command_entry *entry)
     reply_integer(call, command->keys.first);
     reply_integer(call, command->keys.last);
     reply_integer(call, command->keys.step);
-    reply_labels(call, categories_of(command));
+    reply_categories(call, command);
     reply_set(call, 0); /* tips for cluster clients */
     reply_key_specs(call, command);
 
@@ -321,11 +306,8 @@ static bool passes(const struct command_entry *entry, struct filter filter)
         return glob_matches(filter.pattern, slice_of(entry->full_name));
     if (!filter.category)
         return true;
-    struct labels categories = categories_of(&entry->command);
-    for (size_t i = 0; i < categories.count; i++)
-        if (slice_is(*filter.category, categories.items[i] + strlen("@")))
-            return true;
-    return false;
+    size_t category = category_find(*filter.category);
+    return category < CATEGORY_COUNT && category_includes(category, &entry->command);
 }
 
 static void collect_names(struct call *call, struct entries entries, struct filter filter,
@@ -350,6 +332,11 @@ static void reply_names(struct call *call, struct filter filter)
     buffer_close(&collected);
 }
 
+void reply_commands_in_category(struct call *call, struct slice category)
+{
+    reply_names(call, (struct filter){.category = &category});
+}
+
 static void run_list(struct call *call)
 {
     if (call->argc == 2)
@@ -359,7 +346,7 @@ static void run_list(struct call *call)
     if (slice_is(call->argv[3], "module"))
         return reply_array(call, 0);
     if (slice_is(call->argv[3], "aclcat"))
-        return reply_names(call, (struct filter){.category = &call->argv[4]});
+        return reply_commands_in_category(call, call->argv[4]);
     if (!slice_is(call->argv[3], "pattern"))
         return reply_error(call, ERR_SYNTAX);
 

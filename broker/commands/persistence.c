@@ -137,7 +137,7 @@ const struct command persistence_commands[] = {
     {"bgsave", run_bgsave, -1, SAVES, .syntax = "[SCHEDULE]", .summary = "Starts a checkpoint."},
     {"bgrewriteaof", run_bgrewriteaof, 1, SAVES, .syntax = "",
      .summary = "Starts a checkpoint, after which the log before it is removed."},
-    {"lastsave", run_lastsave, 1, COMMAND_FAST, CATEGORY_DANGEROUS, .syntax = "",
+    {"lastsave", run_lastsave, 1, COMMAND_FAST, CATEGORY_ADMIN | CATEGORY_DANGEROUS, .syntax = "",
      .summary = "Gives the Unix time of the last checkpoint."},
     {"wait", run_wait, 3, COMMAND_BLOCKING, CATEGORY_CONNECTION, .syntax = "numreplicas timeout",
      .summary = "Waits for replicas, of which there are none."},

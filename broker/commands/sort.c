@@ -87,6 +87,16 @@ static int option_arity(struct slice option)
     return slice_is(option, "limit") ? 2 : -1;
 }
 
+/* Where a pattern leads depends on the data, so it takes the right to read every key. */
+static bool may_follow_pattern(struct call *call, const char *option)
+{
+    if (permissions_allow_call_on_any_key(call->client->permissions, call->entry, call->argv,
+                                          call->argc))
+        return true;
+    reply_errorf(call, "ERR %s option of SORT denied due to insufficient ACL permissions.", option);
+    return false;
+}
+
 static bool read_option(struct sort *sort, size_t index)
 {
     struct call *call = sort->call;
@@ -96,10 +106,15 @@ static bool read_option(struct sort *sort, size_t index)
                call_integer(call, index + 2, &sort->limit, NULL);
     if (slice_is(option, "by")) {
         sort->by = parse_pattern(call->argv[index + 1]);
-        sort->unsorted |= sort->by.kind != PATTERN_STRING && sort->by.kind != PATTERN_FIELD;
-    } else if (slice_is(option, "get")) {
+        bool leads_to_keys = sort->by.kind == PATTERN_STRING || sort->by.kind == PATTERN_FIELD;
+        sort->unsorted |= !leads_to_keys;
+        return !leads_to_keys || may_follow_pattern(call, "BY");
+    }
+    if (slice_is(option, "get")) {
         sort->gets[sort->get_count++] = parse_pattern(call->argv[index + 1]);
-    } else if (slice_is(option, "store")) {
+        return sort->get_count > 1 || may_follow_pattern(call, "GET");
+    }
+    if (slice_is(option, "store")) {
         sort->destination = &call->argv[index + 1];
     } else if (slice_is(option, "alpha")) {
         sort->alphabetic = true;

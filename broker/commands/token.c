@@ -14,13 +14,14 @@ static bool same_subject(const struct permissions *old, const struct permissions
 static void refuse_token(struct call *call, const char *cause)
 {
     reply_errorf(call, "WRONGPASS %s", cause);
-    login_failed(call->client);
+    login_failed(call, SLICE(TOKEN_USER));
 }
 
 static void run_token_auth(struct call *call)
 {
     struct client *client = call->client;
-    if (!client->is_guarded && !client->permissions && client_must_authenticate(client))
+    bool has_token = permissions_are_token(client->permissions);
+    if (!client->is_guarded && !has_token && client_must_authenticate(client))
         return reply_error(call, "NOAUTH a token does not replace the password on this port");
     if (!call->broker->verifier)
         return refuse_token(call,
@@ -32,7 +33,7 @@ static void run_token_auth(struct call *call)
         return;
     if (verdict == VERDICT_INVALID)
         return refuse_token(call, error.message);
-    if (client->permissions && !same_subject(client->permissions, token.permissions)) {
+    if (has_token && !same_subject(client->permissions, token.permissions)) {
         permissions_unref(token.permissions);
         return refuse_token(call, "a new token must have the same \"sub\" as the last");
     }

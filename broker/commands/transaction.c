@@ -2,6 +2,7 @@
  * top-level commands. */
 #include "broker/core/transaction.h"
 #include "broker/commands/commands.h"
+#include "broker/core/access.h"
 #include "broker/core/dispatch.h"
 #include "broker/core/watch.h"
 
@@ -29,7 +30,8 @@ static void run_queued(struct call *call, const struct transaction *transaction)
     for (size_t i = 0; i < count; i++) {
         struct call inner = call_nested(call, call->encoder, commands[i].argv, commands[i].argc);
         inner.entry = commands[i].entry;
-        dispatch_nested(&inner);
+        if (LIKELY(!call->client->permissions) || call_check_permitted(&inner, ROUTE_TRANSACTION))
+            dispatch_nested(&inner);
     }
 }
 

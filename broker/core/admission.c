@@ -1,8 +1,11 @@
 #include "broker/core/admission.h"
 
+#include "broker/core/access.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/eviction.h"
+#include "broker/core/secrets.h"
 #include "broker/core/transaction.h"
+#include "broker/resp/words.h"
 
 enum resolution call_resolve(struct call *call)
 {
@@ -53,6 +56,26 @@ PRINTF_LIKE(2) static bool reject(struct call *call, const char *format, ...)
     return false;
 }
 
+/* Errors end up in logs. A stranger's unknown command may well be a misspelt AUTH, and a name with
+ * spaces a whole command that was sent as one word. */
+static bool reject_unknown(struct call *call)
+{
+    struct slice name = call->argv[0], rest = name, first = words_take(&rest);
+    if (rest.size && command_may_hold_secret(first))
+        name = first;
+    size_t shown = client_must_authenticate(call->client) ? 1 : call->argc;
+    struct buffer quoted = {0};
+    for (size_t i = 1; i < shown && quoted.end < QUOTED_MAX_BYTES; i++) {
+        struct slice word =
+            argument_is_secret(call->argv, call->argc, i) ? SLICE(REDACTED) : call->argv[i];
+        buffer_printf(&quoted, "'%.*s' ", SLICE_FORMAT(word, QUOTED_MAX_BYTES - quoted.end));
+    }
+    reject(call, "ERR unknown command '%.*s'%s%s", SLICE_FORMAT(name, QUOTED_MAX_BYTES),
+           quoted.end ? ", with args beginning with: " : "", quoted.end ? quoted.data : "");
+    buffer_close(&quoted);
+    return false;
+}
+
 static bool reject_unresolved(struct call *call, enum resolution resolution)
 {
     if (resolution == WRONG_ARITY)
@@ -61,21 +84,13 @@ static bool reject_unresolved(struct call *call, enum resolution resolution)
         return reject(call, "ERR unknown subcommand '%.*s'. Try %s HELP.",
                       SLICE_FORMAT(call->argv[1], QUOTED_MAX_BYTES),
                       call_upper_case(call, call->argv[0]));
-    struct buffer quoted = {0};
-    for (size_t i = 1; i < call->argc && quoted.end < QUOTED_MAX_BYTES; i++)
-        buffer_printf(&quoted, "'%.*s' ",
-                      SLICE_FORMAT(call->argv[i], QUOTED_MAX_BYTES - quoted.end));
-    reject(call, "ERR unknown command '%.*s'%s%s", SLICE_FORMAT(call->argv[0], QUOTED_MAX_BYTES),
-           quoted.end ? ", with args beginning with: " : "", quoted.end ? quoted.data : "");
-    buffer_close(&quoted);
-    return false;
+    return reject_unknown(call);
 }
 
 static bool is_permitted(struct call *call)
 {
     struct buffer refusal = {0};
-    if (permissions_allow_call(call->client->permissions, call->entry, call->argv, call->argc,
-                               &refusal))
+    if (call_is_permitted(call, ROUTE_DIRECT, &refusal))
         return true;
     reject(call, "%s", refusal.data);
     buffer_close(&refusal);
@@ -91,8 +106,7 @@ bool admit(struct call *call)
     struct broker *broker = call->broker;
     const struct client *client = call->client;
     unsigned flags = call_flags(call);
-    if (UNLIKELY(!client->authenticated) && !(flags & COMMAND_NO_AUTH) &&
-        client_must_authenticate(client))
+    if (client_must_authenticate(client) && !(flags & COMMAND_NO_AUTH))
         return reject(call, "NOAUTH Authentication required.");
     if (UNLIKELY(client->permissions) && !is_permitted(call))
         return false;

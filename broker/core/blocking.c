@@ -209,11 +209,8 @@ static void reply_forbidden(struct call *call)
 void blocking_cancel_if_forbidden(struct client *client, const char *error)
 {
     struct waiter *waiter = client->waiter;
-    struct buffer unused = {0};
-    if (permissions_allow_call(client->permissions, waiter->entry, waiter->argv, waiter->argc,
-                               &unused))
+    if (!permissions_judge(client->permissions, waiter->entry, waiter->argv, waiter->argc).kind)
         return;
-    buffer_close(&unused);
     waiter->refusal = error;
     dispatch_answer(client, waiter->entry, reply_forbidden);
     waiter_free(waiter);

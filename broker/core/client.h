@@ -164,11 +164,8 @@ static inline bool client_can_run(const struct client *client)
 /* One whose token has expired is left with permissions that allow nothing. */
 static inline bool client_must_authenticate(const struct client *client)
 {
-    if (LIKELY(client->authenticated))
-        return false;
-    const struct config *config = client->broker->config;
-    return *config->requirepass || client->permissions ||
-           (client->is_guarded && config_takes_tokens(config));
+    return UNLIKELY(!client->authenticated) &&
+           (!client_principal(client)->user || permissions_are_token(client->permissions));
 }
 
 static inline bool client_is_subscribed(const struct client *client)

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "broker/core/key_rights.h"
 #include "store/base/memory.h"
 #include "store/base/number.h"
 
@@ -43,8 +44,19 @@ static bool is_named(const struct command_entry *entry, struct slice name)
     return four_match(name.data + name.size - 4, wanted + name.size - 4);
 }
 
-static void entry_init(struct command_entry *entry, const struct command *command,
-                       const char *group, const char *parent)
+/* HELP belongs wherever all the other subcommands do. */
+static void categorize_help(struct command_entry *parent)
+{
+    struct command_entry *help = command_find_sub(parent, SLICE("help"));
+    if (!help)
+        return;
+    help->command.categories = ~(unsigned)CATEGORY_DANGEROUS;
+    for (size_t i = 0; i < parent->subcommand_count; i++)
+        help->command.categories &= parent->subcommands[i].command.categories;
+}
+
+static void entry_init(struct command_table *table, struct command_entry *entry,
+                       const struct command *command, const char *group, const char *parent)
 {
     struct buffer name = {0};
     buffer_printf(&name, "%s%s%s", parent, *parent ? "|" : "", command->name);
@@ -52,8 +64,11 @@ static void entry_init(struct command_entry *entry, const struct command *comman
         .command = *command,
         .full_name = memory_text(buffer_slice(&name)),
         .name_size = strlen(command->name),
+        .index = table->entry_count++,
         .group = group,
     };
+    assert(entry->index < COMMAND_ENTRIES_MAX);
+    key_rights_assign(entry);
     buffer_close(&name);
     if (!command->subcommands)
         return;
@@ -61,7 +76,8 @@ static void entry_init(struct command_entry *entry, const struct command *comman
         entry->subcommand_count++;
     entry->subcommands = memory_alloc(entry->subcommand_count * sizeof *entry);
     for (size_t i = 0; i < entry->subcommand_count; i++)
-        entry_init(&entry->subcommands[i], &command->subcommands[i], group, command->name);
+        entry_init(table, &entry->subcommands[i], &command->subcommands[i], group, command->name);
+    categorize_help(entry);
 }
 
 static void entry_close(struct command_entry *entry)
@@ -79,7 +95,7 @@ void command_table_add(struct command_table *table, const char *group,
         assert(!command_find(table, slice_of(command->name)));
         assert(BUFFER_COUNT(&table->entries, struct command_entry *) < COMMAND_SLOTS / 2);
         struct command_entry *entry = memory_alloc(sizeof *entry);
-        entry_init(entry, command, group, "");
+        entry_init(table, entry, command, group, "");
         *BUFFER_PUSH(&table->entries, struct command_entry *) = entry;
 
         size_t slot = first_slot(slice_of(command->name));
@@ -115,6 +131,14 @@ struct command_entry *command_find_sub(const struct command_entry *parent, struc
         if (is_named(&parent->subcommands[i], name))
             return &parent->subcommands[i];
     return NULL;
+}
+
+struct command_entry *command_find_full(const struct command_table *table, struct slice name)
+{
+    const char *bar = memchr(name.data, '|', name.size);
+    struct slice first = {name.data, bar ? (size_t)(bar - name.data) : name.size};
+    struct command_entry *entry = command_find(table, first);
+    return entry && bar ? command_find_sub(entry, slice_skip(name, first.size + 1)) : entry;
 }
 
 void command_key_indexes(const struct command *command, const struct slice *argv, size_t argc,

@@ -29,7 +29,7 @@ enum command_flag {
     COMMAND_COPIES = 1 << 17,  /* may store as much as its keys hold */
     COMMAND_DELETES = 1 << 18, /* and does nothing else */
 
-    /* For permissions. Otherwise a write needs both rights, and anything else the right to read. */
+    /* For tokens. Otherwise a write needs both rights, and anything else the right to read. */
     COMMAND_ONLY_ADDS = 1 << 20,       /* reveals no stored data, so the right to write will do */
     COMMAND_HARMLESS = 1 << 21,        /* needs no right */
     COMMAND_TAKES_PATTERNS = 1 << 22,  /* its channels are globs */
@@ -51,7 +51,10 @@ enum command_category {
     CATEGORY_SORTED_SET = 1 << 10,
     CATEGORY_TRANSACTION = 1 << 11,
     CATEGORY_SCRIPTING = 1 << 12,
+    CATEGORY_ADMIN = 1 << 13,
 };
+
+enum right { RIGHT_READ = 1 << 0, RIGHT_WRITE = 1 << 1 };
 
 /* Arguments `first` to `last` in steps of `step`; a negative `last` counts from the end.
  * All zeroes means none. */
@@ -93,6 +96,8 @@ struct command_entry {
     struct command command;
     char *full_name; /* "client|list" for a subcommand */
     size_t name_size;
+    size_t index; /* among all entries, subcommands included */
+    const struct key_rights *key_rights;
     const char *group; /* the family, as COMMAND DOCS names it */
     struct command_entry *subcommands;
     size_t subcommand_count;
@@ -100,11 +105,12 @@ struct command_entry {
     struct durations *latencies; /* NULL until it has been timed: see timing.h */
 };
 
-enum { COMMAND_SLOTS = 1024 };
+enum { COMMAND_SLOTS = 1024, COMMAND_ENTRIES_MAX = 640 };
 
 struct command_table {
     struct buffer entries; /* of struct command_entry *, in the order registered */
     struct command_entry *slots[COMMAND_SLOTS];
+    size_t entry_count; /* subcommands included */
 };
 
 /* `commands` ends with a NULL name. */
@@ -115,6 +121,9 @@ void command_table_close(struct command_table *table);
 /* Both ignore letter case, and return NULL for an unknown name. */
 struct command_entry *command_find(const struct command_table *table, struct slice name);
 struct command_entry *command_find_sub(const struct command_entry *parent, struct slice name);
+
+/* Likewise, for a name that may be a full one, such as client|list. */
+struct command_entry *command_find_full(const struct command_table *table, struct slice name);
 
 static inline bool command_takes(const struct command *command, size_t argc)
 {

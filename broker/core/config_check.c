@@ -57,13 +57,16 @@ static bool check_token_key(const struct config *config, struct error *error)
     return true;
 }
 
+/* Where users are defined, auth/acl.c checks each of them instead. */
 static bool check_password(const struct config *config, struct error *error)
 {
     struct error cause;
-    return *config->requirepass || exposure_allows_open_user(config, &cause) ||
+    return *config->requirepass || access_config_has_users(&config->access) ||
+           exposure_allows_open_user(config, &cause) ||
            error_set(error,
                      "%s, so weir needs a password: put `requirepass PASSWORD` in the "
-                     "configuration file, or pass --requirepass PASSWORD",
+                     "configuration file, pass --requirepass PASSWORD, or set WEIR_REQUIREPASS or "
+                     "WEIR_REQUIREPASS_FILE",
                      cause.message);
 }
 

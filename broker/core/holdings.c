@@ -143,6 +143,16 @@ void holdings_end_all(struct client *client)
         end(client, CONTAINER_OF(link, struct holding, link));
 }
 
+void holdings_end_unless(struct client *client,
+                         bool (*keeps)(const struct client *client, struct slice stream))
+{
+    chain_each (link, &client->holdings) {
+        struct holding *holding = CONTAINER_OF(link, struct holding, link);
+        if (!keeps(client, holding->stream))
+            end(client, holding);
+    }
+}
+
 struct consumer *holding_consumer(const struct client *client, const struct group_place *place)
 {
     const struct holding *holding = holding_at(client->broker->holdings, client->id, place);

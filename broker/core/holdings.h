@@ -24,6 +24,8 @@ struct consumer *holding_consumer(const struct client *client, const struct grou
 bool holding_end(struct client *client, const struct database *database, struct slice stream,
                  struct slice group);
 void holdings_end_all(struct client *client);
+void holdings_end_unless(struct client *client,
+                         bool (*keeps)(const struct client *client, struct slice stream));
 
 /* Costs nothing unless a consumer may have been left behind since the group's last sweep. */
 void holdings_sweep(struct holdings *holdings, const struct group_place *place);

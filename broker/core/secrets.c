@@ -23,7 +23,7 @@ static bool is_secret_in_acl(const struct slice *argv, size_t argc, size_t index
 bool argument_is_secret(const struct slice *argv, size_t argc, size_t index)
 {
     struct slice name = argv[0];
-    if (index == 0)
+    if (index == 0 || !command_may_hold_secret(name))
         return false;
     if (slice_is(name, "auth") || slice_is(name, "weir.auth"))
         return true;
@@ -35,6 +35,11 @@ bool argument_is_secret(const struct slice *argv, size_t argc, size_t index)
     }
     if (slice_is(name, "acl"))
         return is_secret_in_acl(argv, argc, index);
-    return index > 2 && slice_is(name, "config") && slice_is(argv[1], "set") &&
-           names_secret(argv[index - 1]);
+    return index > 2 && slice_is(argv[1], "set") && names_secret(argv[index - 1]);
+}
+
+bool command_may_hold_secret(struct slice name)
+{
+    return slice_is(name, "auth") || slice_is(name, "weir.auth") || slice_is(name, "hello") ||
+           slice_is(name, "migrate") || slice_is(name, "acl") || slice_is(name, "config");
 }

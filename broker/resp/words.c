@@ -60,3 +60,44 @@ bool words_split(char *line, size_t size, struct buffer *words)
     }
     return true;
 }
+
+struct slice words_take(struct slice *text)
+{
+    while (text->size && is_space(text->data[0]))
+        *text = slice_skip(*text, 1);
+    struct slice word = {text->data, 0};
+    while (word.size < text->size && !is_space(word.data[word.size]))
+        word.size++;
+    *text = slice_skip(*text, word.size);
+    return word;
+}
+
+bool words_include(const char *list, struct slice word)
+{
+    for (struct slice rest = slice_of(list), each; (each = words_take(&rest)).size;)
+        if (slice_equal(each, word))
+            return true;
+    return false;
+}
+
+bool words_is_one(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if (text.data[i] == '\0' || is_space(text.data[i]))
+            return false;
+    return true;
+}
+
+void words_append_quoted(struct buffer *out, struct slice word)
+{
+    if (word.size && words_is_one(word) && !memchr(word.data, '"', word.size) &&
+        !memchr(word.data, '\'', word.size))
+        return buffer_append(out, word);
+    buffer_append(out, SLICE("\""));
+    for (size_t i = 0; i < word.size; i++) {
+        uint8_t byte = (uint8_t)word.data[i];
+        bool is_plain = isprint(byte) && byte != '"' && byte != '\\';
+        buffer_printf(out, is_plain ? "%c" : "\\x%02x", byte);
+    }
+    buffer_append(out, SLICE("\""));
+}

@@ -2,9 +2,11 @@
 #include <math.h>
 
 #include "broker/commands/connection.h"
+#include "broker/core/access.h"
 #include "broker/core/admission.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
+#include "broker/core/unknown_commands.h"
 #include "broker/script/libraries.h"
 #include "broker/script/sha.h"
 #include "broker/script/values.h"
@@ -52,8 +54,8 @@ static inline const char *read_call(lua_State *lua, struct interpreter *interpre
     return NULL;
 }
 
-/* Resolves the call. Returns why this script may not make it, or NULL. */
-static const char *refusal(const struct run *run, struct call *call)
+/* Resolves the call. Returns why this script may not make it, which may be in `text`, or NULL. */
+static const char *refusal(const struct run *run, struct call *call, struct buffer *text)
 {
     enum resolution resolution = call_resolve(call);
     if (UNLIKELY(resolution == WRONG_ARITY))
@@ -63,6 +65,8 @@ static const char *refusal(const struct run *run, struct call *call)
     const struct command *command = &call->entry->command;
     if (UNLIKELY(command->flags & COMMAND_NOSCRIPT))
         return "ERR This Redis command is not allowed from script";
+    if (UNLIKELY(call->client->permissions) && !call_is_permitted(call, ROUTE_SCRIPT, text))
+        return text->data;
     bool publishes = command->channels.first > 0;
     if (run->read_only && ((command->flags & COMMAND_WRITE) || publishes))
         return "ERR Write commands are not allowed from read-only scripts.";
@@ -88,14 +92,18 @@ static bool run_command(lua_State *lua)
     }
 
     recording_restart(&interpreter->reply, run->protocol, interpreter->limit_bytes);
-    error = refusal(run, &call);
+    struct buffer text = {0};
+    error = refusal(run, &call, &text);
     if (LIKELY(!error)) {
         run->wrote |= (call.entry->command.flags & COMMAND_WRITE) != 0;
         dispatch_nested(&call);
     } else {
         if (call.entry)
             call.entry->stats.rejected++;
+        else
+            unknown_command_note(&call);
         reply_error(&call, error);
+        buffer_close(&text);
     }
     if (UNLIKELY(interpreter->reply.overflowed))
         script_halt(lua, HALT_MEMORY);
@@ -118,7 +126,6 @@ static int redis_pcall(lua_State *lua)
     return 1;
 }
 
-/* The one user there is may run every command. */
 static int acl_check_cmd(lua_State *lua)
 {
     struct call call;
@@ -130,7 +137,7 @@ static int acl_check_cmd(lua_State *lua)
         return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
     if (resolution != RESOLVED)
         return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
-    lua_pushboolean(lua, true);
+    lua_pushboolean(lua, client_may_run(call.client, call.entry, call.argv, call.argc));
     return 1;
 }
 

@@ -31,6 +31,7 @@
  * @typedef {object} Options
  * @property {string | (() => string | Promise<string>)} [token] A function is called for each
  *   connection, and again before its token expires.
+ * @property {string} [user] Whose password it is; the default user if left out.
  * @property {string} [password]
  * @property {(state: State, cause?: Error) => void} [onState]
  * @property {(error: Error) => void} [onError] Gets what no promise can report. By default it logs.
@@ -547,7 +548,7 @@ export class Weir {
 
   /** @param {() => void} onDone @param {(error: Error) => void} onFailure It may work later. */
   async #authenticate(onDone, onFailure) {
-    const { token: source, password } = this.#options;
+    const { token: source, user, password } = this.#options;
     if (!source && !password) return onDone();
     const socket = this.#socket;
     const canRenew = typeof source === "function";
@@ -558,7 +559,7 @@ export class Weir {
     try {
       const token = canRenew ? await source() : source;
       if (this.#socket !== socket) return;
-      this.#insist({ op: "auth", ...(source ? { token } : { password }) }, ({ error }) => {
+      this.#insist({ op: "auth", ...(source ? { token } : { user, password }) }, ({ error }) => {
         if (error) return canRenew ? fail(error) : this.#shut(error);
         if (canRenew && token) this.#later(refreshDelayMs(token), () => this.#refresh(0));
         onDone();

@@ -30,15 +30,14 @@ static bool write_all(int descriptor, struct slice content)
     return fsync(descriptor) == 0;
 }
 
-static bool install(char *temporary, const char *path, struct slice content, struct error *error)
+/* Without `old` it keeps the mode of a temporary file, which only its owner can read. */
+static bool install(char *temporary, const char *path, const struct stat *old, struct slice content,
+                    struct error *error)
 {
-    struct stat old;
-    if (stat(path, &old) < 0)
-        return error_from_errno(error, "cannot open %s", path);
     int descriptor = mkostemp(temporary, O_CLOEXEC);
     if (descriptor < 0)
         return error_from_errno(error, "cannot create a file beside %s", path);
-    bool is_installed = (copy_access(descriptor, &old) ||
+    bool is_installed = (!old || copy_access(descriptor, old) ||
                          error_from_errno(error, "cannot keep the group and mode of %s", path)) &&
                         ((write_all(descriptor, content) && rename(temporary, path) == 0) ||
                          error_from_errno(error, "cannot replace %s", path));
@@ -48,12 +47,26 @@ static bool install(char *temporary, const char *path, struct slice content, str
     return is_installed;
 }
 
-bool file_replace(const char *path, struct slice content, struct error *error)
+static bool replace(const char *path, const struct stat *old, struct slice content,
+                    struct error *error)
 {
     struct buffer temporary = {0};
     buffer_printf(&temporary, "%s.XXXXXX%c", path, '\0');
-    bool is_replaced = install(temporary.data, path, content, error) &&
+    bool is_replaced = install(temporary.data, path, old, content, error) &&
                        disk_sync_path(dirname(temporary.data), error);
     buffer_close(&temporary);
     return is_replaced;
+}
+
+bool file_replace(const char *path, struct slice content, struct error *error)
+{
+    struct stat old;
+    if (stat(path, &old) < 0)
+        return error_from_errno(error, "cannot open %s", path);
+    return replace(path, &old, content, error);
+}
+
+bool file_replace_privately(const char *path, struct slice content, struct error *error)
+{
+    return replace(path, NULL, content, error);
 }
