@@ -3,6 +3,7 @@ import itertools
 
 import pytest
 
+from support.calls import every_call
 from support.resp import Error, push
 from support.tokens import SECRET, code, holder, token
 from support.wait import wait_until
@@ -36,18 +37,6 @@ def follow(browser, stream):
     assert browser.read()["ev"] == "live"
 
 
-def every_call(client):
-    """(name, flags, words) for each command and subcommand. Every key or channel is named 1."""
-    rows = client.call("COMMAND")
-    for name, arity, flags, *_, subcommands in rows + [sub for row in rows for sub in row[9]]:
-        words = name.decode().split("|")
-        if words[0] in ("xread", "xreadgroup"):
-            words += ["GROUP", 1, 1] * (words[0] == "xreadgroup") + ["STREAMS", 1, 1]
-        if not subcommands or arity == -1:
-            count = abs(arity) + words[0].startswith("eval")
-            yield name.decode(), flags, words + [1] * (count - len(words))
-
-
 def is_refused(server, text, words):
     """The command is followed by a close, so that one that would block ends too."""
     with server.connect(protocol=3) as client:
@@ -68,10 +57,10 @@ def test_the_whole_command_table_as_a_token_holder(server, client):
 
     for name, flags, words in calls:
         (keys,) = client.pipeline([("COMMAND", "GETKEYS", *words)])
-        has_names = not isinstance(keys, Error) or name in TAKES_CHANNELS
+        has_names = not isinstance(keys, Error) or name in TAKES_CHANNELS | {"weir.metrics"}
         runs = has_names and "admin" not in flags and name not in REACHES_OTHER_KEYS | DANGEROUS
         only_writes = name in NEEDS_ONLY_WRITE
-        only_reads = "write" not in flags and not only_writes
+        only_reads = "write" not in flags and not only_writes and name != "weir.metrics"
         assert [not is_refused(server, text, words) for text in (both, reader, writer)] == [
             runs, runs and only_reads, runs and only_writes], name
 

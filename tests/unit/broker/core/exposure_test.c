@@ -1,41 +1,93 @@
-/* Which listeners may leave loopback. Only the settings are checked: nothing listens. */
-#include "broker/core/config.h"
+/* Which listeners may leave loopback. The broker has no sockets: nothing listens. */
+#include <stdlib.h>
+
+#include "tests/unit/support/rig.h"
 #include "tests/unit/support/test.h"
 
 #define SECRET "--jwt-secret", "0123456789abcdef0123456789abcdef"
-#define LOADS(...) loads((char *[]){__VA_ARGS__, NULL})
+#define ONLY_TLS "--bind", "*", "--port", "0", "--http-port", "0", "--tls-port", "1"
+#define OPEN(...) open_with((char *[]){__VA_ARGS__, NULL})
+#define STARTS(...) starts(OPEN(__VA_ARGS__))
 
-static bool loads(char **argv)
+static struct rig *open_with(char **argv)
 {
     int argc = 0;
     while (argv[argc])
         argc++;
-    struct config config;
+    struct rig *rig = rig_new(NULL);
     struct error error;
-    config_init(&config);
-    bool loaded = config_load(&config, argc, argv, &(struct logger){stderr, LEVEL_NOTHING}, &error);
-    if (!loaded)
-        assert_non_null(strstr(error.message, "not a loopback address"));
-    config_close(&config);
-    return loaded;
+    if (config_load(&rig->config, argc, argv, &rig->logger, &error) && rig_open(rig, &error))
+        return rig;
+    assert_non_null(strstr(error.message, "not a loopback address"));
+    config_close(&rig->config);
+    free(rig);
+    return NULL;
+}
+
+static bool starts(void *rig)
+{
+    return rig && rig_teardown(&rig) == 0;
+}
+
+static void expect_refusal(struct rig *rig, const char *command)
+{
+    rig_send(rig, 0, command);
+    struct buffer *received = &rig->clients[0].received;
+    buffer_append(received, (struct slice){"", 1});
+    assert_non_null(strstr(buffer_begin(received), "not a loopback address"));
+    buffer_clear(received);
 }
 
 static void a_token_key_lets_only_the_gateway_off_loopback(void **state UNUSED)
 {
-    assert_false(LOADS("--http-bind", "*"));
-    assert_true(LOADS("--http-bind", "*", SECRET));
-    assert_true(LOADS("--http-bind", "*", "--jwt-key-file", "keys.pem"));
-    assert_true(LOADS("--bind", "*", "--port", "0", SECRET));
-    assert_false(LOADS("--bind", "*", SECRET));
-    assert_false(LOADS("--bind", "*", "--http-bind", "*", SECRET));
-    assert_false(LOADS("--bind", "*", "--http-port", "0", "--jwt-key-file", "keys.pem"));
-    assert_true(LOADS("--bind", "*", "--requirepass", "sesame", SECRET));
+    assert_false(STARTS("--http-bind", "*"));
+    assert_true(STARTS("--http-bind", "*", SECRET));
+    assert_true(STARTS("--bind", "*", "--port", "0", SECRET));
+    assert_false(STARTS("--bind", "*", SECRET));
+    assert_false(STARTS("--bind", "*", "--http-bind", "*", SECRET));
+    assert_false(STARTS("--bind", "*", "--http-port", "0", "--jwt-key-file", "keys.pem"));
+    assert_true(STARTS("--bind", "*", "--requirepass", "sesame", SECRET));
+}
+
+static void every_enabled_user_needs_a_password(void **state UNUSED)
+{
+    assert_false(STARTS("--bind", "*", "--user", "ann", "on", ">a"));
+    assert_true(STARTS("--bind", "*", "--user", "ann", "on", ">a", "--user", "default", "off"));
+    assert_false(STARTS("--bind", "*", "--requirepass", "a", "--user", "ann", "on", "nopass"));
+    assert_true(STARTS("--bind", "*", "--requirepass", "a", "--user", "ann", "off", "nopass"));
+}
+
+static void no_change_opens_a_public_listener(void **state UNUSED)
+{
+    void *rig = OPEN("--bind", "*", "--requirepass", "a", "--user", "ann", "off", "nopass");
+    rig_expect_reply(rig, "AUTH a", "+OK\r\n");
+    expect_refusal(rig, "ACL SETUSER ann on");
+    expect_refusal(rig, "ACL SETUSER default nopass");
+    expect_refusal(rig, "CONFIG SET requirepass ''");
+    rig_send(rig, 1, "PING");
+    rig_expect(rig, 1, "-NOAUTH Authentication required.\r\n");
+    rig_teardown(&rig);
+}
+
+static void required_certificates_stand_in_for_passwords(void **state UNUSED)
+{
+    assert_false(STARTS(ONLY_TLS, "--tls-auth-clients", "optional"));
+    assert_false(STARTS(ONLY_TLS, "--port", "2"));
+    assert_false(STARTS(ONLY_TLS, "--http-port", "2"));
+    void *rig = OPEN(ONLY_TLS);
+    rig_expect_reply(rig, "ACL SETUSER ann on nopass\nCONFIG SET requirepass a", "+OK\r\n+OK\r\n");
+    expect_refusal(rig, "CONFIG SET tls-auth-clients no");
+    rig_expect_reply(rig, "ACL DELUSER ann\nCONFIG SET tls-auth-clients no", ":1\r\n+OK\r\n");
+    rig_teardown(&rig);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_token_key_lets_only_the_gateway_off_loopback),
+        cmocka_unit_test(every_enabled_user_needs_a_password),
+        cmocka_unit_test(no_change_opens_a_public_listener),
+        cmocka_unit_test(required_certificates_stand_in_for_passwords),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
