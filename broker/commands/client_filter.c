@@ -119,7 +119,7 @@ static bool read_filter(struct call *call, struct filter *filter)
     }
     if (filter->ids)
         qsort(filter->ids, filter->id_count, sizeof *filter->ids, id_order);
-    if (filter->user && !slice_equal(*filter->user, SLICE(DEFAULT_USER)))
+    if (filter->user && !access_find_user(call->broker, *filter->user))
         reply_errorf(call, "ERR No such user '%.*s'",
                      SLICE_FORMAT(*filter->user, QUOTED_MAX_BYTES));
     return !call->failed;

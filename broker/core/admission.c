@@ -5,7 +5,6 @@
 #include "broker/core/eviction.h"
 #include "broker/core/secrets.h"
 #include "broker/core/transaction.h"
-#include "broker/resp/words.h"
 
 enum resolution call_resolve(struct call *call)
 {
@@ -56,13 +55,10 @@ PRINTF_LIKE(2) static bool reject(struct call *call, const char *format, ...)
     return false;
 }
 
-/* Errors end up in logs. A stranger's unknown command may well be a misspelt AUTH, and a name with
- * spaces a whole command that was sent as one word. */
+/* Errors end up in logs, and a stranger's unknown command may well be a misspelt AUTH. */
 static bool reject_unknown(struct call *call)
 {
-    struct slice name = call->argv[0], rest = name, first = words_take(&rest);
-    if (rest.size && command_may_hold_secret(first))
-        name = first;
+    struct slice name = name_without_secret(call->argv[0]);
     size_t shown = client_must_authenticate(call->client) ? 1 : call->argc;
     struct buffer quoted = {0};
     for (size_t i = 1; i < shown && quoted.end < QUOTED_MAX_BYTES; i++) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "broker/core/access.h"
 #include "broker/core/blocking.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
@@ -421,6 +422,7 @@ void broker_reset_stats(struct broker *broker)
     broker->stats = (struct broker_stats){0};
     broker->keyspace.expired_count = 0;
     timing_reset(broker);
+    access_reset_denials(broker);
 }
 
 void broker_config_changed(struct broker *broker)

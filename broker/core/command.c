@@ -44,15 +44,13 @@ static bool is_named(const struct command_entry *entry, struct slice name)
     return four_match(name.data + name.size - 4, wanted + name.size - 4);
 }
 
-/* HELP belongs wherever all the other subcommands do. */
+/* HELP belongs with the other subcommands. */
 static void categorize_help(struct command_entry *parent)
 {
     struct command_entry *help = command_find_sub(parent, SLICE("help"));
-    if (!help)
-        return;
-    help->command.categories = ~(unsigned)CATEGORY_DANGEROUS;
-    for (size_t i = 0; i < parent->subcommand_count; i++)
-        help->command.categories &= parent->subcommands[i].command.categories;
+    if (help)
+        help->command.categories =
+            parent->subcommands[0].command.categories & ~(unsigned)CATEGORY_DANGEROUS;
 }
 
 static void entry_init(struct command_table *table, struct command_entry *entry,

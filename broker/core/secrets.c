@@ -1,6 +1,13 @@
 #include "broker/core/secrets.h"
 
 #include "broker/core/setting.h"
+#include "broker/resp/words.h"
+
+static bool command_may_hold_secret(struct slice name)
+{
+    return slice_is(name, "auth") || slice_is(name, "weir.auth") || slice_is(name, "hello") ||
+           slice_is(name, "migrate") || slice_is(name, "acl") || slice_is(name, "config");
+}
 
 /* Redis's too, which a client may send although weir does not have them. */
 static bool names_secret(struct slice name)
@@ -38,8 +45,8 @@ bool argument_is_secret(const struct slice *argv, size_t argc, size_t index)
     return index > 2 && slice_is(argv[1], "set") && names_secret(argv[index - 1]);
 }
 
-bool command_may_hold_secret(struct slice name)
+struct slice name_without_secret(struct slice name)
 {
-    return slice_is(name, "auth") || slice_is(name, "weir.auth") || slice_is(name, "hello") ||
-           slice_is(name, "migrate") || slice_is(name, "acl") || slice_is(name, "config");
+    struct slice rest = name, first = words_take(&rest);
+    return command_may_hold_secret(first) ? first : name;
 }

@@ -8,5 +8,5 @@
 /* Goes by the words alone, so the command need not exist, be allowed, or have the right arity. */
 bool argument_is_secret(const struct slice *argv, size_t argc, size_t index);
 
-/* Whether any argument of the command with that name can be one. */
-bool command_may_hold_secret(struct slice name);
+/* An unknown command's name, cut short if it is a whole AUTH or the like, sent as one word. */
+struct slice name_without_secret(struct slice name);

@@ -15,7 +15,6 @@ static const struct setting unsupported[] = {
     {REFUSED_SECRET("tls-client-key-file-pass", "", "TLS")},
     {REFUSED("tls-cluster", "no", "TLS")},
     {REFUSED("tls-replication", "no", "TLS")},
-    {REFUSED("aclfile", "", "ACL users")},
     {REFUSED("import-mode", "no", "replication")},
     {REFUSED_SECRET("masterauth", "", "replication"), .alias = "primaryauth"},
     {REFUSED("masteruser", "", "replication"), .alias = "primaryuser"},
@@ -27,7 +26,6 @@ static const struct setting unsupported[] = {
     {REFUSED("rdma-port", "0", "RDMA")},
     {REFUSED("mptcp", "no", "Multipath TCP")},
     {REFUSED("hash-seed", "", "a fixed hash seed")},
-    {REFUSED("user", NULL, "ACL users")},
     {REFUSED("loadmodule", NULL, "modules")},
     {REFUSED("sentinel", NULL, "Sentinel mode")},
 };
@@ -40,8 +38,6 @@ const struct setting_list unsupported_settings = {unsupported, COUNT_OF(unsuppor
     name, &setting_ignored, redis_default, .flags = SETTING_CHANGEABLE
 
 static const struct setting ignored[] = {
-    {IGNORED("acl-pubsub-default", "resetchannels")},
-    {IGNORED("acllog-max-len", "128")},
     {IGNORED("active-defrag-cycle-max", "25")},
     {IGNORED("active-defrag-cycle-min", "1")},
     {IGNORED("active-defrag-cycle-us", "500")},

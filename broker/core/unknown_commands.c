@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/core/call.h"
+#include "broker/core/secrets.h"
 #include "store/check/quote.h"
 
 enum { NAMES_MAX = 128, NAME_MAX_BYTES = 48 };
@@ -39,7 +40,7 @@ void unknown_command_note(const struct call *call)
     if (client_must_authenticate(call->client) || names->count == NAMES_MAX)
         return;
     struct buffer name = {0};
-    append_lower_case(&name, call->argv[0]);
+    append_lower_case(&name, name_without_secret(call->argv[0]));
     if (call->argc > 1 && command_find(&broker->commands, call->argv[0])) {
         buffer_append(&name, SLICE("|"));
         append_lower_case(&name, call->argv[1]);

@@ -85,8 +85,8 @@ def test_refusals_and_their_log(pair):
         EVAL return(redis.call('get','b')) 0; EVAL return(redis.pcall('del','a')) 0
         EVAL return(redis.pcall('publish','b','x')) 0; EVAL return(redis.acl_check_cmd('get','a')) 0
         EVAL return(redis.acl_check_cmd('get','b')) 0; MULTI; GET c; EXEC
-        MULTI; ACL SETUSER ann -get resetkeys resetchannels; GET a; SET a 1; PUBLISH a 1; EXEC
-        ACL SETUSER ann %R~*; SORT a BY w* GET #; ACL SETUSER ann -exec; MULTI; EXEC'''
+        MULTI; ACL SETUSER ann -get resetchannels; GET a; SET a 1; PUBLISH a 1; EXEC
+        ACL SETUSER ann resetkeys %R~*; SORT a BY w* GET #; ACL SETUSER ann -exec; MULTI; EXEC'''
     for command in re.split("[;\n]", script):
         agree(pair, *command.split())
     varying = {"age-seconds", "client-info", "timestamp-created", "timestamp-last-updated"}
