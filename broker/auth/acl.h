@@ -24,6 +24,6 @@ bool acl_save(struct broker *broker, struct error *error);
 /* Pushes each `struct user *`, in order of name. */
 void acl_list_users(const struct broker *broker, struct buffer *users);
 
-/* Appends the `user` lines of a configuration file; none if there is an ACL file. The password that
- * `requirepass` gives is left out, since it may come from a secret file. */
+/* Appends the `user` lines of a configuration file; none if there is an ACL file. If `requirepass`
+ * is the default user's only password, it is left out, since it may come from a secret file. */
 void acl_describe_users(const struct broker *broker, struct buffer *out);

@@ -1,4 +1,5 @@
 /* CONFIG. */
+#include "broker/auth/acl.h"
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
 #include "broker/core/config_listener.h"
@@ -106,6 +107,7 @@ static void run_rewrite(struct call *call)
     if (!broker->config->file)
         return reply_error(call, "ERR The server is running without a config file");
     struct buffer users = {0};
+    acl_describe_users(broker, &users);
     struct error error;
     if (config_rewrite(broker->config, buffer_slice(&users), broker->logger, &error))
         reply_ok(call);

@@ -6,22 +6,46 @@
 
 #define SECRET "--jwt-secret", "0123456789abcdef0123456789abcdef"
 #define ONLY_TLS "--bind", "*", "--port", "0", "--http-port", "0", "--tls-port", "1"
-#define OPEN(...) open_with((char *[]){__VA_ARGS__, NULL})
+#define LOAD(...) load((char *[]){__VA_ARGS__, NULL})
+#define LOADS(...) loads(LOAD(__VA_ARGS__))
+#define OPEN(...) open_loaded(LOAD(__VA_ARGS__))
 #define STARTS(...) starts(OPEN(__VA_ARGS__))
 
-static struct rig *open_with(char **argv)
+static void discard(struct rig *rig)
+{
+    config_close(&rig->config);
+    free(rig);
+}
+
+static struct rig *refused(struct rig *rig, const struct error *error)
+{
+    assert_non_null(strstr(error->message, "not a loopback address"));
+    discard(rig);
+    return NULL;
+}
+
+static struct rig *load(char **argv)
 {
     int argc = 0;
     while (argv[argc])
         argc++;
     struct rig *rig = rig_new(NULL);
     struct error error;
-    if (config_load(&rig->config, argc, argv, &rig->logger, &error) && rig_open(rig, &error))
-        return rig;
-    assert_non_null(strstr(error.message, "not a loopback address"));
-    config_close(&rig->config);
-    free(rig);
-    return NULL;
+    return config_load(&rig->config, argc, argv, &rig->logger, &error) ? rig : refused(rig, &error);
+}
+
+static bool loads(struct rig *rig)
+{
+    if (!rig)
+        return false;
+    discard(rig);
+    return true;
+}
+
+static struct rig *open_loaded(struct rig *rig)
+{
+    struct error error;
+    return !rig || rig_open(rig, &error) ? rig : refused(rig, &error);
 }
 
 static bool starts(void *rig)
@@ -40,13 +64,13 @@ static void expect_refusal(struct rig *rig, const char *command)
 
 static void a_token_key_lets_only_the_gateway_off_loopback(void **state UNUSED)
 {
-    assert_false(STARTS("--http-bind", "*"));
-    assert_true(STARTS("--http-bind", "*", SECRET));
-    assert_true(STARTS("--bind", "*", "--port", "0", SECRET));
-    assert_false(STARTS("--bind", "*", SECRET));
-    assert_false(STARTS("--bind", "*", "--http-bind", "*", SECRET));
-    assert_false(STARTS("--bind", "*", "--http-port", "0", "--jwt-key-file", "keys.pem"));
-    assert_true(STARTS("--bind", "*", "--requirepass", "sesame", SECRET));
+    assert_false(LOADS("--http-bind", "*"));
+    assert_true(LOADS("--http-bind", "*", SECRET));
+    assert_true(LOADS("--bind", "*", "--port", "0", SECRET));
+    assert_false(LOADS("--bind", "*", SECRET));
+    assert_false(LOADS("--bind", "*", "--http-bind", "*", SECRET));
+    assert_false(LOADS("--bind", "*", "--http-port", "0", "--jwt-key-file", "keys.pem"));
+    assert_true(LOADS("--bind", "*", "--requirepass", "sesame", SECRET));
 }
 
 static void every_enabled_user_needs_a_password(void **state UNUSED)
