@@ -101,11 +101,25 @@ static void run_set(struct call *call)
     reply_ok(call);
 }
 
+/* A `user` line gives either all of the default user's passwords or none. */
+static bool would_write_secret_hash(const struct broker *broker)
+{
+    const struct config *config = broker->config;
+    const struct user *user = broker->acl->default_user;
+    return setting_origin(setting_find(SLICE("requirepass")), config)->is_kept_apart &&
+           !*config->access.file && user_password_count(user) > 1 &&
+           user_has_password(user, slice_of(config->requirepass));
+}
+
 static void run_rewrite(struct call *call)
 {
     struct broker *broker = call->broker;
     if (!broker->config->file)
         return reply_error(call, "ERR The server is running without a config file");
+    if (would_write_secret_hash(broker))
+        return reply_error(call, "ERR Rewriting config file: the default user has other passwords "
+                                 "besides the secret 'requirepass', whose hash would be written "
+                                 "with them: leave it only one");
     struct buffer users = {0};
     acl_describe_users(broker, &users);
     struct error error;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "broker/core/config_text.h"
+#include "broker/resp/words.h"
 #include "store/base/file_replace.h"
 #include "store/base/memory.h"
 
@@ -55,30 +56,16 @@ static bool is_rewritten(const struct rewriter *rewriter, const struct setting *
             (origin->kind == ORIGIN_FLAG || origin->is_changed));
 }
 
-/* Whether it reads back the same without quotes. */
-static bool is_plain(struct slice value, bool many_words)
+/* Whether these are words that read back the same without quotes. */
+static bool are_plain_words(struct slice value)
 {
     for (size_t i = 0; i < value.size; i++) {
         uint8_t byte = (uint8_t)value.data[i];
-        bool parts_words =
-            byte == ' ' && many_words && i > 0 && i + 1 < value.size && value.data[i - 1] != ' ';
-        if (!parts_words && (byte <= ' ' || byte >= 0x7f || strchr("\"'#", byte)))
+        bool parts_words = byte == ' ' && i > 0 && i + 1 < value.size && value.data[i - 1] != ' ';
+        if (!parts_words && (byte <= ' ' || strchr("\"'#", byte)))
             return false;
     }
     return value.size > 0;
-}
-
-static void append_quoted(struct buffer *out, struct slice value)
-{
-    buffer_append(out, SLICE("\""));
-    for (size_t i = 0; i < value.size; i++) {
-        uint8_t byte = (uint8_t)value.data[i];
-        if (byte < ' ' || byte >= 0x7f)
-            buffer_printf(out, "\\x%02x", byte);
-        else
-            buffer_printf(out, "%s%c", byte == '"' || byte == '\\' ? "\\" : "", byte);
-    }
-    buffer_append(out, SLICE("\""));
 }
 
 static void append_line(struct rewriter *rewriter, struct slice line)
@@ -91,10 +78,10 @@ static void append_directive(struct rewriter *rewriter, const struct setting *se
                              struct slice value)
 {
     buffer_printf(&rewriter->out, "%s ", setting->name);
-    if (is_plain(value, setting->type->many_words))
+    if (setting->type->many_words && are_plain_words(value))
         buffer_append(&rewriter->out, value);
     else
-        append_quoted(&rewriter->out, value);
+        words_append_quoted(&rewriter->out, value);
     buffer_append(&rewriter->out, rewriter->ending);
 }
 

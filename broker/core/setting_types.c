@@ -1,30 +1,18 @@
 /* How each type of setting is read and written. The errors are those of Redis's CONFIG SET. */
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "broker/core/setting.h"
+#include "broker/resp/words.h"
 #include "store/base/memory.h"
 #include "store/base/number.h"
 
 #define FIELD_OF(type) ((type *)((char *)config + setting->offset))
 
-/* Takes the next word off the front of `text`. It is empty if there is none. */
-static struct slice take_word(struct slice *text)
-{
-    while (text->size && isspace((uint8_t)text->data[0]))
-        *text = slice_skip(*text, 1);
-    struct slice word = {text->data, 0};
-    while (word.size < text->size && !isspace((uint8_t)word.data[word.size]))
-        word.size++;
-    *text = slice_skip(*text, word.size);
-    return word;
-}
-
 static size_t count_words(struct slice text)
 {
     size_t count = 0;
-    while (take_word(&text).size)
+    while (words_take(&text).size)
         count++;
     return count;
 }
@@ -219,7 +207,7 @@ static bool parse_words(const struct setting *setting, struct config *config, st
     struct words words = {.count = count_words(text)};
     words.items = memory_alloc(words.count * sizeof *words.items);
     for (size_t i = 0; i < words.count; i++)
-        words.items[i] = memory_text(take_word(&text));
+        words.items[i] = memory_text(words_take(&text));
     close_words(setting, config);
     *FIELD_OF(struct words) = words;
     return true;
@@ -240,7 +228,7 @@ const struct setting_type setting_words = {parse_words, format_words, close_word
 static bool parse_disabled_command(const struct setting *setting, struct config *config,
                                    struct slice text, struct error *error)
 {
-    struct slice name = take_word(&text);
+    struct slice name = words_take(&text);
     if (!slice_equal(text, SLICE(" ")))
         return error_set(error, "weir can turn a command off, given \"\" as its new name, but "
                                 "cannot rename one: keep it from a user with an ACL rule, such as "
@@ -262,7 +250,7 @@ static bool parse_save_points(const struct setting *setting, struct config *conf
     bool valid = count % 2 == 0;
     struct buffer points = {0};
     for (size_t i = 0; valid && i < count; i++) {
-        struct slice word = take_word(&text);
+        struct slice word = words_take(&text);
         int64_t number;
         valid = number_parse(word, &number) && number >= (i % 2 ? 0 : 1);
         append_word(&points, i, word);
@@ -298,15 +286,15 @@ static bool parse_output_limits(UNUSED const struct setting *setting, struct con
         return error_set(error, "Wrong number of arguments in buffer limit configuration.");
     struct output_limit limits[CLASS_COUNT];
     memcpy(limits, config->output_limits, sizeof limits);
-    for (struct slice name; (name = take_word(&text)).size;) {
+    for (struct slice name; (name = words_take(&text)).size;) {
         enum client_class client_class = find_class(name);
         if (client_class == CLASS_COUNT)
             return error_set(error,
                              "Invalid client class specified in buffer limit configuration.");
         struct output_limit *limit = &limits[client_class];
-        if (!number_parse_bytes(take_word(&text), &limit->hard_bytes) ||
-            !number_parse_bytes(take_word(&text), &limit->soft_bytes) ||
-            !number_parse(take_word(&text), &limit->soft_seconds) || limit->soft_seconds < 0 ||
+        if (!number_parse_bytes(words_take(&text), &limit->hard_bytes) ||
+            !number_parse_bytes(words_take(&text), &limit->soft_bytes) ||
+            !number_parse(words_take(&text), &limit->soft_seconds) || limit->soft_seconds < 0 ||
             limit->soft_seconds > INT32_MAX)
             return error_set(
                 error,

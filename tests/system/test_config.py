@@ -147,7 +147,7 @@ def test_check_config_touches_neither_data_nor_ports(server, tmp_path):
 
 @pytest.mark.parametrize("flags", [
     "--dir {}/junk", "--dir {}/junk/data", "--logfile {}/none/log", "--logfile {}",
-    "--unixsocket {}/none/socket", "--jwt-key-file {}/junk",
+    "--unixsocket {}/none/socket", "--jwt-key-file {}/junk", "--aclfile {}/junk",
     "--requirepass-file {}/none",
     "--port 0 --tls-port {1} --tls-cert-file {0}/junk --tls-key-file {0}/junk",
     "--http-tls-cert-file {0}/junk --http-tls-key-file {0}/junk",
