@@ -10,7 +10,7 @@ from support.http import Http, post
 from support.metrics import ask, samples, scrape
 from support.resp import text
 from support.server import MIB, ROOT
-from support.tokens import SECRET
+from support.tokens import SECRET, token
 from support.wait import wait_until
 from support.websocket import http_request
 
@@ -159,6 +159,31 @@ def test_lag_is_known_without_reading_the_disk(start_server):
     assert client.info()["backlog_memory"] == before
     assert values["group_lag" + GROUP] == 10_000 - 1234
     assert 5000 <= values['group_lag{db="0",stream="s",group="moved"}'] < 5500
+
+
+def test_a_scrape_needs_credentials_and_learns_only_names_that_it_may_read(start_server):
+    server = start_server("--requirepass", "sesame", "--jwt-secret", SECRET, http=True)
+    client = server.connect()
+    client.call("AUTH", "sesame")
+    client.call("ACL", "SETUSER", "ann", "on", ">pass", "+weir.metrics", "%R~ann:*", "%W~*")
+    client.call("ACL", "SETUSER", "bob", "on", ">pass", "+@all", "-@dangerous", "~*")
+    for owner in ("ann", "secret"):
+        client.call("LPUSH", f"{owner}:jobs", "x")
+        client.call("XGROUP", "CREATE", f"{owner}:events", owner, 0, "MKSTREAM")
+        client.call("WEIR.DELAY", "IN", 600_000, "LPUSH", f"{owner}:jobs", "x")
+
+    http = Http(server)
+    for headers, status in (({}, 401), (basic(b":sesame"), 200), ({}, 401),
+                            (basic(b"ann:wrong"), 401), (basic(b"bob:pass"), 403),
+                            ({"Authorization": f"Bearer {token()}"}, 200),
+                            ({"Authorization": f"Bearer {token(['ann:*'])}"}, 403)):
+        assert http.call("GET", "/metrics", headers).status == status, headers
+    values = scrape(server, {**basic(b"ann:pass"), "Host": "10.1.2.3:8379"})
+    assert not [series for series in values if "secret" in series]
+    assert_shows(values, {'queue_depth{db="0",queue="ann:jobs"}': 1, "all_queue_depth": 2,
+                          'names_omitted{kind="groups"}': 1})
+    assert http.post("/queues/jobs", b"x", basic(b"bob:pass")).status == 200
+    assert http.post("/queues/jobs", b"x", basic(b"ann:pass")).status == 403
 
 
 def test_a_token_key_alone_closes_it(start_server):
