@@ -10,5 +10,5 @@ void alarms_ring(struct broker *broker);
  * for the rest. Those for a stream leave the key where it is. */
 void policies_attend(struct broker *broker, struct database *database, struct key *stream);
 void producers_attend(struct broker *broker, struct database *database, struct key *stream);
-void retention_attend(struct broker *broker, struct database *database, struct key *stream);
+void retention_attend(struct broker *broker, struct database *database, struct key *key);
 void schedules_attend(struct broker *broker, struct database *schedules, struct key *key);
