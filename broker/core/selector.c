@@ -134,7 +134,7 @@ static bool set_named(struct selector *selector, const struct command_table *tab
 static bool apply_command_rule(struct selector *selector, const struct command_table *table,
                                struct slice given, struct error *error)
 {
-    char lower[RULE_MAX_BYTES];
+    char lower[RULE_MAX_BYTES] = {0};
     for (size_t i = 0; i < given.size; i++)
         lower[i] = ascii_lower(given.data[i]);
     struct slice rule = {lower, given.size};

@@ -11,7 +11,8 @@ RULES = """on off nopass resetpass reset >one >two <one allkeys resetkeys ~* ~a*
 %W~c %rw~d %X~a %~a %RR~a allchannels resetchannels &* &a* &b allcommands nocommands +@all -@all
 +@read -@read +@WRITE -@write +@list -@dangerous +@pubsub +@fast -@slow +@geo +@nope +get -GET +set
 +client -client +client|id -client|id +client|nope +client|id|x +select|1 +select| -select|1 -select
-+nope +geoadd -debug +eval +sort +publish +psubscribe clearselectors skip-sanitize-payload""".split()
++nope +geoadd -debug +eval +sort +publish +psubscribe clearselectors
+skip-sanitize-payload""".split()
 SELECTORS = ["(+get ~c)", "(+@all %R~* &c)", "()", "(+set +nope)", "(on)", "(+lpush", "~z)"]
 PROBES = [words.split() for words in (
     "GET a", "GET c", "SET a 1", "SET a 1 GET", "SET c 1", "MGET a b c", "LPUSH a 1", "LPOP a",

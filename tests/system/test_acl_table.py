@@ -108,7 +108,8 @@ def assert_refused_by_every_route(admin, ann, name, flags, words, rules):
     assert says(inline(ann, words), "NOPERM"), name
     if name != "eval":
         (reply,) = ann.pipeline([("EVAL", RUN, 0, *words)])
-        assert says(reply, "not allowed from script" if "noscript" in flags else "ACL failure"), name
+        cause = "not allowed from script" if "noscript" in flags else "ACL failure"
+        assert says(reply, cause), name
     if name in ("multi", "exec"):
         return
     _, queued, done = ann.pipeline([("MULTI",), words, ("EXEC",)])
