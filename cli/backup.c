@@ -16,7 +16,7 @@
 enum { TIMEOUT_SECONDS = 60, READS_AHEAD = 8 };
 
 struct request {
-    const char *host, *socket, *password, *destination;
+    const char *host, *socket, *user, *password, *destination;
     int64_t port;
 };
 
@@ -62,7 +62,10 @@ static bool connect_to(struct download *download, const struct request *request,
     }
     if (!request->password || !*request->password)
         return true;
-    redisAppendCommand(server, "AUTH %s", request->password);
+    if (request->user)
+        redisAppendCommand(server, "AUTH %s %s", request->user, request->password);
+    else
+        redisAppendCommand(server, "AUTH %s", request->password);
     redisReply *reply = receive(server, REDIS_REPLY_STATUS, error);
     if (!reply)
         return false;
@@ -199,15 +202,21 @@ static bool verify(struct download *download, struct error *error)
 static bool parse(int argc, char **argv, struct request *request)
 {
     static const struct option options[] = {
-        {"host", required_argument, NULL, 'h'},   {"port", required_argument, NULL, 'p'},
-        {"socket", required_argument, NULL, 's'}, {"password", required_argument, NULL, 'a'},
-        {"to", required_argument, NULL, 't'},     {0},
+        {"host", required_argument, NULL, 'h'},
+        {"port", required_argument, NULL, 'p'},
+        {"socket", required_argument, NULL, 's'},
+        {"password", required_argument, NULL, 'a'},
+        {"to", required_argument, NULL, 't'},
+        {"user", required_argument, NULL, 'u'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'h')
             request->host = optarg;
         else if (option == 's')
             request->socket = optarg;
+        else if (option == 'u')
+            request->user = optarg;
         else if (option == 'a')
             request->password = optarg;
         else if (option == 't')
@@ -245,12 +254,13 @@ static int backup_main(int argc, char **argv)
 
 const struct subcommand backup_subcommand = {
     "backup",
-    "--to DIR [--host HOST] [--port PORT] [--socket PATH] [--password PASSWORD]",
+    "--to DIR [--host HOST] [--port PORT] [--socket PATH] [--user USER] [--password PASSWORD]",
     "Copies a running server's data, with every write that it has acknowledged.",
     "  --to DIR              A folder that is new or empty.\n"
     "  --host HOST           127.0.0.1 by default.\n"
     "  --port PORT           6379 by default.\n"
     "  --socket PATH         A Unix socket, in place of those two.\n"
+    "  --user USER           Whose password it is. The user needs +backup.\n"
     "  --password PASSWORD   Or set " PASSWORD_VARIABLE ", which other users cannot see.\n",
     backup_main,
 };

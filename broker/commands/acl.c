@@ -76,9 +76,8 @@ static void run_getuser(struct call *call)
 
     reply_string(call, "passwords");
     reply_array(call, user_password_count(user));
-    const struct password_hash *hashes = buffer_begin(&user->passwords);
     for (size_t i = 0; i < user_password_count(user); i++)
-        reply_string(call, hashes[i].digits);
+        reply_string(call, user_password(user, i)->digits);
 
     reply_selector(call, permissions_selector(user->rules, 0));
     reply_string(call, "selectors");

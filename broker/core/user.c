@@ -82,6 +82,11 @@ static struct password_hash *find_hash(const struct user *user, const struct pas
     return found;
 }
 
+const struct password_hash *user_password(const struct user *user, size_t index)
+{
+    return (const struct password_hash *)buffer_begin(&user->passwords) + index;
+}
+
 bool user_has_password(const struct user *user, struct slice password)
 {
     struct password_hash hash = hash_of(password);
@@ -231,9 +236,8 @@ void user_describe(const struct user *user, bool with_passwords, struct buffer *
     buffer_printf(out, "user %s %s %s%ssanitize-payload ", user_name(user),
                   user->is_enabled ? "on" : "off", user->takes_any_password ? "nopass " : "",
                   user->skips_sanitizing ? "skip-" : "");
-    const struct password_hash *hashes = buffer_begin(&user->passwords);
     for (size_t i = 0; with_passwords && i < user_password_count(user); i++)
-        buffer_printf(out, "#%s ", hashes[i].digits);
+        buffer_printf(out, "#%s ", user_password(user, i)->digits);
     selector_describe(permissions_selector(user->rules, 0), out);
     for (size_t i = 1; i < permissions_selector_count(user->rules); i++) {
         buffer_append(out, SLICE(" ("));

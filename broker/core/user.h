@@ -54,6 +54,8 @@ static inline size_t user_password_count(const struct user *user)
     return BUFFER_COUNT(&user->passwords, struct password_hash);
 }
 
+const struct password_hash *user_password(const struct user *user, size_t index);
+
 /* Whether anyone can log in as this user. */
 static inline bool user_is_open(const struct user *user)
 {

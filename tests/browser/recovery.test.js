@@ -127,6 +127,13 @@ test("a password is given on each connection, and a wrong one is final", async (
   await assert.rejects(rig.connect().push("q", "a"), { code: "NOAUTH" });
 });
 
+test("a user does what its rules allow", async (context) => {
+  const rig = await startRig(context, "--user", "ann", "on", ">sesame", "~q", "+lpush");
+  const weir = rig.connect({ user: "ann", password: "sesame" });
+  assert.equal(await weir.push("q", "a"), 1);
+  await assert.rejects(weir.push("other", "a"), { code: "NOPERM" });
+});
+
 test("a token is refreshed in time, even if one attempt fails", async (context) => {
   const rig = await startRig(context, "--jwt-secret", SECRET);
   let calls = 0;

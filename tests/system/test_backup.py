@@ -114,3 +114,9 @@ def test_a_refused_backup_writes_nothing(start_server, new_server, tmp_path):
     assert "is not empty" in back_up(server, tmp_path, "--password", "se cret", status=1)
     back_up(server, copy.dir, "--password", "se cret")
     assert copy.start().connect().call("DBSIZE") == 0
+
+
+def test_a_user_needs_only_the_backup_command(start_server, tmp_path):
+    server = start_server("--user", "default", "off", "--user", "copier", "on", ">a", "+backup")
+    assert "WRONGPASS" in back_up(server, tmp_path / "copy", "--password", "a", status=1)
+    back_up(server, tmp_path / "copy", "--user", "copier", "--password", "a")
