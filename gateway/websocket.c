@@ -41,6 +41,8 @@ void websocket_take_over(struct connection *connection)
         adopt(connection);
         return;
     }
+    /* Or each write would stop after one record, and a close from the peer could cut it there. */
+    SSL_clear_mode(connection->wire.tls, SSL_MODE_ENABLE_PARTIAL_WRITE);
     /* The request is already out of the socket and inside OpenSSL. The first call lets
      * libwebsockets find the TLS handshake done, and the wake-up makes it look for such input. */
     struct lws_context *context = lws_get_context(connection->socket);
