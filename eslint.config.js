@@ -8,7 +8,14 @@ export default [
   { files: ["tests/**", "docs/examples/**"], languageOptions: { globals: globals.node } },
   { files: ["gateway/client/**"], languageOptions: { globals: globals["shared-node-browser"] } },
   {
-    files: ["docs/examples/chat.js", "tests/browser/pages.test.js"],
+    files: ["docs/examples/chat.js", "gateway/console/**", "tests/browser/{pages,console}*.js", "tests/bench/console.js"],
     languageOptions: { globals: globals.browser },
+  },
+  {
+    files: ["gateway/console/**"],
+    rules: {
+      "no-restricted-properties": ["error", ...["innerHTML", "outerHTML", "insertAdjacentHTML"]
+        .map((property) => ({ property, message: "Names and payloads must stay text." }))],
+    },
   },
 ];

@@ -1,29 +1,20 @@
 // Real pages in headless Chromium. Functions given to `evaluate` run in the page.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import test, { after } from "node:test";
-import { chromium } from "playwright-core";
+import { launchChromium, newPage } from "./chromium.js";
 import { SECRET, mint, place, startRig, until } from "./rig.js";
 
-const browser = await chromium.launch({
-  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  // Only the sites of these tests resolve, and they are on loopback.
-  args: ["--disable-gpu", "--disable-quic", "--no-proxy-server",
-    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-});
+const browser = await launchChromium();
 const site = createServer((_, response) => response.setHeader("Content-Type", "text/html").end("<p>An application"));
 await once(site.listen(0, "127.0.0.1"), "listening");
 const origin = (host) => `http://${host}:${site.address().port}`;
 after(() => browser.close().then(() => site.close()));
 
 async function open(context, url) {
-  const page = await browser.newPage();
+  const page = await newPage(browser);
   context.after(() => page.close());
-  page.complaints = [];
-  page.on("pageerror", (error) => page.complaints.push(error.message));
-  page.on("console", (line) => /Content.Security.Policy/.test(line.text()) && page.complaints.push(line.text()));
   await page.goto(url);
   return page;
 }
