@@ -49,10 +49,28 @@ add_layer(store PkgConfig::STORE_LIBS Threads::Threads m)
 add_layer(broker store ${LUA_CJSON} PkgConfig::BROKER_LIBS)
 add_layer(gateway broker ${HTTP_PARSER} PkgConfig::GATEWAY_LIBS)
 add_layer(cli gateway PkgConfig::CLI_LIBS)
-set(embedded gateway/client/weir.js docs/examples/chat.html docs/examples/chat.css
-             docs/examples/chat.js)
-list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/)
-set_source_files_properties(gateway/http/assets.c PROPERTIES OBJECT_DEPENDS "${embedded}")
+
+# What the gateway serves from inside the binary: each route, and its file.
+find_path(DYGRAPHS dygraph.min.js PATHS /usr/share/javascript/dygraphs REQUIRED)
+set(routes /weir.js /chat /chat.css /chat.js /console/dygraph.js /console/dygraph.css)
+set(files gateway/client/weir.js docs/examples/chat.html docs/examples/chat.css
+          docs/examples/chat.js)
+list(TRANSFORM files PREPEND ${PROJECT_SOURCE_DIR}/)
+list(APPEND files ${DYGRAPHS}/dygraph.min.js ${DYGRAPHS}/dygraph.min.css)
+set(console ${PROJECT_SOURCE_DIR}/gateway/console)
+file(GLOB_RECURSE pages CONFIGURE_DEPENDS RELATIVE ${console}
+     ${console}/*.html ${console}/*.css ${console}/*.js ${console}/*.svg)
+foreach(page IN LISTS pages)
+  string(REPLACE /console/index.html / route /console/${page})
+  list(APPEND routes ${route})
+  list(APPEND files ${console}/${page})
+endforeach()
+set(embed ${PROJECT_SOURCE_DIR}/gateway/http/embed.cmake)
+add_custom_command(OUTPUT embedded.c DEPENDS ${embed} ${files} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c "-DROUTES=${routes}"
+                           "-DFILES=${files}" -P ${embed})
+target_sources(gateway PRIVATE embedded.c)
+
 if(NOT WEIR_SANITIZE)
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(store PUBLIC PkgConfig::JEMALLOC)

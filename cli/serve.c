@@ -52,7 +52,7 @@ static void announce(const struct config *config, struct logger *logger)
         logger_write(logger, LEVEL_NOTICE, "Try: redis-cli --tls -p %d%s LPUSH jobs hello",
                      (int)config->tls.port, *config->requirepass ? " --askpass" : "");
     if (config->http_port)
-        logger_write(logger, LEVEL_NOTICE, "Try in a browser: %s://localhost:%d/chat",
+        logger_write(logger, LEVEL_NOTICE, "The console is at %s://localhost:%d/",
                      tls_is_configured(config) ? "https" : "http", (int)config->http_port);
 }
 

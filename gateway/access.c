@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "gateway/tls.h"
 #include "store/base/memory.h"
 
 /* "name" or "name:port". */
@@ -34,7 +35,7 @@ static void free_words(struct words *words)
 void access_init(struct access *access, const struct config *config)
 {
     *access = (struct access){copy_words(&config->http_origins), copy_words(&config->http_hosts),
-                              (size_t)config->http_max_request_bytes};
+                              (size_t)config->http_max_request_bytes, tls_is_configured(config)};
 }
 
 void access_close(struct access *access)
@@ -99,34 +100,67 @@ static bool is_loopback(struct slice name)
            ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-bool access_allows_origin(const struct access *access, struct slice origin)
+static bool has_wildcard(const struct words *words)
 {
-    struct origin given = split_origin(origin);
-    bool is_web = slice_is(given.scheme, "http") || slice_is(given.scheme, "https");
-    if (!origin.size || (is_web && is_loopback(given.authority.name)))
-        return true;
+    for (size_t i = 0; i < words->count; i++)
+        if (strcmp(words->items[i], "*") == 0)
+            return true;
+    return false;
+}
+
+static bool is_web(struct origin origin)
+{
+    return slice_is(origin.scheme, "http") || slice_is(origin.scheme, "https");
+}
+
+static bool lists_origin(const struct access *access, struct origin given)
+{
     for (size_t i = 0; i < access->origins.count; i++) {
-        struct slice entry = slice_of(access->origins.items[i]);
-        struct origin listed = split_origin(entry);
-        if (slice_is(entry, "*") || (same_letters(listed.scheme, given.scheme) &&
-                                     same_letters(listed.authority.name, given.authority.name) &&
-                                     slice_equal(listed.authority.port, given.authority.port)))
+        struct origin listed = split_origin(slice_of(access->origins.items[i]));
+        if (same_letters(listed.scheme, given.scheme) &&
+            same_letters(listed.authority.name, given.authority.name) &&
+            slice_equal(listed.authority.port, given.authority.port))
             return true;
     }
     return false;
 }
 
-bool access_allows_host(const struct access *access, struct slice host)
+static bool lists_host(const struct access *access, struct authority given)
 {
-    struct authority given = split_authority(host);
-    if (!host.size || is_loopback(given.name))
-        return true;
     for (size_t i = 0; i < access->hosts.count; i++) {
-        struct slice entry = slice_of(access->hosts.items[i]);
-        struct authority listed = split_authority(entry);
-        if (slice_is(entry, "*") || (same_letters(listed.name, given.name) &&
-                                     (!listed.port.size || slice_equal(listed.port, given.port))))
+        struct authority listed = split_authority(slice_of(access->hosts.items[i]));
+        if (same_letters(listed.name, given.name) &&
+            (!listed.port.size || slice_equal(listed.port, given.port)))
             return true;
     }
     return false;
+}
+
+bool access_allows_origin(const struct access *access, struct slice origin)
+{
+    struct origin given = split_origin(origin);
+    return !origin.size || (is_web(given) && is_loopback(given.authority.name)) ||
+           has_wildcard(&access->origins) || lists_origin(access, given);
+}
+
+bool access_allows_host(const struct access *access, struct slice host)
+{
+    struct authority given = split_authority(host);
+    return !host.size || is_loopback(given.name) || has_wildcard(&access->hosts) ||
+           lists_host(access, given);
+}
+
+bool access_is_own_origin(const struct access *access, struct slice origin, struct slice host)
+{
+    if (!origin.size)
+        return true;
+    struct origin page = split_origin(origin);
+    struct authority server = split_authority(host);
+    /* A proxy may have added TLS, but none takes it away. */
+    if (!(access->is_encrypted ? slice_is(page.scheme, "https") : is_web(page)) ||
+        !same_letters(page.authority.name, server.name) ||
+        !slice_equal(page.authority.port, server.port))
+        return false;
+    return is_loopback(server.name) || host_is_address(host) || lists_host(access, server) ||
+           lists_origin(access, page);
 }

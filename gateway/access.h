@@ -10,6 +10,7 @@
 struct access {
     struct words origins, hosts;
     size_t request_max_bytes;
+    bool is_encrypted;
 };
 
 void access_init(struct access *access, const struct config *config);
@@ -18,6 +19,10 @@ void access_close(struct access *access);
 /* Each takes a header's value; an empty one, as from a program that is no browser, is allowed. */
 bool access_allows_origin(const struct access *access, struct slice origin);
 bool access_allows_host(const struct access *access, struct slice host);
+
+/* Whether the request is from no page at all, or from one that this server has served under a name
+ * that cannot have been rebound. Only those may run commands. */
+bool access_is_own_origin(const struct access *access, struct slice origin, struct slice host);
 
 /* Whether it is an IP address, and so no name that could have been rebound. */
 bool host_is_address(struct slice host);

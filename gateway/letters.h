@@ -55,6 +55,7 @@ struct order {
 enum report_kind {
     REPORT_REQUEST,     /* a packed request of `bytes` follows the report, so none is aligned */
     REPORT_UPGRADED,    /* it is a WebSocket now; requests until here were HTTP exchanges */
+    REPORT_OWN_ORIGIN,  /* its handshake is from the server's own origin: see access.h */
     REPORT_CREDIT,      /* pieces that cost `bytes` have been written */
     REPORT_ASSEMBLING,  /* an unfinished request now holds `bytes` of memory */
     REPORT_INPUT_ENDED, /* no more requests will come; replies can still be sent */

@@ -5,11 +5,14 @@
 #include "broker/core/output.h"
 #include "broker/pubsub/feeds.h"
 #include "broker/pubsub/pubsub.h"
+#include "gateway/command.h"
 
 #define SECOND_NS INT64_C(1000000000)
 #define BURST_NS (5 * SECOND_NS)
 
 #define ERR_TOO_FAST "LIMIT too many requests: past http-request-rate"
+#define ERR_WOULD_BLOCK "BADREQUEST this command would block: use \"pop\", \"consume\" or \"sub\""
+#define ERR_FOREIGN "NOPERM only pages of this server's own origin may run commands"
 #define ERR_TOO_MANY \
     "LIMIT too many subscriptions, consumers and waiting pops: past http-max-subscriptions"
 
@@ -47,6 +50,22 @@ static bool send_refusal(struct client *client, struct slice refusal)
     return true;
 }
 
+static bool run_command(struct operations *operations, struct client *client,
+                        const struct request *request)
+{
+    const char *refusal =
+        operations->is_own_origin ? command_refusal(client, request) : ERR_FOREIGN;
+    if (refusal)
+        return send_refusal(client, slice_of(refusal));
+    if (!command_dispatch(&operations->reply, request))
+        return false;
+    if (!client->waiter)
+        return true;
+    blocking_cancel(client, UNBLOCK_SILENTLY);
+    reply_encoder_expect(&operations->reply, request->id);
+    return send_refusal(client, SLICE(ERR_WOULD_BLOCK));
+}
+
 static bool is_full(const struct operations *operations, const struct client *client)
 {
     size_t count = client->subscriptions[TOPIC_CHANNEL] + client->subscriptions[TOPIC_PATTERN] +
@@ -58,6 +77,8 @@ static bool run(struct operations *operations, struct client *client, struct req
 {
     if (request->refusal.size)
         return send_refusal(client, request->refusal);
+    if (request->kind == REQUEST_COMMAND)
+        return run_command(operations, client, request);
     if (kinds[request->kind].subscribes && is_full(operations, client))
         return send_refusal(client, SLICE(ERR_TOO_MANY));
     if (request->kind == REQUEST_WAITING_POP || request->kind == REQUEST_WAITING_LEASE) {

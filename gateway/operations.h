@@ -7,6 +7,7 @@
 struct operations {
     struct reply_encoder reply; /* the client's encoder */
     struct errands errands;
+    bool is_own_origin;    /* see access.h */
     int64_t paid_until_ns; /* when its requests so far would have run, at the permitted rate */
 };
 

@@ -63,13 +63,18 @@ static void end_message(struct reply_encoder *reply, char *end)
     reply->outcome = REPLIED_VALUE;
 }
 
-static void send_error(struct reply_encoder *reply, struct slice error)
+void reply_send_error(struct reply_encoder *reply, struct slice error)
 {
     struct slice opening =
         reply->shape == SHAPE_JOBS ? SLICE("{\"ev\":\"unsub\",") : SLICE("{\"id\":");
     char *out = begin_message(reply, opening, SLICE(",\"error\":"), payload_measure_error(error));
     end_message(reply, payload_write_error(out, error));
     reply->outcome = REPLIED_ERROR;
+}
+
+void reply_send_json(struct reply_encoder *reply, struct slice json)
+{
+    end_message(reply, slice_write(begin_ok(reply, json.size), json));
 }
 
 /* Aggregates. */
@@ -104,9 +109,9 @@ static void send_draft(struct reply_encoder *reply)
     struct draft *draft = reply->draft;
     struct slice text = buffer_slice(&draft->text);
     if (draft->is_too_large)
-        send_error(reply, SLICE(ERR_ENTRIES_TOO_LARGE));
+        reply_send_error(reply, SLICE(ERR_ENTRIES_TOO_LARGE));
     else if (reply->shape == SHAPE_WHOLE)
-        end_message(reply, slice_write(begin_ok(reply, text.size), text));
+        reply_send_json(reply, text);
     else if (reply->shape != SHAPE_JOBS)
         send_entries(reply);
     buffer_close(&draft->text);
@@ -211,7 +216,7 @@ static void encode_bulk(struct encoder *encoder, struct slice bytes)
 static void encode_text(struct encoder *encoder, enum text_kind kind, struct slice text)
 {
     if (kind == TEXT_ERROR)
-        send_error(reply_of(encoder), text);
+        reply_send_error(reply_of(encoder), text);
     else
         encode_bulk(encoder, text);
 }

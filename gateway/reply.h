@@ -30,3 +30,7 @@ void reply_encoder_init(struct reply_encoder *reply, struct client *client);
 /* Call before each command; `shape` may be set afterwards. `id` must stay valid until it has
  * replied. */
 void reply_encoder_expect(struct reply_encoder *reply, struct slice id);
+
+/* Each is the whole answer. */
+void reply_send_json(struct reply_encoder *reply, struct slice json);
+void reply_send_error(struct reply_encoder *reply, struct slice error);

@@ -405,6 +405,16 @@ static bool parse_auth(struct parser *parser)
            add_payload(parser, has_token ? "token" : "password");
 }
 
+static bool parse_command(struct parser *parser)
+{
+    parser->request.kind = REQUEST_COMMAND;
+    json_t *words = take_array(parser, "args");
+    for (size_t i = 0; i < json_array_size(words); i++)
+        if (!add_bytes(parser, "args", json_array_get(words, i)))
+            return false;
+    return words && take_number(parser, "db", 0, INT32_MAX, &parser->request.database);
+}
+
 static bool parse_operation(struct parser *parser)
 {
     static const struct {
@@ -416,6 +426,7 @@ static bool parse_operation(struct parser *parser)
         {"history", parse_history},   {"push", parse_push},     {"pop", parse_pop},
         {"consume", parse_consume},   {"ack", parse_ack},       {"nack", parse_nack},
         {"presence", parse_presence}, {"cancel", parse_cancel}, {"extend", parse_extend},
+        {"command", parse_command},
     };
     json_t *value = json_object_get(parser->object, "op");
     if (!json_is_string(value))
@@ -456,8 +467,8 @@ static bool parse(struct parser *parser, struct slice json)
     return parse_id(parser) && parse_operation(parser);
 }
 
-/* | id | refusal | slow | kind | credit | argc | argv... |    in varints; a string follows its size
- */
+/* | id | refusal | slow | kind | credit | database | argc | argv... |
+ * In varints; a string follows its size. */
 static void pack_and_close(struct buffer *packed, struct parser *parser)
 {
     const struct request *request = &parser->request;
@@ -466,6 +477,7 @@ static void pack_and_close(struct buffer *packed, struct parser *parser)
     pack_bytes(packed, request->slow);
     pack_number(packed, request->kind);
     pack_number(packed, request->credit);
+    pack_number(packed, request->database);
     pack_number(packed, request->argc);
     if (request->argc)
         buffer_append(packed, buffer_slice(&parser->words));
@@ -504,7 +516,8 @@ size_t request_unpack(struct slice packed, struct request *request)
     const char *in = unpack_bytes(unpack_bytes(packed.data, &request->id), &request->refusal);
     in = unpack_bytes(in, &request->slow);
     uint64_t kind, argc;
-    in = varint_read(varint_read(varint_read(in, &kind), &request->credit), &argc);
+    in = varint_read(varint_read(in, &kind), &request->credit);
+    in = varint_read(varint_read(in, &request->database), &argc);
     request->kind = (enum request_kind)kind;
     request->argc = argc;
     request->argv = argc <= REQUEST_USUAL_WORDS ? request->usual_words

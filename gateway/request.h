@@ -23,6 +23,7 @@ enum request_kind {
     REQUEST_CONSUME, /* this and the next two begin: command, stream, group */
     REQUEST_END_CONSUME,
     REQUEST_SETTLE_JOBS,
+    REQUEST_COMMAND,
     REQUEST_KINDS,
 };
 
@@ -31,6 +32,7 @@ struct request {
     struct slice refusal; /* if not empty, the error to answer with in place of a command */
     enum request_kind kind;
     uint64_t credit;   /* of a consumer */
+    uint64_t database; /* of a command */
     struct slice slow; /* of a subscriber: the name of a mode, or empty */
     struct slice *argv;
     size_t argc;

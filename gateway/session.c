@@ -190,6 +190,9 @@ static void take_report(struct session *session, struct report report, struct sl
     case REPORT_UPGRADED:
         upgrade(session);
         return;
+    case REPORT_OWN_ORIGIN:
+        session->operations.is_own_origin = true;
+        return;
     case REPORT_CREDIT:
         session->outstanding_bytes -= report.bytes;
         receipts_note_credit(&session->receipts, client, report.bytes);

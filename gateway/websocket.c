@@ -81,6 +81,8 @@ static bool admit(struct connection *connection)
     if (!route.is_websocket)
         lws_write(socket, (unsigned char *)route.exchange.text.data, route.exchange.text.size,
                   LWS_WRITE_HTTP_HEADERS);
+    else if (route.is_own_origin)
+        connection_report(connection, REPORT_OWN_ORIGIN, 0);
     route_close(&route);
     return route.is_websocket;
 }

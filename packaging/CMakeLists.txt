@@ -7,14 +7,19 @@ add_custom_command(OUTPUT weir.1.gz DEPENDS weir ${CMAKE_CURRENT_BINARY_DIR}/wei
                    COMMAND sed "/^.SH SETTINGS/r settings.roff" weir.1 | gzip -9n > weir.1.gz)
 add_custom_command(OUTPUT NEWS.gz DEPENDS ../CHANGELOG.md VERBATIM
                    COMMAND gzip -9nc ${PROJECT_SOURCE_DIR}/CHANGELOG.md > NEWS.gz)
-add_custom_target(manuals ALL DEPENDS weir.1.gz NEWS.gz)
+# The binary holds a copy of dygraphs, so its notice goes with it.
+find_file(DYGRAPHS_COPYRIGHT copyright PATHS /usr/share/doc/libjs-dygraphs NO_DEFAULT_PATH REQUIRED)
+add_custom_command(OUTPUT copyright DEPENDS ../LICENSE ${DYGRAPHS_COPYRIGHT} VERBATIM
+                   COMMAND sed "$a\\\\nThe console's charts are drawn by dygraphs, whose notice follows.\\n"
+                           ${PROJECT_SOURCE_DIR}/LICENSE | cat - ${DYGRAPHS_COPYRIGHT} > copyright)
+add_custom_target(manuals ALL DEPENDS weir.1.gz NEWS.gz copyright)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 install(TARGETS weir)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/weir.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC PATTERN __pycache__ EXCLUDE)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/NEWS.gz TYPE DOC)
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/copyright TYPE DOC)
 install(FILES weir.conf weir.service DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 # Only for the .deb: `cmake --install` would overwrite an operator's settings.

@@ -125,6 +125,15 @@ function decode(value) {
   return typeof value === "string" ? value : fromBase64(value.b64);
 }
 
+/** A command's reply, with each {b64} as bytes. @param {any} value @returns {any} */
+function decodeReply(value) {
+  if (value === null || typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map(decodeReply);
+  const members = Object.entries(value);
+  if (members.length === 1 && members[0][0] === "b64") return decode(value);
+  return Object.fromEntries(members.map(([name, member]) => [name, decodeReply(member)]));
+}
+
 /**
  * A replacer for JSON.stringify. Lone surrogates and huge integers would make the server refuse the
  * whole text, with no id to say which request it was.
@@ -295,6 +304,16 @@ export class Weir {
   /** @param {Bytes} channel @returns {Promise<Member[]>} */
   async presence(channel) {
     return (await this.#call({ op: "presence", channel })).map(decodeMember);
+  }
+
+  /**
+   * Runs any command that does not block or change the connection's state. Only for a user, not a
+   * token, and in a browser only on the server's own pages. It is never repeated.
+   * @param {(Bytes | number)[]} args @param {{db?: number}} [options] @returns {Promise<any>}
+   */
+  async command(args, { db } = {}) {
+    const words = args.map((word) => (typeof word === "number" ? String(word) : word));
+    return decodeReply(await this.#call({ op: "command", args: words, db }));
   }
 
   async ping() {

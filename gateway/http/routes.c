@@ -8,9 +8,10 @@
 #include "gateway/http/target.h"
 #include "store/base/number.h"
 
-#define PAGE_HEADERS                                                                      \
-    "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; "  \
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'\r\n" \
+#define PAGE_HEADERS                                                                     \
+    "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; " \
+    "connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; "          \
+    "frame-ancestors 'none'\r\n"                                                         \
     "Referrer-Policy: same-origin\r\n"
 
 #define PREFLIGHT_HEADERS                                                                         \
@@ -94,7 +95,8 @@ static bool check_access(struct route *route, const struct access *access,
     add_headers(route, "Vary: Origin\r\n");
     if (!access_allows_host(access, request->headers[HEADER_HOST]) && !is_for_monitoring(request))
         return refuse(route, request, HTTP_STATUS_FORBIDDEN, "this Host is not in http-hosts");
-    if (!access_allows_origin(access, origin))
+    route->is_own_origin = access_is_own_origin(access, origin, request->headers[HEADER_HOST]);
+    if (!route->is_own_origin && !access_allows_origin(access, origin))
         return refuse(route, request, HTTP_STATUS_FORBIDDEN, "this Origin is not in http-origins");
     if (origin.size)
         buffer_printf(&route->headers, "Access-Control-Allow-Origin: %.*s\r\n", (int)origin.size,
@@ -344,8 +346,7 @@ void route_request(struct route *route, const struct access *access,
     else if (post)
         route_post(route, request, post, path, query);
     else if (asset)
-        route_file(route, request, asset->type,
-                   (struct slice){asset->begin, (uintptr_t)asset->end - (uintptr_t)asset->begin});
+        route_file(route, request, asset->type, asset->content);
     else if (slice_equal(path, SLICE("/healthz")))
         route_file(route, request, "text/plain", SLICE("ok\n"));
     else if (slice_equal(path, SLICE("/readyz")))
@@ -357,9 +358,10 @@ void route_request(struct route *route, const struct access *access,
     else if (slice_equal(path, SLICE("/ws")))
         route_websocket(route, request);
     else
-        refuse(route, request, HTTP_STATUS_NOT_FOUND,
-               "the routes are /ws, /sse, /channels/NAME, /queues/NAME, /streams/NAME, /weir.js, "
-               "/chat, /healthz, /readyz and /metrics");
+        refuse(
+            route, request, HTTP_STATUS_NOT_FOUND,
+            "the routes are /, /ws, /sse, /channels/NAME, /queues/NAME, /streams/NAME, /weir.js, "
+            "/chat, /healthz, /readyz and /metrics");
 }
 
 void route_unreadable(struct route *route, const struct access *access,

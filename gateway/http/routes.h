@@ -32,7 +32,8 @@ struct http_request {
 /* All zeroes is ready for one of the two calls below. The exchange borrows from the request. */
 struct route {
     struct exchange exchange;
-    bool is_websocket; /* if so, the exchange is for a caller that cannot upgrade */
+    bool is_websocket;  /* if so, the exchange is for a caller that cannot upgrade */
+    bool is_own_origin; /* see access.h */
     struct buffer headers, response;
     struct arena scratch;
 };

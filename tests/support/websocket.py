@@ -76,10 +76,10 @@ def event(channel, data, **fields):
 
 
 class WebSocket:
-    def __init__(self, server, wire=None, **options):
+    def __init__(self, server, wire=None, headers=None, **options):
         self.wire = wire or connect_http(server, **options)
         self.send_raw = self.wire.send_raw
-        self.send_raw(http_request("/ws", HANDSHAKE))
+        self.send_raw(http_request("/ws", {**HANDSHAKE, **(headers or {})}))
         head = read_head(self.wire)
         assert head.startswith("HTTP/1.1 101 "), head
         self._fragments = []
