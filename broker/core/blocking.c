@@ -20,6 +20,7 @@ struct lane {
     struct awaited_key *key;
     struct link link;
     struct chain places;
+    size_t place_count;
     enum wait_kind kind;
     enum value_type type;
     size_t group_size; /* its name begins with that of the group */
@@ -173,6 +174,7 @@ static void waiter_free(struct waiter *waiter)
         struct lane *lane = waiter->places[i].lane;
         struct awaited_key *key = lane->key;
         link_remove(&waiter->places[i].link);
+        lane->place_count--;
         if (key != blocking->serving) {
             close_lane_if_empty(blocking, lane);
             forget_key_if_idle(blocking, key);
@@ -255,6 +257,7 @@ static void take_place(struct waiter *waiter, struct lane *lane)
     struct place *place = &waiter->places[waiter->place_count++];
     *place = (struct place){.lane = lane, .waiter = waiter};
     chain_append(&lane->places, &place->link);
+    lane->place_count++;
 }
 
 static void begin_waiting(struct waiter *waiter, int64_t timeout_ms)
@@ -360,6 +363,35 @@ struct wait_summary blocking_summary(const struct client *client)
         lane ? (struct slice){table_key(&lane->node).data, lane->group_size} : SLICE("");
     return (struct wait_summary){waiter->place_count, group, waiter->began_us,
                                  waiter->deadline.due_us != 0};
+}
+
+const struct table *blocking_awaited(const struct blocking *blocking,
+                                     const struct database *database)
+{
+    return &blocking->awaited[database->index];
+}
+
+size_t blocking_list_waiters(struct blocking *blocking, const struct database *database,
+                             struct slice name)
+{
+    struct table_node *node = table_find(&blocking->awaited[database->index], name);
+    const struct lane *lane = node ? awaited_key_of(node)->plain_lanes[TYPE_LIST] : NULL;
+    return lane ? lane->place_count : 0;
+}
+
+bool blocking_group_has_waiter(struct blocking *blocking, const struct database *database,
+                               struct slice stream, struct slice group)
+{
+    struct table_node *node = table_find(&blocking->awaited[database->index], stream);
+    if (!node)
+        return false;
+    chain_each (link, &awaited_key_of(node)->lanes) {
+        const struct lane *lane = CONTAINER_OF(link, struct lane, link);
+        if (lane->kind == WAIT_WITH_GROUP &&
+            slice_equal((struct slice){table_key(&lane->node).data, lane->group_size}, group))
+            return true;
+    }
+    return false;
 }
 
 size_t blocking_client_count(const struct blocking *blocking)

@@ -67,6 +67,15 @@ struct wait_summary {
 struct wait_summary blocking_summary(const struct client *client);
 struct slice blocking_awaited_key(const struct client *client, size_t index);
 
+/* The keys that have waiters, by name. */
+const struct table *blocking_awaited(const struct blocking *blocking,
+                                     const struct database *database);
+
+size_t blocking_list_waiters(struct blocking *blocking, const struct database *database,
+                             struct slice name);
+bool blocking_group_has_waiter(struct blocking *blocking, const struct database *database,
+                               struct slice stream, struct slice group);
+
 size_t blocking_client_count(const struct blocking *blocking);
 size_t blocking_key_count(const struct blocking *blocking);
 

@@ -59,7 +59,9 @@ static void read_counters(struct broker *broker)
                                        [RATE_TURNS] = stats->turns,
                                    }};
     rates_add(&stats->rates, &reading);
-    latency_note(broker, LATENCY_FSYNC, (int64_t)log_take_slowest_sync_us(&broker->log));
+    int64_t sync_us = (int64_t)log_take_slowest_sync_us(&broker->log);
+    latency_note(broker, LATENCY_FSYNC, sync_us);
+    broker->slowest_sync_us = MAX_OF(broker->slowest_sync_us, sync_us);
 }
 
 static void tick(struct timer *timer)

@@ -139,6 +139,7 @@ struct broker {
     char run_id[41];
     struct broker_stats stats;
     struct unknown_commands unknown_commands;
+    int64_t slowest_sync_us; /* since the last sample of the history */
     struct slowlog slowlog;
     struct latency_history latency[LATENCY_EVENTS];
 };

@@ -7,7 +7,7 @@ static const struct {
     bool is_for_others;
 } rows[CATEGORY_COUNT] = {
     {"keyspace", .categories = CATEGORY_KEYSPACE},
-    {"read", .flags = COMMAND_READONLY},
+    {"read", .flags = COMMAND_READONLY, .categories = CATEGORY_READ},
     {"write", .flags = COMMAND_WRITE},
     {"set", .categories = CATEGORY_SET},
     {"sortedset", .categories = CATEGORY_SORTED_SET},

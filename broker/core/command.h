@@ -52,6 +52,7 @@ enum command_category {
     CATEGORY_TRANSACTION = 1 << 11,
     CATEGORY_SCRIPTING = 1 << 12,
     CATEGORY_ADMIN = 1 << 13,
+    CATEGORY_READ = 1 << 14,
 };
 
 enum right { RIGHT_READ = 1 << 0, RIGHT_WRITE = 1 << 1 };

@@ -42,6 +42,7 @@ static void dead_letter(struct database *database, struct key *key, struct key *
 {
     enum sequence_end end = lease->verb == VERB_LPUSH ? SEQUENCE_TAIL : SEQUENCE_HEAD;
     list_push(database, list, end, lease->body);
+    list_of(list)->has_dead_letters = true;
     announce_push(database, list, end);
     schedule_drop(database, key, lease);
     CONTAINER_OF(database->keyspace, struct broker, keyspace)->stats.jobs_dead_lettered++;

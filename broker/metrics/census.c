@@ -12,6 +12,7 @@ enum { REST_MIN_US = 1000000, REST_MAX_US = 60000000 };
 
 struct census {
     struct broker *broker;
+    const struct census_scope *scope;
     struct snapshot latest;
     bool has_latest;
     int64_t rests_until_us;
@@ -70,17 +71,35 @@ static void begin(struct census *census)
     int64_t began_us = read_clock(census);
     census_pass_begin(&census->pass, &broker->keyspace,
                       (size_t)broker->config->monitoring.metrics_max_names, broker->steady_us);
+    if (census->scope)
+        census_pass_narrow(&census->pass, census->scope);
     census->is_counting = true;
-    if (census_pass_step(&census->pass, SMALL_WORK))
-        return finish(census);
+    bool is_over = census_pass_step(&census->pass, SMALL_WORK);
     census->cost_us = read_clock(census) - began_us;
+    if (is_over)
+        return finish(census);
     chain_append(&broker->after_flush, &census->step.link);
+}
+
+void census_refresh(struct census *census)
+{
+    if (!census->is_counting && census->broker->steady_us >= census->rests_until_us)
+        begin(census);
+}
+
+bool census_is_counting(const struct census *census)
+{
+    return census->is_counting;
+}
+
+int64_t census_cost_us(const struct census *census)
+{
+    return census->cost_us;
 }
 
 bool census_consult(struct census *census, struct call *call, const struct snapshot **snapshot)
 {
-    if (!census->is_counting && call->broker->steady_us >= census->rests_until_us)
-        begin(census);
+    census_refresh(census);
     if (call->may_block && is_worth_waiting_for(census)) {
         chain_append(&census->waiting, &call->client->throttled_link);
         call->blocked = call->postponed = true;
@@ -90,10 +109,10 @@ bool census_consult(struct census *census, struct call *call, const struct snaps
     return true;
 }
 
-struct census *census_new(struct broker *broker)
+struct census *census_new(struct broker *broker, const struct census_scope *scope)
 {
     struct census *census = memory_alloc(sizeof *census);
-    *census = (struct census){.broker = broker, .step.run = step};
+    *census = (struct census){.broker = broker, .scope = scope, .step.run = step};
     chain_init(&census->waiting);
     return census;
 }

@@ -36,21 +36,48 @@ struct census_item {
     struct slice name, group; /* `name` is the key's */
     uint64_t size;
     uint64_t facts[FACT_COUNT]; /* 0 where they are another subject's */
+
+    /* The rest is only for a census that has a scope. */
+    uint64_t readers; /* a list's waiters, or a stream's groups */
+    float growth;     /* in elements a second */
+    unsigned kind;    /* of a topic or a concern */
+    bool is_of_group;
+    uint64_t client_id;
 };
 
 struct ranking {
     uint64_t count;        /* of all that there are */
-    struct buffer largest; /* of struct census_item *, largest first; `metrics-max-names` at most */
+    struct buffer largest; /* of struct census_item *, largest first */
 };
 
 struct snapshot {
     int64_t began_us;
     uint64_t totals[FACT_COUNT];
     struct ranking rankings[SUBJECT_COUNT];
+    struct ranking idle_lists, concerns, topics; /* empty without a scope */
 };
 
-struct census *census_new(struct broker *broker);
+/* What an operator asks about: see inquiries.h. Nothing outside it is counted. */
+struct census_scope {
+    struct broker *broker;
+    bool is_of_topics; /* or else of keys */
+    size_t most_names;
+    struct glob *glob; /* NULL for all */
+    struct permissions *reader;
+};
+
+/* `scope` is borrowed. With NULL it is of all keys, and keeps `metrics-max-names` of each subject.
+ */
+struct census *census_new(struct broker *broker, const struct census_scope *scope);
 void census_free(struct census *census);
+
+/* Begins a count, unless one is under way or it is resting. */
+void census_refresh(struct census *census);
+
+bool census_is_counting(const struct census *census);
+
+/* Of the latest count, so far. */
+int64_t census_cost_us(const struct census *census);
 
 /* For a handler, before its reply. Returns false if the command has been postponed until a count
  * ends. It waits for two seconds at most, and not at all in a transaction or a script: then it gets

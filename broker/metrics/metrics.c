@@ -5,13 +5,18 @@
 bool metrics_open(struct broker *broker, struct error *error UNUSED)
 {
     broker->metrics = memory_alloc(sizeof *broker->metrics);
-    broker->metrics->census = census_new(broker);
+    broker->metrics->census = census_new(broker, NULL);
+    broker->metrics->inquiries = inquiries_new(broker);
+    history_init(&broker->metrics->history, broker);
     return true;
 }
 
 void metrics_close(struct broker *broker)
 {
-    if (broker->metrics)
-        census_free(broker->metrics->census);
+    if (!broker->metrics)
+        return;
+    census_free(broker->metrics->census);
+    inquiries_free(broker->metrics->inquiries);
+    history_close(&broker->metrics->history);
     free(broker->metrics);
 }

@@ -2,9 +2,13 @@
 #pragma once
 
 #include "broker/metrics/census.h"
+#include "broker/metrics/history.h"
+#include "broker/metrics/inquiries.h"
 
 struct metrics {
     struct census *census;
+    struct inquiries *inquiries;
+    struct history history;
 };
 
 bool metrics_open(struct broker *broker, struct error *error);

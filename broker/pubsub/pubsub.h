@@ -91,5 +91,6 @@ void pubsub_deliver_deferred(struct client *client);
 
 /* The topics that have subscribers, keyed by name. */
 const struct table *pubsub_topics(const struct pubsub *pubsub, enum topic_kind kind);
+size_t pubsub_topic_subscribers(const struct table_node *topic);
 size_t pubsub_subscriber_count(struct pubsub *pubsub, enum topic_kind kind, struct slice name);
 size_t pubsub_client_count(const struct pubsub *pubsub);

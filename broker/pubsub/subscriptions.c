@@ -211,6 +211,11 @@ const struct table *pubsub_topics(const struct pubsub *pubsub, enum topic_kind k
     return &pubsub->topics[kind];
 }
 
+size_t pubsub_topic_subscribers(const struct table_node *topic)
+{
+    return CONTAINER_OF(topic, struct topic, node)->audience.count;
+}
+
 size_t pubsub_subscriber_count(struct pubsub *pubsub, enum topic_kind kind, struct slice name)
 {
     const struct topic *topic = topic_find(pubsub, kind, name);

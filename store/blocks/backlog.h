@@ -12,6 +12,7 @@ struct sealed_block;
 struct backlog {
     struct pages pages;
     size_t limit_bytes;
+    uint64_t element_bytes; /* of every sequence, in memory or not */
 
     /* Called when a block that cannot be done without is unreadable. It either does not return, or
      * returns a stand-in of the same size, count and framing, for the page to own. */

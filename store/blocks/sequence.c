@@ -55,7 +55,9 @@ void sequence_close(struct sequence *sequence)
     if (sequence->sealed.weight)
         *BUFFER_PUSH(&sequence->backlog->dropped_trees, struct btree) = sequence->sealed;
     sequence->sealed = (struct btree){.type = &sealed_type};
-    sequence->length = sequence->bytes = 0;
+    sequence->length = 0;
+    if (sequence->bytes) /* one that is closed already may be on another thread */
+        count_bytes(sequence, -sequence->bytes);
 }
 
 static inline void note_ends(struct sequence *sequence)
@@ -140,7 +142,7 @@ void sequence_restore_end(struct sequence *sequence, enum sequence_end end, stru
     block_close(&sequence->ends[end].block);
     sequence->ends[end] = item;
     sequence->length += item.block.count;
-    sequence->bytes += block_payload(&item.block);
+    count_bytes(sequence, block_payload(&item.block));
     note_ends(sequence);
 }
 
@@ -148,7 +150,7 @@ void sequence_restore_sealed(struct sequence *sequence, const struct sealed_bloc
 {
     btree_append(&sequence->sealed, sealed, 1);
     sequence->length += sealed->count;
-    sequence->bytes += sealed_payload(sealed);
+    count_bytes(sequence, sealed_payload(sealed));
 }
 
 void sequence_restore_block(struct sequence *sequence, struct keyed_block item)
@@ -270,7 +272,7 @@ static inline char *add(struct sequence *sequence, enum sequence_end end, size_t
         make_room(sequence, end, size);
     sequence->changed = true;
     sequence->length++;
-    sequence->bytes += size;
+    count_bytes(sequence, size);
     return block_push(block, side, size);
 }
 
@@ -329,7 +331,7 @@ uint64_t drop_blocks(struct sequence *sequence, struct btree_cursor *cursor, uin
         size_t adjacent = btree_adjacent(cursor);
         for (run = 0; run < adjacent && dropped + blocks[run].count <= count; run++) {
             dropped += blocks[run].count;
-            sequence->bytes -= sealed_payload(&blocks[run]);
+            count_bytes(sequence, -(uint64_t)sealed_payload(&blocks[run]));
             if (passed++ < FREED_AT_ONCE)
                 page_free(pages_of(sequence), blocks[run].page);
             else
@@ -355,7 +357,7 @@ void sequence_drop(struct sequence *sequence, enum sequence_end end, uint64_t co
             take_over(sequence, end);
         size_t dropped = MIN_OF(count, block->count), payload = block_payload(block);
         block_drop(block, side_at(end), dropped);
-        sequence->bytes -= payload - block_payload(block);
+        count_bytes(sequence, block_payload(block) - payload);
         count -= dropped;
         if (UNLIKELY(block->capacity > BLOCK_BYTES))
             block_trim(block);

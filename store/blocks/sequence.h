@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "store/base/slice.h"
+#include "store/base/trend.h"
 #include "store/blocks/backlog.h"
 #include "store/blocks/block.h"
 #include "store/ds/btree.h"
@@ -47,7 +48,9 @@ struct sequence {
     struct link link; /* in one of the backlog's chains while `end_bytes` is not 0 */
     size_t end_bytes;
     bool changed;
+    bool has_dead_letters;   /* some were pushed here since the start */
     uint32_t crossed_at_kib; /* how much the backlog had loaded when pops last left a block */
+    struct trend trend;      /* of its length */
 };
 
 /* A place in a sequence. Any change to the sequence invalidates it, and so does the end of the

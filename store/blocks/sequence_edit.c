@@ -29,7 +29,7 @@ static void put(struct sequence *sequence, struct place *place, struct block blo
 static void store(struct sequence *sequence, struct place *place, struct block block)
 {
     sequence->length += (uint64_t)block.count - place->count;
-    sequence->bytes += block_payload(&block) - place->payload;
+    count_bytes(sequence, block_payload(&block) - place->payload);
     put(sequence, place, block);
 }
 
@@ -116,7 +116,7 @@ void sequence_insert(struct sequence *sequence, uint64_t index, struct slice ele
     sequence_cut(sequence, index);
     seal_at(sequence, index, alone);
     sequence->length++;
-    sequence->bytes += element.size;
+    count_bytes(sequence, element.size);
     mend_around(sequence, index - 1);
     mend_around(sequence, index + 1);
     sequence_settle_ends(sequence);

@@ -82,3 +82,10 @@ void sequence_settle_ends(struct sequence *sequence);
 
 /* Starts loading the blocks beyond an end, if the pops there will soon reach a cold one. */
 void sequence_read_ahead_from(struct sequence *sequence, enum sequence_end end);
+
+/* A loss is given in two's complement. */
+static inline void count_bytes(struct sequence *sequence, uint64_t change)
+{
+    sequence->bytes += change;
+    sequence->backlog->element_bytes += change;
+}

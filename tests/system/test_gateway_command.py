@@ -1,6 +1,7 @@
 """The gateway's `command` operation."""
 import pytest
 
+from support.resp import Error
 from support.server import MIB
 from support.tokens import SECRET, holder
 from support.wait import wait_until
@@ -114,7 +115,7 @@ def test_only_the_servers_own_pages_run_commands(start_server):
 def test_requests_that_arrive_during_a_long_script_wait_their_turn(browser, client):
     client.call("CONFIG", "SET", "busy-reply-threshold", 10)
     browser.send_raw(request("command", id="first", args=["EVAL", "while true do end", "0"]))
-    wait_until(lambda: client.call("PING") != "PONG")
+    wait_until(lambda: isinstance(client.pipeline([("PING",)])[0], Error), "the server is busy")
     browser.send_raw(request("command", id=2, args=["ECHO", "x" * 100_000]))
     client.call("SCRIPT", "KILL")
     first = browser.read()

@@ -108,6 +108,9 @@ def test_a_star_lists_everything(start_server):
 
 @pytest.mark.parametrize("path, file, kind", [
     ("/weir.js", "gateway/client/weir.js", "text/javascript"),
+    ("/", "gateway/console/index.html", "text/html"),
+    ("/console/main.js", "gateway/console/main.js", "text/javascript"),
+    ("/console/dygraph.js", "/usr/share/javascript/dygraphs/dygraph.min.js", "text/javascript"),
     ("/chat", "docs/examples/chat.html", "text/html"),
     ("/chat.css", "docs/examples/chat.css", "text/css"),
     ("/chat.js?v=2", "docs/examples/chat.js", "text/javascript"),

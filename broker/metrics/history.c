@@ -1,0 +1,69 @@
+#include "broker/metrics/history.h"
+
+#include <math.h>
+
+enum { INTERVAL_US = 1000000 };
+
+/* A counter that is lower than it was has been reset. */
+static int64_t take_rate(uint64_t *before, uint64_t now, int64_t elapsed_us)
+{
+    uint64_t count = now - (now >= *before ? *before : 0);
+    *before = now;
+    return llround((double)count * 1e6 / (double)elapsed_us);
+}
+
+static uint64_t data_on_disk(const struct broker *broker)
+{
+    const struct checkpoint_summary *checkpoint = &broker->storage.checkpointer.installed;
+    if (!broker->storage.options.disk)
+        return 0;
+    return broker->log.sealed - checkpoint->position + checkpoint->bytes +
+           broker->keyspace.backlog.pages.segments.total_bytes;
+}
+
+/* Those that a clock has been set back past would hide the new ones from whoever asks for the
+ * samples after them. */
+static void forget_if_ahead(struct history *history, int64_t now_ms)
+{
+    size_t length = history_length(history);
+    if (length && history_sample(history, length - 1)[FIGURE_TIME] >= now_ms)
+        history->taken = 0;
+}
+
+static void take_sample(struct timer *timer)
+{
+    struct history *history = CONTAINER_OF(timer, struct history, timer);
+    struct broker *broker = history->broker;
+    const struct broker_stats *stats = &broker->stats;
+    int64_t elapsed_us = broker->steady_us - history->sampled_us;
+    forget_if_ahead(history, broker->keyspace.now_ms);
+
+    int64_t *sample = history->samples[history->taken++ % HISTORY_SAMPLES];
+    sample[FIGURE_TIME] = broker->keyspace.now_ms;
+    sample[FIGURE_IN] = take_rate(
+        &history->messages_in,
+        stats->messages_published + stats->jobs_pushed + stats->entries_added, elapsed_us);
+    sample[FIGURE_OUT] =
+        take_rate(&history->messages_out,
+                  stats->messages_delivered + stats->jobs_popped + stats->entries_read, elapsed_us);
+    sample[FIGURE_BACKLOG] = (int64_t)broker->keyspace.backlog.element_bytes;
+    sample[FIGURE_SYNC] = broker->slowest_sync_us;
+    sample[FIGURE_MEMORY] = (int64_t)memory_gauge_read(&broker->memory);
+    sample[FIGURE_DISK] = (int64_t)data_on_disk(broker);
+    sample[FIGURE_CONNECTIONS] = (int64_t)broker_client_count(broker);
+
+    broker->slowest_sync_us = 0;
+    history->sampled_us = broker->steady_us;
+    timer_start(&broker->timers, timer, broker->steady_us + INTERVAL_US);
+}
+
+void history_init(struct history *history, struct broker *broker)
+{
+    *history = (struct history){broker, {.fire = take_sample}, .sampled_us = broker->steady_us};
+    timer_start(&broker->timers, &history->timer, broker->steady_us + INTERVAL_US);
+}
+
+void history_close(struct history *history)
+{
+    timer_stop(&history->broker->timers, &history->timer);
+}
