@@ -161,6 +161,6 @@ bool access_is_own_origin(const struct access *access, struct slice origin, stru
         !same_letters(page.authority.name, server.name) ||
         !slice_equal(page.authority.port, server.port))
         return false;
-    return is_loopback(server.name) || host_is_address(host) || lists_host(access, server) ||
-           lists_origin(access, page);
+    return is_loopback(server.name) || lists_host(access, server) ||
+           (has_wildcard(&access->hosts) && (host_is_address(host) || lists_origin(access, page)));
 }
