@@ -29,9 +29,9 @@ export function queueRoute(type, db, name) {
   return `#/queues/${type}/${db}/${encodeName(name)}`;
 }
 
-/** The clients whose line in CLIENT LIST holds this text. @param {string} match */
-export function clientsRoute(match) {
-  return `#/clients?${new URLSearchParams({ match })}`;
+/** @param {string | {id: string}} which Text that their lines in CLIENT LIST hold, or one client. */
+export function clientsRoute(which) {
+  return `#/clients?${new URLSearchParams(typeof which === "string" ? { match: which } : which)}`;
 }
 
 /** @param {string} hash @returns {{view: string, params: Params}} */

@@ -17,6 +17,7 @@ import { isConnectionError } from "./session.js";
  * @property {(ms: number, poll: () => unknown) => () => void} every Polls at once, and again `ms`
  *   after each poll ends, while the view is open, the tab visible and the connection up. Polls never
  *   overlap, and an error is shown above the view until one succeeds. Returns a function that polls now.
+ * @property {boolean} isAnonymous Nobody has had to sign in.
  * @property {AbortSignal} signal Aborted when the view closes.
  */
 
@@ -66,6 +67,7 @@ export async function openView(parent, view, params, session, signal) {
   const context = {
     signal,
     weir: session.weir,
+    isAnonymous: session.isAnonymous,
     command: (args, options) => session.command(args, options),
     may: (args) => session.may(args),
     every: (ms, poll) => repeat(session, signal, reporter(poll), ms, poll),

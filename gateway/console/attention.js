@@ -1,0 +1,56 @@
+// The items of WEIR.ATTENTION as sentences, each with a link to where it can be dealt with.
+import { badge, element, nameText } from "./dom.js";
+import { formatBytes, formatCount, formatNumber } from "./format.js";
+import { clientsRoute, queueRoute } from "./routes.js";
+
+/**
+ * @typedef {import("./format.js").Name} Name
+ * @typedef {{kind: string, db: number, type: "list" | "stream", name: Name, group: Name | null, client: number, value: number}} Item
+ */
+
+/** @param {Item} item */
+function place({ type, db, name, group }) {
+  return element("span", {},
+    group !== null && ["Group ", nameText(group), " of "],
+    element("a", { href: queueRoute(type, db, name) }, nameText(name)),
+    db > 0 && ` in database ${db}`);
+}
+
+/** @type {Record<string, {title: string, tone: "warn" | "bad", explain: (item: Item) => import("./dom.js").Child[]}>} */
+const KINDS = {
+  "growing": {
+    title: "Growing", tone: "warn",
+    explain: (item) => [place(item), ` has grown to ${formatNumber(item.value)} waiting`],
+  },
+  "no-consumers": {
+    title: "No consumers", tone: "warn",
+    explain: (item) => [place(item), ` has ${formatCount(item.value, "entry", "entries")} and nobody to read them`],
+  },
+  "slow-subscriber": {
+    title: "Slow subscriber", tone: "warn",
+    explain: ({ client, value }) => [element("a", { href: clientsRoute({ id: String(client) }) }, `Client ${client}`),
+      ` is ${formatBytes(value)} behind, near its limit`],
+  },
+  "dead-letters": {
+    title: "Dead letters", tone: "bad",
+    explain: (item) => [place(item), ` holds ${formatCount(item.value, "dead letter")}`],
+  },
+  "failed-messages": {
+    title: "Failed messages", tone: "bad",
+    explain: (item) => [place(item), ` has ${formatCount(item.value, "delayed message")} that could not be delivered`],
+  },
+  "low-disk": {
+    title: "Low disk", tone: "bad",
+    explain: ({ value }) => [`The data folder's disk has ${formatBytes(value)} free`],
+  },
+  "low-memory": {
+    title: "Low memory", tone: "bad",
+    explain: ({ value }) => [`${formatBytes(value)} is left below maxmemory`],
+  },
+};
+
+/** @param {Item} item */
+export function attentionLine(item) {
+  const { title, tone, explain } = KINDS[item.kind];
+  return element("li", {}, element("span", {}, badge(title, tone)), element("span", {}, explain(item)));
+}
