@@ -19,7 +19,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize test-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-commands clean
+.PHONY: build deps configure run test test-peers test-sanitize test-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-commands bench-console clean
 
 build: configure
 	$(call compile,build) all
@@ -107,6 +107,9 @@ bench-bullmq: deps-test deps-peers build
 
 bench-commands: deps-test deps-peers build
 	/usr/bin/python3 tests/bench/redis_benchmark.py --redis $(REDIS) $(BENCH_ARGS)
+
+bench-console: deps-test build
+	node tests/bench/console.js --weir build/weir $(BENCH_ARGS)
 
 clean:
 	rm -rf build build-sanitize build-threads build-fuzz .pytest_cache

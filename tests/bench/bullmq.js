@@ -1,14 +1,10 @@
 // The server's CPU time for one BullMQ job, from add to completion, on weir and on Redis.
 // Both sync every write. Each round has a fresh server on one core, and this process on another.
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
-import { createServer } from "node:net";
-import { join } from "node:path";
+import { execFileSync } from "node:child_process";
 import { parseArgs } from "node:util";
 import { Queue, Worker } from "bullmq";
-import { Redis } from "ioredis";
+import { cpuNs, withServer } from "./server.js";
 
 const DEFAULTS = {
   weir: "build/weir",
@@ -37,46 +33,9 @@ const [jobs, rounds, concurrency] = ["jobs", "rounds", "concurrency"].map((name)
   return Number(options[name]);
 });
 
-async function freePort() {
-  const holder = createServer().listen(0, "127.0.0.1");
-  await once(holder, "listening");
-  const { port } = holder.address();
-  await once(holder.close(), "close");
-  return port;
-}
-
-/** Calls `use(pid, connection)` while a server runs. It is removed however this process ends. */
-async function withServer(name, use) {
-  const connection = { host: "127.0.0.1", port: await freePort() };
-  const folder = mkdtempSync(join(options.dir, "bullmq-bench."));
-  const server = spawn("taskset", [
-    "-c", options["server-core"], options[name], "--bind", connection.host,
-    "--port", connection.port, "--dir", folder, "--appendonly", "yes", "--appendfsync", "always",
-    ...FLAGS[name],
-  ], { stdio: ["ignore", "ignore", "inherit"] });
-  const died = (status, signal) => assert.fail(`${options[name]} ended with ${status ?? signal}`);
-  const remove = () => {
-    server.off("exit", died).kill("SIGKILL");
-    rmSync(folder, { recursive: true, maxRetries: 5 });
-  };
-  server.on("exit", died);
-  process.on("exit", remove);
-
-  const probe = new Redis(connection).on("error", () => {}); // refused until the server listens
-  await probe.ping();
-  probe.disconnect();
-  const result = await use(server.pid, connection);
-
-  process.off("exit", remove);
-  remove();
-  await once(server, "exit");
-  return result;
-}
-
-/** Of all its threads, in user and kernel mode. */
-function cpuNs(pid) {
-  const ofThread = (id) => parseInt(readFileSync(`/proc/${pid}/task/${id}/schedstat`, "utf8"));
-  return readdirSync(`/proc/${pid}/task`).reduce((sum, id) => sum + ofThread(id), 0);
+function withPinnedServer(name, use) {
+  const flags = ["--appendonly", "yes", "--appendfsync", "always", ...FLAGS[name]];
+  return withServer(["taskset", "-c", options["server-core"], options[name], ...flags], options.dir, use);
 }
 
 /** Adds jobs one at a time from `concurrency` producers, while a worker runs as many at once. */
@@ -139,7 +98,7 @@ console.log(`${jobs} jobs a round, ${concurrency} at once, appendfsync always\n`
 const results = { weir: [], redis: [] };
 for (let round = 1; round <= rounds; round++) {
   for (const name of round % 2 ? names : [...names].reverse()) {
-    results[name].push(await withServer(name, measure));
+    results[name].push(await withPinnedServer(name, measure));
     report(`round ${round}`, name, results[name].at(-1));
   }
 }
