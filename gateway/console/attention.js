@@ -1,6 +1,6 @@
 // The items of WEIR.ATTENTION as sentences, each with a link to where it can be dealt with.
 import { badge, element, nameText } from "./dom.js";
-import { formatBytes, formatCount, formatNumber } from "./format.js";
+import { formatCount, formatNumber } from "./format.js";
 import { clientsRoute, queueRoute } from "./routes.js";
 
 /**
@@ -28,8 +28,9 @@ const KINDS = {
   },
   "slow-subscriber": {
     title: "Slow subscriber", tone: "warn",
-    explain: ({ client, value }) => [element("a", { href: clientsRoute({ id: String(client) }) }, `Client ${client}`),
-      ` is ${formatBytes(value)} behind, near its limit`],
+    explain: ({ client, name, value }) => [
+      element("a", { href: clientsRoute({ id: String(client) }) }, name ? nameText(name) : `Client ${client}`),
+      ` is behind by ${value}% of its output limit`],
   },
   "dead-letters": {
     title: "Dead letters", tone: "bad",
@@ -41,11 +42,11 @@ const KINDS = {
   },
   "low-disk": {
     title: "Low disk", tone: "bad",
-    explain: ({ value }) => [`The data folder's disk has ${formatBytes(value)} free`],
+    explain: ({ value }) => [`The data folder's disk is ${value}% full`],
   },
   "low-memory": {
     title: "Low memory", tone: "bad",
-    explain: ({ value }) => [`${formatBytes(value)} is left below maxmemory`],
+    explain: ({ value }) => [`${value}% of maxmemory is in use`],
   },
 };
 

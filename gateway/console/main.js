@@ -54,7 +54,7 @@ function showSignIn(refusal = "") {
 /** @param {Session} changed */
 function showState(changed) {
   if (changed !== session) return;
-  const { state, user, isAnonymous, refusal } = session;
+  const { state, user, isAnonymous, isRestricted, refusal } = session;
   if (state === "refused") return showSignIn(isAnonymous ? "" : refusal?.message);
   byId("offline").hidden = state === "open";
   if (state !== "open" || lifetime) return;
@@ -62,6 +62,7 @@ function showState(changed) {
   showFrame(true);
   fill(byId("user"), !isAnonymous && nameText(user));
   fill(byId("switch-user"), isAnonymous ? "Sign in" : "Sign out");
+  byId("switch-user").hidden = isAnonymous && !isRestricted;
   showRoute();
 }
 

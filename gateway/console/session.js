@@ -20,6 +20,8 @@ export class Session extends EventTarget {
   state = "connecting";
   /** Why it was refused. @type {Error | undefined} */
   refusal;
+  /** Whether another user could do more. */
+  isRestricted = true;
   #credentials;
 
   /** @param {Credentials} credentials */
@@ -60,6 +62,7 @@ export class Session extends EventTarget {
   async #greet() {
     try {
       await this.command(["CLIENT", "SETNAME", "weir-console"]);
+      this.isRestricted = (await this.command(["ACL", "DRYRUN", this.user, "ACL", "SETUSER", "any"])) !== "OK";
     } catch (/** @type {any} */ error) {
       if (isConnectionError(error)) return;
       if (error.code === "NOAUTH") return this.#become("refused", error);

@@ -33,6 +33,7 @@ test("an empty server shows commands that work, and then charts what they sent",
   const page = await openConsole(context, rig);
   await heading(page, "Send a first message").waitFor();
   await page.getByText("Nothing needs attention.").waitFor();
+  assert.equal(await page.getByRole("button", { name: "Sign in" }).count(), 0);
   const [curl, redis] = await page.locator("pre").allTextContents();
   assert.equal(curl, `curl -d hello ${rig.proxy.url}/queues/jobs`);
   assert.equal(execSync(redis, { encoding: "utf8", timeout: 10_000 }), "1\njobs\nhello\n");
