@@ -191,13 +191,15 @@ static void reply_concern(struct call *call, const struct census_item *concern)
         [CONCERN_LOW_DISK] = "low-disk",
     };
     bool is_of_key = concern->kind < CONCERN_SLOW_SUBSCRIBER;
-    reply_map(call, 6);
+    reply_map(call, 7);
     reply_string(call, "kind");
     reply_string(call, kinds[concern->kind]);
     if (begin_field(call, "db", is_of_key))
         reply_integer(call, concern->database);
     if (begin_field(call, "name", is_of_key || concern->name.size))
         reply_bulk(call, concern->name);
+    if (begin_field(call, "type", concern->type))
+        reply_string(call, concern->type == TYPE_LIST ? "list" : "stream");
     if (begin_field(call, "group", concern->is_of_group))
         reply_bulk(call, concern->group);
     if (begin_field(call, "client", concern->client_id))

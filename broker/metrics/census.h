@@ -38,9 +38,10 @@ struct census_item {
     uint64_t facts[FACT_COUNT]; /* 0 where they are another subject's */
 
     /* The rest is only for a census that has a scope. */
-    uint64_t readers; /* a list's waiters, or a stream's groups */
-    float growth;     /* in elements a second */
-    unsigned kind;    /* of a topic or a concern */
+    uint64_t readers;     /* a list's waiters, or a stream's groups */
+    float growth;         /* in elements a second */
+    unsigned kind;        /* of a topic or a concern */
+    enum value_type type; /* what a concern's name holds, or is meant to; 0 for no key */
     bool is_of_group;
     uint64_t client_id;
 };

@@ -34,7 +34,7 @@ static void add(struct census_pass *pass, enum subject subject, const struct cen
 static struct census_item item_for(const struct database *database, const struct key *key)
 {
     return (struct census_item){database->index % SCHEDULES_INDEX, key_name(key), SLICE(""),
-                                .size = 0};
+                                .type = key->type};
 }
 
 static bool is_in_scope(struct census_pass *pass, struct slice name)
@@ -107,12 +107,16 @@ static void check_list(struct census_pass *pass, struct database *database, stru
 
 /* After a restart, only a lease tells which list takes dead letters. */
 static void check_schedule(struct census_pass *pass, struct database *database,
-                           struct schedule *schedule, const struct census_item *item)
+                           struct schedule *schedule, struct census_item *item)
 {
-    if (item->facts[FACT_SCHEDULE_FAILED] > 0)
+    static const enum value_type targets[VERB_LIMIT] = {
+        [VERB_LPUSH] = TYPE_LIST, [VERB_RPUSH] = TYPE_LIST, [VERB_XADD] = TYPE_STREAM};
+    struct parcel failed, lease;
+    if (schedule_first(schedule, PARCEL_FAILED, &failed)) {
+        item->type = targets[failed.verb];
         concerns_add(&pass->snapshot.concerns, CONCERN_FAILED_MESSAGES, item,
                      item->facts[FACT_SCHEDULE_FAILED]);
-    struct parcel lease;
+    }
     if (schedule_first(schedule, PARCEL_LEASED, &lease) && lease.max_deliveries)
         check_dead_letters(pass, database_values(database), lease.dead_letter, TYPE_LIST);
 }

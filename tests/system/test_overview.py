@@ -122,8 +122,10 @@ def test_attention_lists_what_is_stuck_worst_first(server, client):
     wait_until(lambda: len(concerns(ask)) == 5, "all have happened")
     slow, deserted, failed, *dead = concerns(ask)
     assert slow[:2] == ("slow-subscriber", identity) and 50 <= slow[2] < 90
-    assert (deserted, failed) == (("no-consumers", 0, "s", "a", 1), ("failed-messages", 0, "text", 1))
-    assert sorted(dead) == [("dead-letters", 0, "dead", 1), ("dead-letters", 0, "failed", 1)]
+    assert deserted == ("no-consumers", 0, "s", "stream", "a", 1)
+    assert failed == ("failed-messages", 0, "text", "list", 1)
+    assert sorted(dead) == [("dead-letters", 0, "dead", "stream", 1),
+                            ("dead-letters", 0, "failed", "list", 1)]
 
     subscriber.close()
     client.pipeline([("XREADGROUP", "GROUP", "a", "ann", "STREAMS", "s", ">"),
