@@ -6,6 +6,7 @@
 
 enum { SMALL_WORK = 4096, WORK_PER_CLOCK_READ = 256 };
 enum { STEP_US = 250, WAIT_MAX_US = 2000000, REST_PER_COST = 100 };
+enum { SCOPED_REST_PER_COST = 250 }; /* one console keeps several going */
 
 /* Long enough for those who waited to have their turn; short enough for any scrape interval. */
 enum { REST_MIN_US = 1000000, REST_MAX_US = 60000000 };
@@ -55,8 +56,8 @@ static void step(struct task *task)
     census->cost_us += now_us - began_us;
     if (is_over) {
         finish(census);
-        census->rests_until_us =
-            now_us + MIN_OF(MAX_OF(census->cost_us * REST_PER_COST, REST_MIN_US), REST_MAX_US);
+        int64_t rest_us = census->cost_us * (census->scope ? SCOPED_REST_PER_COST : REST_PER_COST);
+        census->rests_until_us = now_us + MIN_OF(MAX_OF(rest_us, REST_MIN_US), REST_MAX_US);
     } else {
         chain_append(&census->broker->after_flush, &task->link);
     }

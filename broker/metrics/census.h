@@ -1,6 +1,6 @@
 /* What the lists, streams, groups and schedules hold: the totals, and the largest of each by name.
  *
- * Nothing is counted until somebody asks. A small keyspace is then counted on the spot. A large one
+ * A small keyspace is counted on the spot. A large one
  * is counted a little in each turn, and its snapshot is reused until that has taken no more than a
  * hundredth of the time. No block is read from disk. */
 #pragma once

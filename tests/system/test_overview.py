@@ -58,7 +58,7 @@ def test_history_follows_traffic_and_the_backlog(server, client, ask):
 
 
 def test_queues_shows_each_kind(server, client, ask):
-    client.pipeline([("RPUSH", "jobs", "ab", "c"), ("XADD", "s", "*", 1, 2), ("XADD", "s", "*", 1, 2),
+    client.pipeline([("RPUSH", "jobs", "ab", "c"), *[("XADD", "s", "*", 1, 2)] * 2,
                      ("XGROUP", "CREATE", "s", "g", 0),
                      ("XREADGROUP", "GROUP", "g", "ann", "COUNT", 1, "STREAMS", "s", ">"),
                      ("SELECT", 2), ("WEIR.DELAY", "IN", 600_000, "LPUSH", "later", "a")])
@@ -74,7 +74,8 @@ def test_queues_shows_each_kind(server, client, ask):
     assert stream == {"db": 0, "name": "s", "length": 2, "groups": 1, "growth": 0}
     assert group == {"db": 0, "name": "s", "group": "g", "lag": 1, "pending": 1, "consumers": 1,
                      "dead": 0}
-    assert queues["schedules"] == [{"db": 2, "name": "later", "delayed": 1, "leased": 0, "failed": 0}]
+    assert queues["schedules"] == [
+        {"db": 2, "name": "later", "delayed": 1, "leased": 0, "failed": 0}]
     waiters[0].close()
     wait_until(lambda: ask("WEIR.QUEUES", "MATCH", "i*")["lists"][0]["waiters"] == 1, "one is left")
 
@@ -137,7 +138,8 @@ def test_attention_lists_what_is_stuck_worst_first(server, client):
 def test_a_restricted_user_sees_only_its_own_names(server, client):
     client.call("ACL", "SETUSER", "viewer", "on", ">secret", "%R~my*", "&my*", *READ_ONLY)
     for name in ("my", "other"):
-        client.pipeline([("XADD", f"{name}-s", "*", 1, 2), ("XGROUP", "CREATE", f"{name}-s", "g", 0)])
+        client.pipeline([("XADD", f"{name}-s", "*", 1, 2),
+                         ("XGROUP", "CREATE", f"{name}-s", "g", 0)])
         block(server, "BRPOP", f"{name}-idle", 0)
         server.connect().call("SUBSCRIBE", name)
     client.pipeline([("RPUSH", f"other{number}", 1, 2) for number in range(200)]
