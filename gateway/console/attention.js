@@ -1,18 +1,18 @@
 // The items of WEIR.ATTENTION as sentences, each with a link to where it can be dealt with.
 import { badge, element, nameText } from "./dom.js";
-import { formatCount, formatNumber } from "./format.js";
+import { formatBytes, formatCount, formatNumber } from "./format.js";
 import { clientsRoute, queueRoute } from "./routes.js";
 
 /**
  * @typedef {import("./format.js").Name} Name
- * @typedef {{kind: string, db: number, type: "list" | "stream", name: Name, group: Name | null, client: number, value: number}} Item
+ * @typedef {{kind: string, db: number, type: "list" | "stream" | null, name: Name, group: Name | null, client: number, value: number}} Item
  */
 
 /** @param {Item} item */
 function place({ type, db, name, group }) {
   return element("span", {},
     group !== null && ["Group ", nameText(group), " of "],
-    element("a", { href: queueRoute(type, db, name) }, nameText(name)),
+    element("a", { href: queueRoute(type ?? "list", db, name) }, nameText(name)),
     db > 0 && ` in database ${db}`);
 }
 
@@ -24,7 +24,7 @@ const KINDS = {
   },
   "no-consumers": {
     title: "No consumers", tone: "warn",
-    explain: (item) => [place(item), ` has ${formatCount(item.value, "entry", "entries")} and nobody to read them`],
+    explain: (item) => [place(item), ` has ${formatCount(item.value, "entry", "entries")} to work on, and no consumer`],
   },
   "slow-subscriber": {
     title: "Slow subscriber", tone: "warn",
@@ -42,11 +42,11 @@ const KINDS = {
   },
   "low-disk": {
     title: "Low disk", tone: "bad",
-    explain: ({ value }) => [`The data folder's disk is ${value}% full`],
+    explain: ({ value }) => [`The data folder's disk has ${formatBytes(value)} free`],
   },
   "low-memory": {
     title: "Low memory", tone: "bad",
-    explain: ({ value }) => [`${value}% of maxmemory is in use`],
+    explain: ({ value }) => [`${formatBytes(value)} is left below maxmemory`],
   },
 };
 

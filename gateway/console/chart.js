@@ -9,11 +9,11 @@ import { element, fill } from "./dom.js";
  * @property {(value: number) => string} format
  * @property {(value: number) => string} [formatAxis]
  * @property {boolean} [isBytes]
+ * @property {number} lowestTop The axis reaches at least this, so that a quiet chart has round ticks.
  */
 
 const COLOURS = ["accent", "second"];
 const SHORTEST_SPAN_MS = 60_000;
-const LOWEST_CEILING = 4; // keeps the ticks of a quiet chart whole
 
 /** @param {Date | number} time @param {boolean} hasSeconds */
 function formatClock(time, hasSeconds) {
@@ -28,7 +28,7 @@ function readTheme() {
 }
 
 /** @param {Plot} plot @param {AbortSignal} signal */
-export function chart({ title, series, format, formatAxis = format, isBytes = false }, signal) {
+export function chart({ title, series, format, formatAxis = format, isBytes = false, lowestTop }, signal) {
   const [clock, values] = [element("span", { class: "muted" }), element("p", { class: "values" })];
   const canvas = element("div", { class: "plot", role: "img", "aria-label": `${title} in the last minutes` });
   /** @type {Sample[]} */
@@ -51,6 +51,7 @@ export function chart({ title, series, format, formatAxis = format, isBytes = fa
   const options = {
     labels: ["time", ...series.map(({ field }) => field)],
     legend: "never",
+    legendFormatter: () => "", // the default has inline styles, which the page's policy forbids
     fillGraph: true,
     fillAlpha: 0.08,
     strokeWidth: 1.5,
@@ -80,7 +81,7 @@ export function chart({ title, series, format, formatAxis = format, isBytes = fa
       const frame = {
         ...readTheme(),
         dateWindow: [Math.min(samples[0].time, end - SHORTEST_SPAN_MS), end],
-        valueRange: [0, Math.max(LOWEST_CEILING, ...rows.flat()) * 1.15],
+        valueRange: [0, Math.max(lowestTop, ...rows.flat()) * 1.15],
       };
       if (graph) graph.updateOptions({ file, ...frame });
       else graph = new (/** @type {any} */ (window).Dygraph)(canvas, file, { ...options, ...frame });

@@ -141,6 +141,7 @@ export async function open(root, context, { query }) {
   };
   kind.onchange = order.onchange = () => turnTo([]);
 
+  root.classList.add("clients");
   root.append(element("h1", {}, "Clients"), totals,
     only ? element("p", {}, element("a", { href: "#/clients" }, "Show all clients")) : element("div", { class: "toolbar" },
       element("label", { class: "grow" }, "Search", search), element("label", {}, "Show", kind), element("label", {}, "Order", order)),

@@ -11,14 +11,14 @@ import { readInfo } from "./info.js";
  */
 
 const KEPT_SAMPLES = 600;
-const COUNTED = { format: formatNumber, formatAxis: formatCompact };
-const SIZED = { format: formatBytes, isBytes: true };
+const COUNTED = { format: formatNumber, formatAxis: formatCompact, lowestTop: 4 };
+const SIZED = { format: formatBytes, isBytes: true, lowestTop: 1024 };
 
 /** @type {import("./chart.js").Plot[]} */
 const PLOTS = [
   { title: "Messages a second", series: [{ field: "in", label: "in" }, { field: "out", label: "out" }], ...COUNTED },
-  { title: "Backlog", series: [{ field: "backlog", label: "waiting" }], ...COUNTED },
-  { title: "Sync latency", series: [{ field: "sync" }], format: (us) => formatDuration(us / 1000) },
+  { title: "Backlog", series: [{ field: "backlog", label: "in lists and streams" }], ...SIZED },
+  { title: "Sync latency", series: [{ field: "sync", label: "at worst" }], format: (us) => formatDuration(us / 1000), lowestTop: 1000 },
   { title: "Memory", series: [{ field: "memory" }], ...SIZED },
   { title: "Disk", series: [{ field: "disk" }], ...SIZED },
   { title: "Connections", series: [{ field: "connections" }], ...COUNTED },

@@ -39,7 +39,8 @@ function repeat(session, signal, report, ms, poll) {
       await poll();
       report();
     } catch (/** @type {any} */ error) {
-      if (!isConnectionError(error)) report(error);
+      const isStillCounting = error.code === "TRYAGAIN";
+      if (!isConnectionError(error) && !isStillCounting) report(error);
     }
     isRunning = false;
     timer = setTimeout(run, isDue ? 0 : ms);

@@ -7,9 +7,12 @@ import test from "node:test";
 import { MARKUP, addViewer, answer, openConsole, signIn } from "./console_rig.js";
 import { place, startRig, until } from "./rig.js";
 
+const MEBIBYTE = "x".repeat(1 << 20);
+
 const heading = (page, name) => page.getByRole("heading", { name, exact: true });
 const rows = (page) => page.locator("tbody tr");
 const row = (page, hasText) => rows(page).filter({ hasText });
+const backlog = (page, size) => page.getByRole("region", { name: "Backlog" }).getByRole("strong").getByText(size, { exact: true });
 const focused = (page) => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent);
 
 /** A client that reads nothing, and never connects again. */
@@ -34,25 +37,26 @@ test("an empty server shows commands that work, and then charts what they sent",
   await heading(page, "Send a first message").waitFor();
   await page.getByText("Nothing needs attention.").waitFor();
   assert.equal(await page.getByRole("button", { name: "Sign in" }).count(), 0);
+  await backlog(page, "0 B").waitFor();
   const [curl, redis] = await page.locator("pre").allTextContents();
   assert.equal(curl, `curl -d hello ${rig.proxy.url}/queues/jobs`);
   assert.equal(execSync(redis, { encoding: "utf8", timeout: 10_000 }), "1\njobs\nhello\n");
   await heading(page, "Send a first message").waitFor({ state: "hidden" });
-  await rig.redis.lpush("jobs", "a", "b", "c");
-  await page.getByRole("region", { name: "Backlog" }).getByText("3 waiting").waitFor();
+  await rig.redis.lpush("jobs", MEBIBYTE);
+  await backlog(page, "1 MiB").waitFor();
 
   await page.reload();
   const plot = page.getByRole("region", { name: "Backlog" }).getByRole("img");
   await plot.locator("canvas").first().waitFor();
   await plot.hover({ position: { x: 70, y: 50 } });
-  await page.getByRole("region", { name: "Backlog" }).getByText("0 waiting").waitFor(); // from before the reload
+  await backlog(page, "0 B").waitFor(); // from before the reload
 });
 
 test("what needs attention links to where it is", async (context) => {
   const rig = await startRig(context, "--client-output-buffer-limit", "pubsub 16mb 0 0");
   await rig.redis.xgroup("CREATE", `${MARKUP}/\u202e`, MARKUP, "0", "MKSTREAM");
   await rig.fill(`${MARKUP}/\u202e`, 2);
-  const { id } = await connect(context, rig, "sluggard", "SUBSCRIBE news");
+  const { id, socket } = await connect(context, rig, "sluggard", "SUBSCRIBE news");
   while (Number((await rig.redis.client("LIST", "ID", id)).match(/backlog=(\d+)/)[1]) < 14e6)
     await rig.redis.publish("news", "x".repeat(500_000));
 
@@ -64,6 +68,8 @@ test("what needs attention links to where it is", async (context) => {
   await items.filter({ hasText: "Slow subscriber" }).getByRole("link").click();
   assert.match(await row(page, "sluggard").textContent(), /Listens to 1 channel1\d(\.\d)? MiBfor /);
   assert.equal(await rows(page).count(), 1);
+  socket.destroy();
+  await page.getByText("This client has gone.").waitFor();
 });
 
 test("clients are listed as text, and can be disconnected with the keyboard alone", async (context) => {
@@ -114,6 +120,7 @@ test("clients can be searched and paged, and fit a phone", async (context) => {
 
 test("a table keeps the focus and the selection while its rows change places", async (context) => {
   const page = await openConsole(context, await startRig(context));
+  await heading(page, "Overview").waitFor();
   const seen = await page.evaluate(async () => {
     const { element, table } = await import("/console/dom.js");
     const list = table({ label: "", empty: "", key: (name) => name, columns: [{ title: "", cell: (name) => element("a", { href: "#" }, name) }] });
@@ -149,10 +156,10 @@ test("signing in is asked for when needed, and leaves no trace", async (context)
 test("the manual's read-only user sees the views and can change nothing", async (context) => {
   const rig = await startRig(context, "--requirepass", "secret");
   await addViewer(rig);
-  await rig.redis.lpush("jobs", "a");
+  await rig.redis.lpush("jobs", MEBIBYTE);
   const page = await openConsole(context, rig);
   await signIn(page, "viewer", "PASSWORD");
-  await page.getByRole("region", { name: "Backlog" }).getByText("1 waiting").waitFor();
+  await backlog(page, "1 MiB").waitFor();
   await page.getByText("Nothing needs attention.").waitFor();
   await page.getByRole("link", { name: "Clients" }).click();
   await row(page, "viewer").waitFor();
@@ -176,16 +183,16 @@ test("the manual's read-only user sees the views and can change nothing", async 
 
 test("a lost connection is shown, and mends itself", async (context) => {
   const rig = await startRig(context);
-  await rig.redis.lpush("jobs", "a");
+  await rig.redis.lpush("jobs", MEBIBYTE);
   const page = await openConsole(context, rig);
-  const [banner, backlog] = [page.getByText("No connection to weir"), page.getByRole("region", { name: "Backlog" })];
-  await backlog.getByText("1 waiting").waitFor();
+  const banner = page.getByText("No connection to weir");
+  await backlog(page, "1 MiB").waitFor();
   assert.ok(await banner.isHidden());
   await rig.stop("SIGKILL");
   await banner.waitFor();
   await rig.start();
-  await rig.redis.lpush("jobs", "b");
-  await backlog.getByText("2 waiting").waitFor();
+  await rig.redis.lpush("jobs", MEBIBYTE);
+  await backlog(page, "2 MiB").waitFor();
   assert.ok(await banner.isHidden());
 
   rig.proxy.goOffline();

@@ -17,7 +17,7 @@ export async function openConsole(context, rig, hash = "", options = {}) {
   context.after(async () => {
     const injected = await page.locator("img, b").count();
     await page.close();
-    assert.deepEqual({ complaints: page.complaints, injected }, { complaints: [], injected: 0 });
+    assert.deepEqual({ complaints: [...new Set(page.complaints)], injected }, { complaints: [], injected: 0 });
   });
   await page.goto(`${rig.proxy.url}/${hash}`);
   return page;
