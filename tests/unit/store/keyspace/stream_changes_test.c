@@ -61,7 +61,8 @@ static void describe_group(struct buffer *out, struct group *group)
             pending_walk_start(&walk, &group->pending, consumer, STREAM_ID_ZERO);
         for (; entry; entry = pending_walk_next(&walk)) {
             describe_id(out, entry->id);
-            buffer_printf(out, " %" PRId64 " %" PRIu32, entry->delivered_ms, entry->deliveries);
+            buffer_printf(out, " %" PRId64 " %" PRIu32, (int64_t)entry->delivered_ms,
+                          entry->deliveries);
         }
     }
 }
