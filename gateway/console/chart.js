@@ -12,6 +12,10 @@ import { element, fill } from "./dom.js";
  * @property {number} lowestTop The axis reaches at least this, so that a quiet chart has round ticks.
  */
 
+const { Dygraph } = /** @type {any} */ (window);
+// Its legend is left out: that sets inline styles, which the page's policy forbids.
+Dygraph.PLUGINS = [Dygraph.Plugins.Axes, Dygraph.Plugins.Grid];
+
 const COLOURS = ["accent", "second"];
 const SHORTEST_SPAN_MS = 60_000;
 
@@ -50,8 +54,6 @@ export function chart({ title, series, format, formatAxis = format, isBytes = fa
 
   const options = {
     labels: ["time", ...series.map(({ field }) => field)],
-    legend: "never",
-    legendFormatter: () => "", // the default has inline styles, which the page's policy forbids
     fillGraph: true,
     fillAlpha: 0.08,
     strokeWidth: 1.5,
@@ -84,7 +86,7 @@ export function chart({ title, series, format, formatAxis = format, isBytes = fa
         valueRange: [0, Math.max(lowestTop, ...rows.flat()) * 1.15],
       };
       if (graph) graph.updateOptions({ file, ...frame });
-      else graph = new (/** @type {any} */ (window).Dygraph)(canvas, file, { ...options, ...frame });
+      else graph = new Dygraph(canvas, file, { ...options, ...frame });
     },
   };
 }

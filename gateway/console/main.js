@@ -1,10 +1,15 @@
 // The console's frame: who is signed in, whether weir answers, and which view is open.
+import * as channels from "./channels.js";
+import * as clients from "./clients.js";
 import { fill, nameText, toast } from "./dom.js";
+import * as overview from "./overview.js";
+import * as queues from "./queues.js";
 import { parseRoute } from "./routes.js";
 import { Session } from "./session.js";
 import { openView } from "./view.js";
 
-const VIEWS = ["overview", "channels", "queues", "clients"];
+/** @type {Record<string, import("./view.js").View>} */
+const VIEWS = { overview, channels, queues, clients };
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const form = /** @type {HTMLFormElement} */ (byId("sign-in"));
@@ -22,17 +27,17 @@ function closeView() {
   byId("view").replaceChildren();
 }
 
-async function showRoute() {
+function showRoute() {
   closeView();
   const { view, params } = parseRoute(location.hash);
-  const name = VIEWS.includes(view) ? view : "overview";
+  const name = Object.hasOwn(VIEWS, view) ? view : "overview";
   for (const link of byId("views").querySelectorAll("a")) {
     link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
     if (link.ariaCurrent) document.title = `${link.text} · weir ${location.host}`;
   }
   if (session?.state !== "open") return;
-  const { signal } = (lifetime = new AbortController());
-  openView(byId("view"), await import(`./${name}.js`), params, session, signal);
+  lifetime = new AbortController();
+  openView(byId("view"), VIEWS[name], params, session, lifetime.signal);
 }
 
 /** @param {boolean} isSignedIn */

@@ -136,6 +136,28 @@ test("a table keeps the focus and the selection while its rows change places", a
   assert.deepEqual(seen, ["cdba,c,", "abc,a,a"]);
 });
 
+test("a view polls only while it is open, visible and connected", async (context) => {
+  const page = await openConsole(context, await startRig(context), "#/clients");
+  const polled = await page.evaluate(async () => {
+    const { openView } = await import("/console/view.js");
+    const [session, lifetime] = [Object.assign(new EventTarget(), { state: "open" }), new AbortController()];
+    const pause = () => new Promise((resolve) => setTimeout(resolve, 20));
+    let polls = 0;
+    openView(document.createElement("div"), { open: (_, { every }) => every(1, () => polls++) }, {}, session, lifetime.signal);
+    const hide = (value) => Object.defineProperty(document, "hidden", { value, configurable: true }).dispatchEvent(new Event("visibilitychange"));
+    const become = (state) => Object.assign(session, { state }).dispatchEvent(new Event("change"));
+    const polled = [];
+    for (const step of [pause, () => hide(true), () => hide(false), () => become("offline"), () => become("open"), () => lifetime.abort()]) {
+      await step();
+      polls = 0;
+      await pause();
+      polled.push(polls > 0);
+    }
+    return polled;
+  });
+  assert.deepEqual(polled, [true, false, true, false, true, false]);
+});
+
 test("signing in is asked for when needed, and leaves no trace", async (context) => {
   const rig = await startRig(context, "--requirepass", "open sesame");
   const page = await openConsole(context, rig, "#/clients");
