@@ -2,7 +2,7 @@
 import { badge, element, fill, nameText, table } from "./dom.js";
 import { formatCount, formatDuration, formatNumber } from "./format.js";
 import { identity, LISTED_MAX, POLL_MS, shownOf } from "./names.js";
-import { ifAllowed } from "./queue_parts.js";
+import { captioned, ifAllowed } from "./queue_parts.js";
 import { queueRoute } from "./routes.js";
 
 /** @typedef {import("./queue_parts.js").Queue} Queue */
@@ -54,25 +54,25 @@ export function groups({ db, name, command, context }) {
     label: "Groups",
     empty: "No groups.",
     key: (/** @type {any} */ group) => identity(group.name),
-    columns: [
+    columns: captioned([
       { title: "Group", cell: (group) => nameText(group.name) },
       { title: "Lag", cell: ({ lag }) => formatNumber(lag), numeric: true },
       { title: "Pending", cell: ({ pending }) => formatNumber(pending), numeric: true },
       { title: "Consumers", cell: (group) => (group.consumers ? toggle(group) : consumerCount(group)), numeric: true },
       { title: "Oldest pending", cell: ({ oldest }) => oldestText(oldest) },
       { title: "Policy", cell: ({ policy }) => policyText(policy, db) },
-    ],
+    ]),
   });
   const consumers = table({
     label: "Consumers",
     empty: "No consumers.",
     key: (/** @type {any} */ consumer) => identity(consumer.name),
-    columns: [
+    columns: captioned([
       { title: "Consumer", cell: (consumer) => nameText(consumer.name) },
       { title: "Pending", cell: ({ pending }) => formatNumber(pending), numeric: true },
       { title: "Last asked", cell: ({ idle }) => `${formatDuration(idle)} ago`, numeric: true },
       { title: "Last got work", cell: ({ inactive }) => (inactive < 0 ? "never" : `${formatDuration(inactive)} ago`), numeric: true },
-    ],
+    ]),
   });
   const [count, consumersTitle] = [element("span", { class: "muted" }), element("h2")];
   const detail = element("div", { hidden: true }, consumersTitle, consumers.element);
@@ -106,7 +106,7 @@ export function groups({ db, name, command, context }) {
     if (open) await showConsumers(open);
     detail.hidden = !open;
   });
-  return { element: element("section", { class: "groups" }, element("h2", {}, "Groups ", count), rows.element, detail), poll };
+  return { element: element("section", { class: "groups stacked" }, element("h2", {}, "Groups ", count), rows.element, detail), poll };
 }
 
 /** None if the stream does not exist. @param {Pick<Queue, "name" | "command">} queue @returns {Promise<any[]>} */

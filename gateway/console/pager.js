@@ -5,6 +5,7 @@ import { formatCount } from "./format.js";
 const PAGE_ROWS = 20;
 /** Tried in turn while the reply is too large. The first has one over, to learn whether more follow. */
 const COUNTS = [PAGE_ROWS + 1, 5, 1];
+const POLLED_MAX_BYTES = 256 * 1024;
 
 /**
  * @template Row, Cursor
@@ -17,6 +18,12 @@ const COUNTS = [PAGE_ROWS + 1, 5, 1];
 /** @param {any} error */
 export function isTooLarge(error) {
   return error?.code === "LIMIT" && error.message.includes("reply");
+}
+
+/** Roughly, in bytes. @param {unknown} value @returns {number} */
+function weigh(value) {
+  if (typeof value === "string" || value instanceof Uint8Array) return value.length;
+  return Object.values(value ?? {}).reduce((sum, each) => sum + weigh(each), 1);
 }
 
 export function tooLargeNote() {
@@ -57,9 +64,10 @@ export function pager({ label, columns, empty, key, controls = [], onRead, ...so
   // Not `disabled`, which would drop the focus at the last page.
   const previous = button("Previous", () => trail.length > 1 && go(trail.slice(0, -1)));
   const next = button("Next", () => page?.hasMore && go([...trail, page.rows.at(-1)?.next]));
+  const turning = element("div", { class: "turning", hidden: true }, status, previous, next);
   const section = element("section", { "aria-label": label, class: "pager" },
     element("div", { class: "toolbar" },
-      element("h2", { class: "grow" }, label), status, controls, button("Refresh", () => go(trail)), previous, next),
+      element("h2", { class: "grow" }, label), controls, button("Refresh", () => go(trail)), turning),
     rows.element);
 
   /** @param {typeof trail} wanted */
@@ -71,6 +79,7 @@ export function pager({ label, columns, empty, key, controls = [], onRead, ...so
     [trail, page] = [wanted, read];
     for (const row of page.rows) serials.set(row, ++serial);
     rows.update(page.rows);
+    turning.hidden = trail.length === 1 && !page.hasMore;
     previous.ariaDisabled = String(trail.length === 1);
     next.ariaDisabled = String(!page.hasMore);
     fill(status, `Page ${trail.length}`, page.isShort && `, cut to ${formatCount(page.rows.length, "row")} by their size`);
@@ -83,7 +92,8 @@ export function pager({ label, columns, empty, key, controls = [], onRead, ...so
     refresh: () => go(trail),
     /** For polls: leaves alone a page that is being fetched or read, or is costly. */
     async refreshIfIdle() {
-      if (!reading && !page?.isShort && !section.querySelector(".expanded")) await go(trail);
+      const isCostly = page?.isShort || weigh(page?.rows) > POLLED_MAX_BYTES;
+      if (!reading && !isCostly && !section.querySelector(".expanded")) await go(trail);
     },
     /** For polls: a page with rows stays as it is, so that it can be read. */
     async refreshIfEmpty() {

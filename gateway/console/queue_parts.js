@@ -10,9 +10,10 @@ import { exactGlob, identity } from "./names.js";
  * @typedef {Place & {command: (...args: Arguments) => Promise<any>, context: Context}} Queue
  */
 
-/** @param {number} perSecond */
+/** @param {number | undefined} perSecond */
 export function growthText(perSecond) {
-  if (!perSecond || Math.abs(perSecond) < 0.05) return element("span", { class: "muted" }, "steady");
+  if (perSecond === undefined) return "–";
+  if (Math.abs(perSecond) < 0.05) return element("span", { class: "muted" }, "steady");
   return `${perSecond > 0 ? "+" : "−"}${formatCompact(Math.round(Math.abs(perSecond) * 10) / 10)}/s`;
 }
 
@@ -46,6 +47,17 @@ export function heading(queue, kind, ...actions) {
 /** @param {string} label @param {string[]} choices @param {() => unknown} onchange */
 export function choice(label, choices, onchange) {
   return element("select", { "aria-label": label, onchange }, choices.map((each) => element("option", {}, each)));
+}
+
+/**
+ * For a table that becomes a stack of cards at phone width, where its head is not shown.
+ * @param {import("./dom.js").Column<any>[]} columns
+ */
+export function captioned(columns) {
+  return columns.map((column, at) => (at === 0 ? column : {
+    ...column,
+    cell: (/** @type {unknown} */ row) => [element("span", { class: "caption" }, column.title), element("div", {}, column.cell(row))],
+  }));
 }
 
 /** Its rows in the server's latest survey, which may be some seconds old. @param {Queue} queue */

@@ -31,7 +31,7 @@ const SECTIONS = {
   groups: {
     label: "Groups",
     columns: [
-      { title: "Stream and group", cell: (row) => [link("", "stream").cell(row), " / ", nameText(row.group)].flat() },
+      { title: "Group", cell: (row) => [link("", "stream").cell(row), " / ", nameText(row.group)].flat() },
       figure("Lag", "lag"),
       figure("Pending", "pending"),
       { title: "Oldest pending", cell: ({ pending, oldest }) => formatDuration(pending ? oldest : null), numeric: true, optional: true },

@@ -4,7 +4,7 @@ import { formatNumber } from "./format.js";
 import { identity, POLL_MS } from "./names.js";
 import { pager, tooLargeNote } from "./pager.js";
 import { payload } from "./payload.js";
-import { moment, placeText } from "./queue_parts.js";
+import { captioned, moment, placeText } from "./queue_parts.js";
 
 /**
  * @typedef {import("./queue_parts.js").Queue} Queue
@@ -17,15 +17,17 @@ const WORDS_MAX = 20;
 function parcels({ name, command, context }, verb, label, columns) {
   const pages = pager({
     label,
-    columns: columns.map((column, at) => ({ ...column, cell: (row) => (row.isTooLarge ? at === 0 && tooLargeNote() : column.cell(row)) })),
+    columns: captioned(columns.map((column, at) =>
+      ({ ...column, cell: (row) => (row.isTooLarge ? at === 0 && tooLargeNote() : column.cell(row)) }))),
     empty: "No more.",
-    key: (row) => identity(row.id ?? "", row.due ?? 0),
+    key: (/** @type {any} */ row) => identity(row.id ?? "", row.due ?? 0),
     read: async (from = 0, count) => (await command(verb, name, "COUNT", count, "OFFSET", from))
       .map((/** @type {object} */ row, /** @type {number} */ at) => ({ ...row, next: from + at + 1 })),
     skip: (from = 0) => ({ isTooLarge: true, next: from + 1 }),
     onRead: (rows, isFirst) => (pages.element.hidden = isFirst && rows.length === 0),
   });
   pages.element.hidden = true;
+  pages.element.classList.add("parcels", "stacked");
   context.every(POLL_MS, pages.refreshIfIdle);
   return pages;
 }
@@ -34,7 +36,7 @@ function parcels({ name, command, context }, verb, label, columns) {
 export function leases(queue) {
   return parcels(queue, "WEIR.LEASES", "Leases", [
     { title: "Job", cell: ({ job }) => payload(job) },
-    { title: "Lease", cell: ({ id }) => nameText(id), optional: true },
+    { title: "Lease", cell: ({ id }) => nameText(id) },
     { title: "Ends", cell: ({ due }) => moment(due) },
     {
       title: "Delivery",
@@ -67,7 +69,7 @@ export async function delayed(queue) {
   /** @type {Column[]} */
   const columns = [
     { title: "Message", cell: (row) => element("div", { class: "words" }, describe(row)) },
-    { title: "Id", cell: ({ id }) => nameText(id), optional: true },
+    { title: "Id", cell: ({ id }) => nameText(id) },
     { title: "Due", cell: ({ due }) => moment(due) },
   ];
   if (mayCancel)
