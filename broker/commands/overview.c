@@ -21,16 +21,16 @@ void command_history(struct call *call)
         return reply_error(call, ERR_SYNTAX);
     if (call->argc == 3 && !call_integer(call, 2, &after_ms, NULL))
         return;
-    const struct history *history = &call->broker->metrics->history;
-    size_t length = history_length(history), first = length;
-    while (first > 0 && history_sample(history, first - 1)[FIGURE_TIME] > after_ms)
+    const struct sampler *sampler = &call->broker->metrics->sampler;
+    size_t length = sampler_length(sampler), first = length;
+    while (first > 0 && sampler_sample(sampler, first - 1)[FIGURE_TIME] > after_ms)
         first--;
     reply_map(call, FIGURE_COUNT);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         reply_string(call, names[figure]);
         reply_array(call, length - first);
         for (size_t i = first; i < length; i++)
-            reply_integer(call, history_sample(history, i)[figure]);
+            reply_integer(call, sampler_sample(sampler, i)[figure]);
     }
 }
 

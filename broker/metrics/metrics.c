@@ -7,7 +7,7 @@ bool metrics_open(struct broker *broker, struct error *error UNUSED)
     broker->metrics = memory_alloc(sizeof *broker->metrics);
     broker->metrics->census = census_new(broker, NULL);
     broker->metrics->inquiries = inquiries_new(broker);
-    history_init(&broker->metrics->history, broker);
+    sampler_init(&broker->metrics->sampler, broker);
     return true;
 }
 
@@ -17,6 +17,6 @@ void metrics_close(struct broker *broker)
         return;
     census_free(broker->metrics->census);
     inquiries_free(broker->metrics->inquiries);
-    history_close(&broker->metrics->history);
+    sampler_close(&broker->metrics->sampler);
     free(broker->metrics);
 }

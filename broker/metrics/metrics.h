@@ -2,13 +2,13 @@
 #pragma once
 
 #include "broker/metrics/census.h"
-#include "broker/metrics/history.h"
 #include "broker/metrics/inquiries.h"
+#include "broker/metrics/sampler.h"
 
 struct metrics {
     struct census *census;
     struct inquiries *inquiries;
-    struct history history;
+    struct sampler sampler;
 };
 
 bool metrics_open(struct broker *broker, struct error *error);

@@ -72,12 +72,12 @@ static void history_keeps_the_last_ten_minutes(void **state)
 {
     struct rig *rig = *state;
     each_second(rig, 700, "PUBLISH news a");
-    const struct history *history = &rig->broker.metrics->history;
-    assert_int_equal(history_length(history), 600);
+    const struct sampler *sampler = &rig->broker.metrics->sampler;
+    assert_int_equal(sampler_length(sampler), 600);
     for (size_t i = 0; i < 600; i++) {
-        assert_int_equal(history_sample(history, i)[FIGURE_TIME],
+        assert_int_equal(sampler_sample(sampler, i)[FIGURE_TIME],
                          RIG_START_US / 1000 + (int64_t)(101 + i) * 1000);
-        assert_int_equal(history_sample(history, i)[FIGURE_IN], 1);
+        assert_int_equal(sampler_sample(sampler, i)[FIGURE_IN], 1);
     }
 }
 

@@ -1,4 +1,4 @@
-#include "broker/metrics/history.h"
+#include "broker/metrics/sampler.h"
 
 #include <math.h>
 
@@ -23,28 +23,28 @@ static uint64_t data_on_disk(const struct broker *broker)
 
 /* Those that a clock has been set back past would hide the new ones from whoever asks for the
  * samples after them. */
-static void forget_if_ahead(struct history *history, int64_t now_ms)
+static void forget_if_ahead(struct sampler *sampler, int64_t now_ms)
 {
-    size_t length = history_length(history);
-    if (length && history_sample(history, length - 1)[FIGURE_TIME] >= now_ms)
-        history->taken = 0;
+    size_t length = sampler_length(sampler);
+    if (length && sampler_sample(sampler, length - 1)[FIGURE_TIME] >= now_ms)
+        sampler->taken = 0;
 }
 
 static void take_sample(struct timer *timer)
 {
-    struct history *history = CONTAINER_OF(timer, struct history, timer);
-    struct broker *broker = history->broker;
+    struct sampler *sampler = CONTAINER_OF(timer, struct sampler, timer);
+    struct broker *broker = sampler->broker;
     const struct broker_stats *stats = &broker->stats;
-    int64_t elapsed_us = broker->steady_us - history->sampled_us;
-    forget_if_ahead(history, broker->keyspace.now_ms);
+    int64_t elapsed_us = broker->steady_us - sampler->sampled_us;
+    forget_if_ahead(sampler, broker->keyspace.now_ms);
 
-    int64_t *sample = history->samples[history->taken++ % HISTORY_SAMPLES];
+    int64_t *sample = sampler->samples[sampler->taken++ % SAMPLES_KEPT];
     sample[FIGURE_TIME] = broker->keyspace.now_ms;
     sample[FIGURE_IN] = take_rate(
-        &history->messages_in,
+        &sampler->messages_in,
         stats->messages_published + stats->jobs_pushed + stats->entries_added, elapsed_us);
     sample[FIGURE_OUT] =
-        take_rate(&history->messages_out,
+        take_rate(&sampler->messages_out,
                   stats->messages_delivered + stats->jobs_popped + stats->entries_read, elapsed_us);
     sample[FIGURE_BACKLOG] = (int64_t)broker->keyspace.backlog.element_bytes;
     sample[FIGURE_SYNC] = broker->slowest_sync_us;
@@ -53,17 +53,17 @@ static void take_sample(struct timer *timer)
     sample[FIGURE_CONNECTIONS] = (int64_t)broker_client_count(broker);
 
     broker->slowest_sync_us = 0;
-    history->sampled_us = broker->steady_us;
+    sampler->sampled_us = broker->steady_us;
     timer_start(&broker->timers, timer, broker->steady_us + INTERVAL_US);
 }
 
-void history_init(struct history *history, struct broker *broker)
+void sampler_init(struct sampler *sampler, struct broker *broker)
 {
-    *history = (struct history){broker, {.fire = take_sample}, .sampled_us = broker->steady_us};
-    timer_start(&broker->timers, &history->timer, broker->steady_us + INTERVAL_US);
+    *sampler = (struct sampler){broker, {.fire = take_sample}, .sampled_us = broker->steady_us};
+    timer_start(&broker->timers, &sampler->timer, broker->steady_us + INTERVAL_US);
 }
 
-void history_close(struct history *history)
+void sampler_close(struct sampler *sampler)
 {
-    timer_stop(&history->broker->timers, &history->timer);
+    timer_stop(&sampler->broker->timers, &sampler->timer);
 }

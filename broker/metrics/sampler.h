@@ -15,27 +15,27 @@ enum figure {
     FIGURE_COUNT,
 };
 
-enum { HISTORY_SAMPLES = 600 };
+enum { SAMPLES_KEPT = 600 };
 
-struct history {
+struct sampler {
     struct broker *broker;
     struct timer timer;
     int64_t sampled_us;
     uint64_t messages_in, messages_out; /* the counters as they were then */
     uint64_t taken;
-    int64_t samples[HISTORY_SAMPLES][FIGURE_COUNT];
+    int64_t samples[SAMPLES_KEPT][FIGURE_COUNT];
 };
 
-void history_init(struct history *history, struct broker *broker);
-void history_close(struct history *history);
+void sampler_init(struct sampler *sampler, struct broker *broker);
+void sampler_close(struct sampler *sampler);
 
-static inline size_t history_length(const struct history *history)
+static inline size_t sampler_length(const struct sampler *sampler)
 {
-    return MIN_OF(history->taken, (uint64_t)HISTORY_SAMPLES);
+    return MIN_OF(sampler->taken, (uint64_t)SAMPLES_KEPT);
 }
 
 /* The oldest is at 0. Times always rise. */
-static inline const int64_t *history_sample(const struct history *history, size_t index)
+static inline const int64_t *sampler_sample(const struct sampler *sampler, size_t index)
 {
-    return history->samples[(history->taken - history_length(history) + index) % HISTORY_SAMPLES];
+    return sampler->samples[(sampler->taken - sampler_length(sampler) + index) % SAMPLES_KEPT];
 }
