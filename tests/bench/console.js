@@ -61,12 +61,13 @@ async function corePercent(pid) {
   return (cpuNs(pid) - before) / (performance.now() - began) / 1e4;
 }
 
-/** In a new page with an empty cache, from the start of navigation. */
+/** In a new page with an empty cache, from the start of navigation. The CPU time includes the opening. */
 async function measure(browser, url, selectors, pid) {
   const page = await newPage(browser);
+  const percent = corePercent(pid);
   await page.goto(url, { waitUntil: "commit" });
   const opened = await page.waitForFunction((all) => all.every((each) => document.querySelector(each)) && performance.now(), selectors);
-  const result = { openMs: await opened.jsonValue(), percent: await corePercent(pid) };
+  const result = { openMs: await opened.jsonValue(), percent: await percent };
   assert.deepEqual([...page.complaints, ...(await page.locator(".problem:not(:empty)").allTextContents())], []);
   await page.close();
   return result;
@@ -77,11 +78,13 @@ await withServer([options.weir, "--http-port", httpPort], options.dir, async (pi
   await addKeys(connection);
   const sockets = await addClients(connection);
   const browser = await launchChromium();
-  const closed = await corePercent(pid);
+  const results = [];
+  for (const [view, selectors] of Object.entries(VIEWS))
+    results.push({ view, ...(await measure(browser, `http://127.0.0.1:${httpPort}/#/${view}`, selectors, pid)) });
+  const closed = await corePercent(pid); // last, so that the work left by loading cannot flatter the console
   console.log(`${keys} keys and ${clients} clients. With the console closed, weir uses ${closed.toFixed(2)}% of a core.\n`);
   console.log("| View | Opens in | Core while open | More than closed |\n| --- | --- | --- | --- |");
-  for (const [view, selectors] of Object.entries(VIEWS)) {
-    const { openMs, percent } = await measure(browser, `http://127.0.0.1:${httpPort}/#/${view}`, selectors, pid);
+  for (const { view, openMs, percent } of results) {
     const isMissed = openMs > GOAL.openMs || percent - closed > GOAL.corePercent;
     console.log(`| ${view} | ${openMs.toFixed(0)} ms | ${percent.toFixed(2)}% | ${(percent - closed).toFixed(2)}% |${isMissed ? " missed" : ""}`);
     if (isMissed) process.exitCode = 1;
