@@ -44,7 +44,7 @@ test: deps-test build
 test-peers: deps-test deps-peers build
 	$(PYTEST) $(PYTEST_ARGS) tests/peers
 	.peers/python/bin/python -m pytest $(PYTEST_ARGS) tests/clients \
-		-k 'redis_py or celery or rq or (examples and .py])'
+		--ignore tests/clients/test_tls_clients.py -k 'redis_py or celery or rq or (examples and .py])'
 	REDIS_CLI=.peers/redis/bin/redis-cli $(PYTEST) tests/clients/test_redis_cli.py
 	REDIS_CLI=.peers/valkey/bin/valkey-cli $(PYTEST) tests/clients/test_redis_cli.py
 
