@@ -105,7 +105,7 @@ async function messagesOn(page, count) {
 
 test("the chat shows history and news, and markup stays text", async (context) => {
   const rig = await startRig(context);
-  await until(() => rig.output.includes(`:${place.httpPort}/chat`), "start-up has named the page");
+  await until(() => rig.output.includes(`console is at http://localhost:${place.httpPort}/`), "start-up has named the address");
   await rig.redis.xadd("example:chat", "*", "name", "Ada", "text", "Hello");
   const ann = await open(context, `${rig.proxy.url}/chat`);
   const markup = ["<b>Ann</b>", "<img src=x onerror=alert(1)> &amp;"];
