@@ -3,6 +3,7 @@ import contextlib
 import itertools
 import os
 import random
+import shutil
 
 import pytest
 
@@ -10,6 +11,15 @@ pytest.register_assert_rewrite("support", "peers")
 
 from support.server import Server  # noqa: E402 (after the line above, or asserts show no values)
 from support.small_disk import SmallDisk  # noqa: E402
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """Kept only after a failure: each server reserves disk, which adds up to gigabytes a run."""
+    failures = request.session.testsfailed
+    yield tmp_path
+    if request.session.testsfailed == failures:
+        shutil.rmtree(tmp_path)
 
 
 @pytest.fixture
