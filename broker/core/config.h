@@ -46,6 +46,7 @@ struct config {
     int64_t unixsocketperm;
     int64_t tcp_backlog, tcp_keepalive_seconds;
     int64_t maxclients;
+    int64_t io_threads; /* counts the keyspace thread, so 1 means no hand-offs */
 
     char *requirepass;
     int64_t http_max_subscriptions, http_request_rate, http_max_request_bytes;

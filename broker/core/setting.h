@@ -43,6 +43,7 @@ extern const struct setting_type setting_integer;     /* int64_t */
 extern const struct setting_type setting_octal;       /* int64_t */
 extern const struct setting_type setting_bytes;       /* int64_t; takes units such as mb */
 extern const struct setting_type setting_data_memory; /* int64_t; also takes a percentage */
+extern const struct setting_type setting_threads;     /* int64_t; also takes "auto" */
 extern const struct setting_type setting_boolean;     /* bool */
 extern const struct setting_type setting_choice;      /* int */
 extern const struct setting_type setting_text;        /* char * */

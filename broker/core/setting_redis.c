@@ -114,7 +114,6 @@ static const struct setting ignored[] = {
     {IGNORED("hash-max-listpack-value", "64"), .alias = "hash-max-ziplist-value"},
     {IGNORED("hz", "10")},
     {IGNORED("ignore-warnings", "")},
-    {IGNORED("io-threads", "1")},
     {IGNORED("io-threads-do-reads", "no")},
     {IGNORED("jemalloc-bg-thread", "yes")},
     {IGNORED("key-memory-histograms", "no")},

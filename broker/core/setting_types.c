@@ -4,6 +4,7 @@
 
 #include "broker/core/setting.h"
 #include "broker/resp/words.h"
+#include "store/base/machine.h"
 #include "store/base/memory.h"
 #include "store/base/number.h"
 
@@ -68,6 +69,21 @@ static void format_integer(const struct setting *setting, const struct config *c
 
 const struct setting_type setting_integer = {.parse = parse_integer, .format = format_integer};
 const struct setting_type setting_bytes = {.parse = parse_bytes, .format = format_integer};
+
+/* The other cores are for the log, the gateway and the kernel's own network work. */
+static bool parse_threads(const struct setting *setting, struct config *config, struct slice text,
+                          struct error *error)
+{
+    enum { AUTO_MAX = 8 };
+    int64_t count;
+    if (slice_is(text, "auto"))
+        count = MIN_OF(MAX_OF(machine_core_count() / 2, 1), AUTO_MAX);
+    else if (!number_parse(text, &count))
+        return error_set(error, "argument must be 'auto' or an integer");
+    return store_in_bounds(setting, config, count, error);
+}
+
+const struct setting_type setting_threads = {.parse = parse_threads, .format = format_integer};
 
 static bool parse_octal(const struct setting *setting, struct config *config, struct slice text,
                         struct error *error)

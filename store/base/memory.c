@@ -1,12 +1,12 @@
 #include "store/base/memory.h"
 
-#include <limits.h>
 #include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "store/base/machine.h"
 #include "store/base/util.h"
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -97,52 +97,17 @@ char *memory_text(struct slice text)
     return copy;
 }
 
-/* The first line of the file at `path` that starts with `prefix`, without its newline. */
-static bool read_line(const char *path, const char *prefix, char *line, int capacity)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    bool found = false;
-    while (!found && fgets(line, capacity, file))
-        found = strncmp(line, prefix, strlen(prefix)) == 0;
-    fclose(file);
-    if (found)
-        line[strcspn(line, "\n")] = '\0';
-    return found;
-}
-
 size_t memory_resident(void)
 {
     char line[128];
-    if (!read_line("/proc/self/status", "VmRSS:", line, sizeof line))
+    if (!machine_read_line("/proc/self/status", "VmRSS:", line, sizeof line))
         return 0;
     return strtoull(line + strlen("VmRSS:"), NULL, 10) * KIB;
 }
 
-static size_t lowered_by_file(size_t limit, const char *path)
-{
-    char line[64];
-    size_t value = read_line(path, "", line, sizeof line) ? strtoull(line, NULL, 10) : 0;
-    return value && value < limit ? value : limit; /* "max" reads as 0 */
-}
-
 size_t memory_available(void)
 {
-    size_t limit = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    limit = lowered_by_file(limit, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
-
-    char line[PATH_MAX];
-    if (!read_line("/proc/self/cgroup", "0::", line, sizeof line))
-        return limit;
-    /* A limit on any enclosing group binds this process too. */
-    for (char *group = line + strlen("0::");;) {
-        char path[PATH_MAX + 32];
-        snprintf(path, sizeof path, "/sys/fs/cgroup%s/memory.max", group);
-        limit = lowered_by_file(limit, path);
-        char *slash = strrchr(group, '/');
-        if (!slash)
-            return limit;
-        *slash = '\0';
-    }
+    double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    limit = machine_cgroup_limit("memory/memory.limit_in_bytes", limit); /* version 1 */
+    return (size_t)machine_cgroup_limit("memory.max", limit);
 }

@@ -12,6 +12,7 @@ from support.wait import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 WEIR = Path(os.environ.get("WEIR_BINARY", ROOT / "build/weir")).resolve()
+IO_THREADS = os.environ.get("WEIR_TEST_IO_THREADS")
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 MIB = 1 << 20
 # Flags that keep backlogs on disk, and take one checkpoint after another.
@@ -33,7 +34,8 @@ class Server:
     `http` turns the gateway on. `port`, `http_port` and `dir` are there before the start, and stay
     the same over restarts; so does `tls_port`, which `tls` turns on.
     Change `arguments` to start with another command line. `wrapper` is a
-    command that execs the server, such as prlimit.
+    command that execs the server, such as prlimit. WEIR_TEST_IO_THREADS in the environment gives
+    every server that `io-threads`.
     """
 
     def __init__(self, folder, *flags, config=None, http=False, tls=False, wrapper=()):
@@ -48,6 +50,7 @@ class Server:
         self.arguments = [config] if config else []
         self.arguments += ["--port", self.port, "--http-port", self.http_port if http else 0]
         self.arguments += ["--tls-port", self.tls_port] if tls else []
+        self.arguments += ["--io-threads", IO_THREADS] if IO_THREADS else []
         self.arguments += ["--dir", self.dir, *flags]
         self.process = None
         self._clients = []
