@@ -6,7 +6,6 @@
 #include "store/base/memory.h"
 #include "tests/bench/harness/process.h"
 #include "tests/bench/report.h"
-#include "tests/bench/rows.h"
 
 /* The servers inherit the limit. */
 static void allow_many_connections(void)
@@ -54,13 +53,14 @@ int main(int count, char **arguments)
     options_parse(&options, count, arguments);
     allow_many_connections();
 
-    struct result *results = memory_zeroed(row_count * sizeof *results);
+    struct result *results = memory_zeroed(options.row_count * sizeof *results);
     size_t failures = 0;
-    for (size_t i = 0; i < row_count; i++)
+    for (size_t i = 0; i < options.row_count; i++)
         for (size_t round = 0; options.chosen[i] && round < options.rounds; round++)
-            failures += run_round(&options, &rows[i], round, &results[i]);
+            failures += run_round(&options, &options.rows[i], round, &results[i]);
     report_print(&options, results);
     free(results);
     free(options.chosen);
+    free(options.rows);
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

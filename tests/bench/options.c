@@ -16,7 +16,7 @@
 #include "tests/bench/rows.h"
 
 /* The flags before these name a program, and have the values of enum product. */
-enum { ROUNDS = PRODUCT_COUNT, SECONDS, PAYLOAD, BACKLOG, SOAK, FOLDER, ATTACH, HELP };
+enum { ROUNDS = PRODUCT_COUNT, SECONDS, PAYLOAD, BACKLOG, SOAK, FOLDER, WEIR_FLAGS, ATTACH, HELP };
 
 static const struct option flags[] = {
     {"weir", required_argument, NULL, WEIR},
@@ -29,6 +29,7 @@ static const struct option flags[] = {
     {"backlog-gib", required_argument, NULL, BACKLOG},
     {"soak-minutes", required_argument, NULL, SOAK},
     {"dir", required_argument, NULL, FOLDER},
+    {"weir-flags", required_argument, NULL, WEIR_FLAGS},
     {"attach", required_argument, NULL, ATTACH},
     {"help", no_argument, NULL, HELP},
     {0},
@@ -39,9 +40,10 @@ static const struct options defaults = {.rounds = 3,
                                                      .soak_minutes = 10,
                                                      .backlog_gib = 10,
                                                      .payload_bytes = 100,
+                                                     .weir_flags = "",
                                                      .folder = "/var/tmp"}};
 
-static void print_help(void)
+static void print_help(const struct options *options)
 {
     printf(
         "Usage: weir-bench [OPTION...] [ROW...]\n\n"
@@ -54,15 +56,17 @@ static void print_help(void)
         "                    and peers take part only with three times that in memory\n"
         "  --soak-minutes N  how long the soak row runs (%g)\n"
         "  --dir PATH        where the servers' scratch data goes, on a real disk (%s)\n"
+        "  --weir-flags TEXT more arguments for weir, such as '--maxmemory 1gb'\n"
         "  --attach COMMAND  a shell command to run during the measured time and end with\n"
         "                    SIGINT. It sees $PID, $SERVER and $ROW. For example:\n"
         "                    --attach 'perf record -g -o $SERVER-$ROW.data -p $PID'\n\n"
         "Exits with 1 if a server fails a check. A missed goal only shows in the table.\n\n"
-        "Rows (all but soak by default):\n",
+        "Rows. By default all run but soak and those marked *, which the word 'wide' chooses:\n",
         defaults.rounds, defaults.settings.seconds, defaults.settings.payload_bytes,
         defaults.settings.backlog_gib, defaults.settings.soak_minutes, defaults.settings.folder);
-    for (size_t i = 0; i < row_count; i++)
-        printf("  %-18s %s\n", rows[i].name, rows[i].work);
+    for (size_t i = 0; i < options->row_count; i++)
+        printf("%c %-26s %s\n", options->rows[i].is_wide ? '*' : ' ', options->rows[i].name,
+               options->rows[i].work);
 }
 
 static size_t parse_count(int flag, size_t least, size_t most)
@@ -103,11 +107,16 @@ static void apply_flag(struct options *options, int flag)
     case FOLDER:
         options->settings.folder = optarg;
         break;
+    case WEIR_FLAGS:
+        if (strlen(optarg) > MAX_FLAGS_BYTES)
+            fail("--weir-flags takes at most %d bytes", MAX_FLAGS_BYTES);
+        options->settings.weir_flags = optarg;
+        break;
     case ATTACH:
         options->settings.attach = optarg;
         break;
     case HELP:
-        print_help();
+        print_help(options);
         exit(EXIT_SUCCESS);
     case '?':
         fail("--help lists the options");
@@ -118,16 +127,18 @@ static void apply_flag(struct options *options, int flag)
 
 static void choose_rows(struct options *options, int count, char **names)
 {
-    options->chosen = memory_alloc(row_count * sizeof *options->chosen);
-    for (size_t row = 0; row < row_count; row++)
-        options->chosen[row] = count == 0 && !rows[row].only_by_name;
+    const struct row *rows = options->rows;
+    options->chosen = memory_alloc(options->row_count * sizeof *options->chosen);
+    for (size_t row = 0; row < options->row_count; row++)
+        options->chosen[row] = count == 0 && !rows[row].only_by_name && !rows[row].is_wide;
     for (int i = 0; i < count; i++) {
-        size_t row = 0;
-        while (row < row_count && strcmp(rows[row].name, names[i]) != 0)
-            row++;
-        if (row == row_count)
+        bool wide = strcmp(names[i], "wide") == 0, found = false;
+        for (size_t row = 0; row < options->row_count; row++)
+            if (wide ? rows[row].is_wide && !rows[row].only_by_name
+                     : strcmp(rows[row].name, names[i]) == 0)
+                options->chosen[row] = found = true;
+        if (!found)
             fail("there is no row '%s'; --help lists them", names[i]);
-        options->chosen[row] = true;
     }
 }
 
@@ -159,10 +170,11 @@ static void require_disk(const struct options *options)
     if (status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC)
         fail("%s is in memory, where a sync costs nothing; give --dir a folder on disk", folder);
     double free_bytes = (double)status.f_bavail * (double)status.f_bsize;
-    for (size_t i = 0; i < row_count; i++)
-        if (options->chosen[i] && 2 * row_backlog_bytes(&rows[i], &options->settings) > free_bytes)
+    for (size_t i = 0; i < options->row_count; i++)
+        if (options->chosen[i] &&
+            2 * row_backlog_bytes(&options->rows[i], &options->settings) > free_bytes)
             fail("%s has %.1f GiB free, too little for the row '%s'; lower --backlog-gib", folder,
-                 free_bytes / GIB, rows[i].name);
+                 free_bytes / GIB, options->rows[i].name);
 }
 
 static void choose_cores(struct settings *settings)
@@ -181,6 +193,7 @@ static void choose_cores(struct settings *settings)
 void options_parse(struct options *options, int count, char **arguments)
 {
     *options = defaults;
+    options->rows = rows_gather(&options->row_count);
     for (int flag; (flag = getopt_long(count, arguments, "", flags, NULL)) != -1;)
         apply_flag(options, flag);
     choose_rows(options, count - optind, arguments + optind);

@@ -9,7 +9,9 @@ struct options {
     const char *programs[PRODUCT_COUNT]; /* NULL for those that are skipped */
     size_t rounds;
     struct settings settings;
-    bool *chosen; /* for each row; the caller frees it */
+    struct row *rows; /* the caller frees this and `chosen` */
+    size_t row_count;
+    bool *chosen; /* for each row */
 };
 
 /* Exits, saying why, if the arguments or this machine will not do. */

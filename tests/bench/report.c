@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tests/bench/rows.h"
-
 /* From this CPU goal up, weir must double the best peer's throughput; below it, match it. */
 static const double doubling_goal = 3;
+
+static const double wide_allowance = 1.1;
 
 struct spread {
     double least, median, most;
@@ -39,6 +39,25 @@ static double median(const struct series *series, enum metric metric)
     return spread_of(series, metric).median;
 }
 
+/* NAN if weir has none. */
+static double own_figure(const struct result *result, enum metric metric)
+{
+    return has_figures(&result->series[WEIR]) ? median(&result->series[WEIR], metric) : NAN;
+}
+
+/* The least among the peers. NAN if none ran, or if one failed: it might have been the best. */
+static double best_figure(const struct result *result, enum metric metric)
+{
+    double best = NAN;
+    for (enum product peer = WEIR + 1; peer < PRODUCT_COUNT; peer++) {
+        if (result->series[peer].failed)
+            return NAN;
+        if (has_figures(&result->series[peer]))
+            best = fmin(best, median(&result->series[peer], metric));
+    }
+    return best;
+}
+
 static void print_grouped(FILE *out, long long value)
 {
     if (llabs(value) < 1000) {
@@ -59,11 +78,9 @@ static void print_number(FILE *out, double value)
 
 void report_figure(FILE *out, enum unit unit, double figure)
 {
-    static const char *const suffixes[] = {[UNIT_CPU_NS] = " ns",
-                                           [UNIT_BYTES] = " B",
-                                           [UNIT_MIB] = " MiB",
-                                           [UNIT_TIMES] = "x",
-                                           [UNIT_MS] = " ms"};
+    static const char *const suffixes[] = {
+        [UNIT_CPU_NS] = " ns", [UNIT_BYTES] = " B", [UNIT_MIB] = " MiB",
+        [UNIT_TIMES] = "x",    [UNIT_MS] = " ms",   [UNIT_US] = " us"};
     print_number(out, figure);
     fputs(suffixes[unit], out);
 }
@@ -96,27 +113,21 @@ static void print_figures(const struct row *row, const struct result *result, en
     }
 }
 
-/* There is no verdict if a peer failed: it might have been the best. */
 static void print_speed(const struct row *row, const struct result *result)
 {
-    const struct series *weir = &result->series[WEIR];
-    double best_ns = INFINITY, best_per_second = 0;
-    bool comparable = has_figures(weir);
-    for (const struct series *peer = weir + 1; peer < result->series + PRODUCT_COUNT; peer++) {
-        comparable &= !peer->failed;
-        if (has_figures(peer)) {
-            best_ns = fmin(best_ns, median(peer, METRIC_FIGURE));
-            best_per_second = fmax(best_per_second, median(peer, METRIC_PER_SECOND));
-        }
-    }
+    double ratio = best_figure(result, METRIC_FIGURE) / own_figure(result, METRIC_FIGURE);
+    double best_per_second = 0;
+    for (enum product peer = WEIR + 1; peer < PRODUCT_COUNT; peer++)
+        if (has_figures(&result->series[peer]))
+            best_per_second =
+                fmax(best_per_second, median(&result->series[peer], METRIC_PER_SECOND));
     double throughput_goal = row->goal >= doubling_goal ? 2 : 1;
     print_figures(row, result, METRIC_FIGURE);
-    if (!comparable || isinf(best_ns)) {
+    if (isnan(ratio)) {
         printf(" - | %gx | - | %gx | - |\n", row->goal, throughput_goal);
         return;
     }
-    double ratio = best_ns / median(weir, METRIC_FIGURE);
-    double throughput = median(weir, METRIC_PER_SECOND) / best_per_second;
+    double throughput = own_figure(result, METRIC_PER_SECOND) / best_per_second;
     printf(" **%.2fx** | %gx | %.2fx | %gx | %s |\n", ratio, row->goal, throughput, throughput_goal,
            ratio >= row->goal && throughput >= throughput_goal ? "yes" : "**no**");
 }
@@ -132,7 +143,7 @@ static void print_details(const struct row *row, const struct result *result)
         print_number(stdout, cpu_ns.least);
         fputs(" to ", stdout);
         print_number(stdout, cpu_ns.most);
-        for (enum metric metric = METRIC_PER_SECOND; metric <= METRIC_P99_US; metric++) {
+        for (enum metric metric = METRIC_PER_SECOND; metric <= METRIC_MAIN_THREAD_NS; metric++) {
             fputs(" | ", stdout);
             print_number(stdout, median(series, metric));
         }
@@ -162,26 +173,76 @@ static void print_limits(const struct row *row, const struct result *result)
         print_limit(&second, result, METRIC_SECOND_FIGURE);
 }
 
+static void print_growth(double figure, double base)
+{
+    if (isfinite(figure) && isfinite(base))
+        printf(" %.2fx |", figure / base);
+    else
+        fputs(" - |", stdout);
+}
+
+static void print_wide(const struct row *row, const struct result *result)
+{
+    double own = own_figure(result, METRIC_FIGURE), best = best_figure(result, METRIC_FIGURE);
+    print_figures(row, result, METRIC_FIGURE);
+    if (isfinite(own) && isfinite(best))
+        printf(" **%.2fx** | %s |", best / own, own <= best * wide_allowance ? "yes" : "**no**");
+    else if (isfinite(own) && row->products == 1 << WEIR && row->goal > 0)
+        printf(" at most %g | %s |", row->goal, own <= row->goal ? "yes" : "**no**");
+    else
+        fputs(" - | - |", stdout);
+    print_growth(own, row->is_enlarged ? own_figure(result - 1, METRIC_FIGURE) : NAN);
+    print_growth(best, row->is_enlarged ? best_figure(result - 1, METRIC_FIGURE) : NAN);
+    putchar('\n');
+}
+
+static bool is_speed_row(const struct row *row, UNUSED const struct result *result)
+{
+    return !row->is_wide && row->unit == UNIT_CPU_NS;
+}
+
+static bool is_limit_row(const struct row *row, UNUSED const struct result *result)
+{
+    return !row->is_wide && row->unit != UNIT_CPU_NS;
+}
+
+static bool is_wide_row(const struct row *row, UNUSED const struct result *result)
+{
+    return row->is_wide;
+}
+
+static bool has_details(const struct row *row, const struct result *result)
+{
+    return is_speed_row(row, result) ||
+           (row->unit == UNIT_CPU_NS && own_figure(result, METRIC_PER_SECOND) > 0);
+}
+
 static const struct table {
     const char *heading;
-    bool holds_speed_rows;
+    bool (*holds)(const struct row *row, const struct result *result);
     void (*print_row)(const struct row *row, const struct result *result);
 } tables[] = {
     {"Server CPU per delivered message. The ratios compare weir with the best peer.\n\n"
      "| Row | Work | weir | Redis | Valkey | NATS | CPU ratio | Goal | Throughput ratio | Goal "
      "| Met |\n"
      "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: | --- |",
-     true, print_speed},
+     is_speed_row, print_speed},
+    {"Other shapes, in cost for each unit of work. The ratio is the best peer's over weir's, which "
+     "may be 10% worse. Growth is against the row above.\n\n"
+     "| Row | Work | weir | Redis | Valkey | NATS | Ratio | Met | weir's growth | Best peer's "
+     "growth |\n"
+     "| --- | --- | ---: | ---: | ---: | ---: | ---: | --- | ---: | ---: |",
+     is_wide_row, print_wide},
     {"Throughput and latency. A generator near 100% busy is what limits the throughput.\n\n"
-     "| Row | Server | CPU ns, range | Messages/s | p50 us | p99 us | Server busy "
-     "| Generator busy |\n"
-     "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |",
-     true, print_details},
+     "| Row | Server | CPU ns, range | Messages/s | p50 us | p99 us | Main thread ns "
+     "| Server busy | Generator busy |\n"
+     "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |",
+     has_details, print_details},
     {"Growth and stalls. Memory is the rise in the server's resident set, or for a backlog all of "
      "it.\n\n"
      "| Row | Work | weir | Redis | Valkey | NATS | Goal, at most | Met |\n"
      "| --- | --- | ---: | ---: | ---: | ---: | ---: | --- |",
-     false, print_limits},
+     is_limit_row, print_limits},
 };
 
 void report_print(const struct options *options, const struct result *results)
@@ -189,12 +250,12 @@ void report_print(const struct options *options, const struct result *results)
     print_method(options);
     for (const struct table *table = tables; table < tables + COUNT_OF(tables); table++) {
         size_t printed = 0;
-        for (size_t i = 0; i < row_count; i++) {
-            if (!options->chosen[i] || (rows[i].unit == UNIT_CPU_NS) != table->holds_speed_rows)
+        for (size_t i = 0; i < options->row_count; i++) {
+            if (!options->chosen[i] || !table->holds(&options->rows[i], &results[i]))
                 continue;
             if (printed++ == 0)
                 printf("\n%s\n", table->heading);
-            table->print_row(&rows[i], &results[i]);
+            table->print_row(&options->rows[i], &results[i]);
         }
     }
 }

@@ -1,19 +1,17 @@
 #include "tests/bench/rows.h"
 
+#include <stdio.h>
+
+#include "store/base/buffer.h"
+#include "store/base/memory.h"
 #include "tests/bench/load/payload.h"
 #include "tests/bench/load/workloads.h"
-
-enum {
-    RESP_SERVERS = 1 << WEIR | 1 << REDIS | 1 << VALKEY,
-    WEBSOCKET_SERVERS = 1 << WEIR | 1 << NATS,
-    ALL_SERVERS = RESP_SERVERS | WEBSOCKET_SERVERS,
-};
 
 /* clang-format off */
 #define RESTART {"restart with it after kill -9", UNIT_MS, 1000}
 #define MAIN_THREAD {"most CPU time on the main thread during one PING", UNIT_MS, 10}
 
-const struct row rows[] = {
+static const struct row goal_rows[] = {
     {"fanout", "1 publisher, 1,000 in flight, 100 subscribers",
      run_pubsub, ALL_SERVERS, UNIT_CPU_NS, .goal = 3,
      .clients = 100, .window = 1000},
@@ -81,7 +79,7 @@ const struct row rows[] = {
     {"delayed", "each of 1,000,000 delayed pushes, beyond its payload",
      run_delayed_memory, 1 << WEIR, UNIT_BYTES, .goal = 64,
      .window = 1000, .entries = 1000000},
-    {"delayed-idle", "CPU time in each second while they wait",
+    {"delayed-idle", "CPU time in each second while they wait, beyond an empty server's",
      run_delayed_idle, 1 << WEIR, UNIT_MS, .goal = 1,
      .second = {"written to disk meanwhile", UNIT_BYTES, 0},
      .window = 1000, .entries = 1000000},
@@ -115,4 +113,41 @@ const struct row rows[] = {
 };
 /* clang-format on */
 
-const size_t row_count = COUNT_OF(rows);
+enum { GROWTH = 10, MAX_CLIENTS = 18000 };
+
+static struct row enlarge(const struct row *base)
+{
+    struct row row = *base;
+    row.is_enlarged = true;
+    row.work = "the same at ten times the size";
+    snprintf(row.name, sizeof row.name, "%.*s-x10", (int)(sizeof row.name - sizeof "-x10"),
+             base->name);
+    size_t *fields[] = {&row.clients, &row.window,        &row.patterns,
+                        &row.entries, &row.payload_bytes, &row.names};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (row.grows & 1U << i)
+            *fields[i] *= GROWTH;
+    row.clients = MIN_OF(row.clients, MAX_CLIENTS);
+    return row;
+}
+
+struct row *rows_gather(size_t *count)
+{
+    const struct row *wide_tables[] = {pubsub_rows, queue_rows};
+    struct buffer all = {0};
+    buffer_append(&all, (struct slice){(const char *)goal_rows, sizeof goal_rows});
+    for (size_t i = 0; i < COUNT_OF(wide_tables); i++) {
+        for (const struct row *row = wide_tables[i]; row->run; row++) {
+            *BUFFER_PUSH(&all, struct row) = *row;
+            if (row->grows)
+                *BUFFER_PUSH(&all, struct row) = enlarge(row);
+        }
+    }
+    *count = BUFFER_COUNT(&all, struct row);
+    struct row *rows = memory_alloc(buffer_size(&all));
+    memcpy(rows, buffer_begin(&all), buffer_size(&all));
+    buffer_close(&all);
+    for (size_t i = COUNT_OF(goal_rows); i < *count; i++)
+        rows[i].is_wide = true;
+    return rows;
+}

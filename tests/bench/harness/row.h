@@ -12,10 +12,21 @@ enum unit {
     UNIT_MIB,
     UNIT_TIMES,
     UNIT_MS,
+    UNIT_US,
+};
+
+/* The fields that are multiplied when a wide row runs at ten times its size. */
+enum growth {
+    GROW_CLIENTS = 1 << 0, /* up to 18,000 */
+    GROW_WINDOW = 1 << 1,
+    GROW_PATTERNS = 1 << 2,
+    GROW_ENTRIES = 1 << 3,
+    GROW_PAYLOAD = 1 << 4,
+    GROW_NAMES = 1 << 5,
 };
 
 struct row {
-    const char *name;
+    char name[32];
     const char *work;
     void (*run)(struct trial *trial);
     unsigned products; /* a bit for each enum product that takes part */
@@ -31,6 +42,14 @@ struct row {
     size_t payload_bytes;    /* 0 for the size on the command line */
     const char *appendfsync; /* NULL for always */
     bool over_websocket;
+    size_t names;        /* channels, keys or groups */
+    const void *variant; /* whatever else the workload needs to know */
+
+    /* A wide row's figure is a cost for each unit of work, judged against the best peer's. Only
+     * where no peer takes part does its goal count, as the most that the figure may be. */
+    bool is_wide;     /* set by rows_gather, as is the next */
+    bool is_enlarged; /* the row before it, at ten times the size */
+    unsigned grows;   /* bits of enum growth */
 
     size_t streams, lists;
     double backlog_share; /* of --backlog-gib */

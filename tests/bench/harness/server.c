@@ -16,6 +16,7 @@
 #include "tests/bench/harness/process.h"
 
 enum { LOG_TAIL_BYTES = 2000, FILE_NAME_ROOM = 32, PATH_ROOM = PATH_MAX + FILE_NAME_ROOM };
+enum { MAX_WORDS = MAX_FLAGS_BYTES };
 
 const char *product_name(enum product product)
 {
@@ -75,6 +76,15 @@ static bool write_nats_config(const struct server *server, const char *path, str
     return fclose(file) == 0 || error_from_errno(error, "writing %s", path);
 }
 
+/* Adds the words of `text`, which it cuts up, to a command that has room for them. */
+static void append_words(const char **command, char *text)
+{
+    while (*command)
+        command++;
+    for (char *word, *rest = text; (word = strtok_r(rest, " ", &rest));)
+        *command++ = word;
+}
+
 static bool spawn(struct server *server, int log_fd, struct error *error)
 {
     char port[16], http_port[16], data[PATH_ROOM], config[PATH_ROOM];
@@ -87,17 +97,20 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
         return false;
 
     /* clang-format off */
-    const char *weir[] = {
+    const char *weir[MAX_WORDS] = {
         server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
         "--http-port", http_port, NULL};
     const char *redis[] = {
         server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
         "--bind", "127.0.0.1", "--appendonly", "yes", "--save", "",
-        "--auto-aof-rewrite-percentage", "0",
+        "--auto-aof-rewrite-percentage", "0", "--maxclients", "19000",
         "--client-output-buffer-limit", "pubsub", "0", "0", "0", NULL};
     /* clang-format on */
     const char *nats[] = {server->program, "--config", config, NULL};
     const char **commands[] = {[WEIR] = weir, [REDIS] = redis, [VALKEY] = redis, [NATS] = nats};
+    char flags[MAX_FLAGS_BYTES + 1];
+    snprintf(flags, sizeof flags, "%s", server->weir_flags);
+    append_words(weir, flags);
 
     pid_t pid = process_spawn(commands[server->product], server->core, log_fd);
     if (pid < 0)

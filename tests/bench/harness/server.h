@@ -9,6 +9,14 @@
 
 enum product { WEIR, REDIS, VALKEY, NATS, PRODUCT_COUNT };
 
+enum {
+    RESP_SERVERS = 1 << WEIR | 1 << REDIS | 1 << VALKEY,
+    WEBSOCKET_SERVERS = 1 << WEIR | 1 << NATS,
+    ALL_SERVERS = RESP_SERVERS | WEBSOCKET_SERVERS,
+};
+
+enum { MAX_FLAGS_BYTES = 500 };
+
 struct port {
     int number;
     int holder_fd; /* bound but not listening, so that nobody else is given the number */
@@ -18,6 +26,7 @@ struct server {
     enum product product;
     const char *program;
     const char *appendfsync;
+    const char *weir_flags; /* words with spaces between them */
     int core;
 
     pid_t pid; /* 0 when there is no process to stop */
@@ -30,7 +39,7 @@ const char *product_name(enum product product);
 /* The version number that `program --version` prints, or "unknown". */
 void product_version(const char *program, char *version, size_t size);
 
-/* Starts the server that the first four fields describe, in a new folder under `parent_folder`,
+/* Starts the server that the fields before `pid` describe, in a new folder under `parent_folder`,
  * without waiting for it to listen. Call server_stop even if this fails. */
 bool server_start(struct server *server, const char *parent_folder, struct error *error);
 

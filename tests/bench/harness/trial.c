@@ -118,12 +118,13 @@ bool trial_run(const struct row *row, const struct settings *settings, enum prod
     trial.server = (struct server){.product = product,
                                    .program = program,
                                    .appendfsync = row->appendfsync ? row->appendfsync : "always",
+                                   .weir_flags = settings->weir_flags,
                                    .core = settings->server_core};
     struct error error;
     int interruption = 0;
     bool finished = false;
     if (server_start(&trial.server, settings->folder, &error)) {
-        fprintf(stderr, "%-18s %-6s pid %-7d ", row->name, product_name(product), trial.server.pid);
+        fprintf(stderr, "%-26s %-6s pid %-7d ", row->name, product_name(product), trial.server.pid);
         finished = generate(&trial, &signals, &interruption);
     } else {
         fprintf(stderr, "weir-bench: %s\n", error.message);

@@ -11,7 +11,8 @@ enum metric {
     METRIC_PER_SECOND,
     METRIC_P50_US,
     METRIC_P99_US,
-    METRIC_SERVER_BUSY, /* shares of a core */
+    METRIC_MAIN_THREAD_NS, /* per message; in weir, this thread holds the keyspace */
+    METRIC_SERVER_BUSY,    /* shares of a core */
     METRIC_GENERATOR_BUSY,
     METRIC_COUNT,
 };
@@ -25,6 +26,7 @@ struct settings {
     double backlog_gib;
     size_t payload_bytes;
     const char *folder;
+    const char *weir_flags;
     const char *attach; /* a shell command, or NULL */
     int server_core, generator_core;
 };

@@ -58,11 +58,12 @@ void run_delayed_idle(struct trial *trial)
 {
     struct connection control;
     resp_open(&control, trial->server.port.number);
-    fprintf(stderr, "%.3g ms when empty; ", idle_cpu_ms_per_second(trial));
+    double empty_ms = idle_cpu_ms_per_second(trial);
+    fprintf(stderr, "%.3g ms when empty; ", empty_ms);
     fill(trial, &control);
     double before = server_written_bytes(&trial->server);
     pid_t attached = trial_attach(trial);
-    trial->sample.metrics[METRIC_FIGURE] = idle_cpu_ms_per_second(trial);
+    trial->sample.metrics[METRIC_FIGURE] = idle_cpu_ms_per_second(trial) - empty_ms;
     trial_detach(attached);
     trial->sample.metrics[METRIC_SECOND_FIGURE] = server_written_bytes(&trial->server) - before;
     resp_expect(&control, "LLEN jobs", ":0\r\n");

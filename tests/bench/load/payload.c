@@ -27,12 +27,18 @@ static void spell(uint32_t number, char *out)
     memcpy(out, &bits, sizeof bits);
 }
 
+static size_t number_bytes(const struct payloads *payloads)
+{
+    return payloads->size < PAYLOAD_MIN_BYTES ? PAYLOAD_MIN_BYTES / 2 : PAYLOAD_MIN_BYTES;
+}
+
 void payload_write(const struct payloads *payloads, uint64_t number, char *out)
 {
     spell(number, out);
-    spell(number >> 32, out + 8);
-    memcpy(out + PAYLOAD_MIN_BYTES, payloads->letters + number % FILLINGS,
-           payloads->size - PAYLOAD_MIN_BYTES);
+    size_t used = number_bytes(payloads);
+    if (used == PAYLOAD_MIN_BYTES)
+        spell(number >> 32, out + 8);
+    memcpy(out + used, payloads->letters + number % FILLINGS, payloads->size - used);
 }
 
 const char *payload_text(const struct payloads *payloads, uint64_t number)
@@ -46,7 +52,7 @@ uint64_t payload_check(const struct payloads *payloads, struct slice payload, ui
     if (payload.size != payloads->size)
         fail_unexpected("a payload of the size sent", payload);
     uint64_t number = 0;
-    for (size_t i = PAYLOAD_MIN_BYTES; i-- > 0;)
+    for (size_t i = number_bytes(payloads); i-- > 0;)
         number = number << 4 | ((payload.data[i] - 'a') & 0xf);
     if (number >= sent || memcmp(payload.data, payload_text(payloads, number), payload.size) != 0)
         fail_unexpected("an intact payload", payload);

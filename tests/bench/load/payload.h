@@ -6,6 +6,7 @@
 
 #include "store/base/slice.h"
 
+/* Half of this will do for a row that sends fewer than 2^32 messages. */
 enum { PAYLOAD_MIN_BYTES = 16 };
 
 struct payloads {

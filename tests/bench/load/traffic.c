@@ -80,9 +80,11 @@ struct sample traffic_measure(struct traffic *traffic)
 
     pid_t attached = trial_attach(trial);
     int64_t server_start_ns = server_cpu_ns(&trial->server);
+    int64_t main_start_ns = server_main_thread_cpu_ns(&trial->server);
     int64_t own_start_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     double elapsed_ns = drive(traffic, trial->settings->seconds);
     double server_ns = (double)(server_cpu_ns(&trial->server) - server_start_ns);
+    double main_ns = (double)(server_main_thread_cpu_ns(&trial->server) - main_start_ns);
     double own_ns = (double)(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - own_start_ns);
     trial_detach(attached);
 
@@ -92,6 +94,7 @@ struct sample traffic_measure(struct traffic *traffic)
         [METRIC_PER_SECOND] = deliveries / elapsed_ns * 1e9,
         [METRIC_P50_US] = histogram_quantile(latency_ns, 0.5) / 1e3,
         [METRIC_P99_US] = histogram_quantile(latency_ns, 0.99) / 1e3,
+        [METRIC_MAIN_THREAD_NS] = main_ns / deliveries,
         [METRIC_SERVER_BUSY] = server_ns / elapsed_ns,
         [METRIC_GENERATOR_BUSY] = own_ns / elapsed_ns,
     }};
