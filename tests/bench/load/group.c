@@ -1,11 +1,14 @@
-/* XADD to a consumer group. */
+/* XADD to consumer groups. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "store/base/random.h"
 #include "tests/bench/harness/process.h"
 #include "tests/bench/load/entry.h"
 #include "tests/bench/load/feed.h"
+#include "tests/bench/load/queue_workloads.h"
 #include "tests/bench/load/workloads.h"
 #include "tests/bench/wire/resp.h"
 
@@ -15,6 +18,7 @@
 struct consumer {
     struct connection connection;
     struct feed *feed;
+    char group[32];
     struct buffer read_command;
     size_t batch_size;   /* until its XACK is answered */
     size_t entries_left; /* of the batch being read */
@@ -27,6 +31,13 @@ static void open_group(struct connection *control, const struct trial *trial)
     resp_expect(control, "XGROUP CREATE " STREAM " " GROUP " $ MKSTREAM", "+OK\r\n");
 }
 
+static void await_reply(struct connection *control, struct slice expected)
+{
+    struct slice reply = resp_await(control);
+    if (!slice_equal(reply, expected))
+        fail_unexpected(expected.data, reply);
+}
+
 static void expect_pending(struct connection *control, size_t count)
 {
     char reply[32];
@@ -34,10 +45,19 @@ static void expect_pending(struct connection *control, size_t count)
     resp_expect(control, "XPENDING " STREAM " " GROUP, reply);
 }
 
-static void put_read(struct buffer *out, size_t consumer, size_t limit)
+static void put_read(struct buffer *out, const char *group, size_t consumer, size_t limit)
 {
-    resp_put_command(out, "XREADGROUP GROUP " GROUP " c%zu COUNT %zu BLOCK 0 STREAMS " STREAM " >",
+    resp_put_command(out, "XREADGROUP GROUP %s c%zu COUNT %zu BLOCK 0 STREAMS " STREAM " >", group,
                      consumer, limit);
+}
+
+/* The ids are to follow. */
+static void put_acknowledgement(struct buffer *out, const char *group, size_t count)
+{
+    resp_put_header(out, '*', 3 + count);
+    resp_put_bulk(out, SLICE("XACK"));
+    resp_put_bulk(out, SLICE(STREAM));
+    resp_put_bulk(out, (struct slice){group, strlen(group)});
 }
 
 static bool take_batch_header(struct slice *in, size_t *count)
@@ -63,12 +83,19 @@ static bool start_batch(struct consumer *consumer, struct slice *in)
     if (!take_batch_header(in, &consumer->batch_size))
         return false;
     consumer->entries_left = consumer->batch_size;
-    struct buffer *out = &consumer->connection.output;
-    resp_put_header(out, '*', 3 + consumer->batch_size);
-    resp_put_bulk(out, SLICE("XACK"));
-    resp_put_bulk(out, SLICE(STREAM));
-    resp_put_bulk(out, SLICE(GROUP));
+    put_acknowledgement(&consumer->connection.output, consumer->group, consumer->batch_size);
     return true;
+}
+
+/* A consumer with a group to itself is owed every message. */
+static void take_message(struct consumer *consumer, struct slice payload)
+{
+    struct feed *feed = consumer->feed;
+    if (feed->copies == 1)
+        return feed_claim(feed, payload, &consumer->next);
+    if (payload_check(&feed->traffic.payloads, payload, feed->sent) != consumer->next)
+        fail("%s did not get message %" PRIu64 " in its turn", consumer->group, consumer->next);
+    feed_deliver(feed, consumer->next++, 1);
 }
 
 static bool continue_batch(struct consumer *consumer, struct slice *in)
@@ -76,7 +103,7 @@ static bool continue_batch(struct consumer *consumer, struct slice *in)
     struct entry entry;
     if (!entry_take(in, &entry))
         return false;
-    feed_claim(consumer->feed, entry.payload, &consumer->next);
+    take_message(consumer, entry.payload);
     resp_put_bulk(&consumer->connection.output, entry.id);
     if (--consumer->entries_left == 0) {
         consumer->feed->traffic.replies_owed++;
@@ -110,29 +137,45 @@ static void receive(struct connection *connection, struct slice *in)
         continue;
 }
 
-static void start_work(struct feed *feed, struct trial *trial)
+/* The consumers are dealt out to the groups, named GROUP, GROUP "1" and so on. */
+static void start_work(struct feed *feed, struct trial *trial, size_t groups)
 {
     const struct row *row = trial->row;
-    feed_open(feed, trial, STREAM_ADD, RECEIPT_STRING, 1);
+    feed_open(feed, trial, STREAM_ADD, RECEIPT_STRING, groups);
     struct consumer *consumers = memory_zeroed(row->clients * sizeof *consumers);
     for (size_t i = 0; i < row->clients; i++) {
         struct consumer *consumer = &consumers[i];
         consumer->feed = feed;
-        put_read(&consumer->read_command, i, row->depth);
         resp_open(&consumer->connection, trial->server.port.number);
+        snprintf(consumer->group, sizeof consumer->group, GROUP "%.0zu", i % groups);
+        put_read(&consumer->read_command, consumer->group, i, row->depth);
         connection_watch(&consumer->connection, &feed->traffic.loop, receive);
         send_read(consumer);
     }
 }
 
-void run_group(struct trial *trial)
+static void measure_groups(struct trial *trial, size_t groups)
 {
     struct connection control;
     open_group(&control, trial);
+    for (size_t i = 1; i < groups; i++)
+        resp_put_command(&control.output, "XGROUP CREATE " STREAM " " GROUP "%zu $", i);
+    for (size_t i = 1; i < groups; i++)
+        await_reply(&control, SLICE("+OK\r\n"));
     struct feed feed;
-    start_work(&feed, trial);
+    start_work(&feed, trial, groups);
     trial->sample = traffic_measure(&feed.traffic);
     expect_pending(&control, 0);
+}
+
+void run_group(struct trial *trial)
+{
+    measure_groups(trial, 1);
+}
+
+void run_group_each(struct trial *trial)
+{
+    measure_groups(trial, trial->row->clients);
 }
 
 #define POLICY "WEIR.POLICY " STREAM " " GROUP
@@ -143,7 +186,7 @@ void run_policy_against_none(struct trial *trial)
     struct connection control;
     open_group(&control, trial);
     struct feed feed;
-    start_work(&feed, trial);
+    start_work(&feed, trial, 1);
     traffic_measure(&feed.traffic); /* until the stream spills, it is cheaper */
     double per_second[2] = {0}, cpu_ns[2] = {0};
     for (int spell = 0; spell < 4; spell++) {
@@ -176,6 +219,33 @@ static void fill(struct connection *control, const struct payloads *payloads, co
     }
 }
 
+struct id_text {
+    uint8_t size;
+    char data[23];
+};
+
+/* Has the consumers read the whole stream, a window at a time. `ids` may be NULL. */
+static void make_pending(struct connection *control, const struct payloads *payloads,
+                         const struct row *row, struct id_text *ids)
+{
+    for (uint64_t next = 0, reads = 0; next < row->entries;) {
+        for (; reads * row->depth < MIN_OF(next + row->window, row->entries); reads++)
+            put_read(&control->output, GROUP, reads % row->clients, row->depth);
+        struct slice reply = resp_await(control);
+        struct entry entry;
+        size_t count;
+        if (!take_batch_header(&reply, &count))
+            fail_unexpected("a batch of entries", reply);
+        for (; entry_take(&reply, &entry); next++) {
+            if (payload_check(payloads, entry.payload, row->entries) != next ||
+                entry.id.size > sizeof ids->data)
+                fail("message %" PRIu64 " is not in its place in the stream", next);
+            if (ids)
+                ids[next].size = slice_write(ids[next].data, entry.id) - ids[next].data;
+        }
+    }
+}
+
 void run_pending_entries(struct trial *trial)
 {
     const struct row *row = trial->row;
@@ -186,18 +256,55 @@ void run_pending_entries(struct trial *trial)
     fill(&control, &payloads, row);
 
     double before = server_resident_bytes(&trial->server);
-    for (uint64_t next = 0, reads = 0; next < row->entries; reads++) {
-        put_read(&control.output, reads % row->clients, row->depth);
-        struct slice reply = resp_await(&control);
-        struct entry entry;
-        size_t count;
-        if (!take_batch_header(&reply, &count))
-            fail_unexpected("a batch of entries", reply);
-        for (; entry_take(&reply, &entry); next++)
-            if (payload_check(&payloads, entry.payload, row->entries) != next)
-                fail("message %" PRIu64 " is not in its place in the stream", next);
-    }
+    make_pending(&control, &payloads, row, NULL);
     trial->sample.metrics[METRIC_FIGURE] =
         (server_resident_bytes(&trial->server) - before) / (double)row->entries;
     expect_pending(&control, row->entries);
+}
+
+static void shuffle(struct id_text *ids, size_t count)
+{
+    struct random random = {count};
+    for (size_t left = count; left > 1; left--) {
+        struct id_text *picked = &ids[random_below(&random, left)], last = ids[left - 1];
+        ids[left - 1] = *picked;
+        *picked = last;
+    }
+}
+
+/* Each entry gets an XACK of its own, and a window of those is sent at a time. */
+void run_scattered_acknowledgements(struct trial *trial)
+{
+    const struct row *row = trial->row;
+    struct payloads payloads;
+    payloads_init(&payloads, row->payload_bytes);
+    struct connection control;
+    open_group(&control, trial);
+    fill(&control, &payloads, row);
+    struct id_text *ids = memory_zeroed(row->entries * sizeof *ids);
+    make_pending(&control, &payloads, row, ids);
+    shuffle(ids, row->entries);
+
+    pid_t attached = trial_attach(trial);
+    int64_t began_ns = clock_read_ns(CLOCK_MONOTONIC);
+    int64_t server_began_ns = server_cpu_ns(&trial->server);
+    for (size_t first = 0; first < row->entries; first += row->window) {
+        size_t end = MIN_OF(first + row->window, row->entries);
+        for (size_t i = first; i < end; i++) {
+            put_acknowledgement(&control.output, GROUP, 1);
+            resp_put_bulk(&control.output, (struct slice){ids[i].data, ids[i].size});
+        }
+        for (size_t i = first; i < end; i++)
+            await_reply(&control, SLICE(":1\r\n"));
+    }
+    double server_ns = (double)(server_cpu_ns(&trial->server) - server_began_ns);
+    double elapsed_ns = (double)(clock_read_ns(CLOCK_MONOTONIC) - began_ns);
+    trial_detach(attached);
+    free(ids);
+    expect_pending(&control, 0);
+    trial->sample = (struct sample){{
+        [METRIC_FIGURE] = server_ns / (double)row->entries,
+        [METRIC_PER_SECOND] = (double)row->entries / elapsed_ns * 1e9,
+        [METRIC_SERVER_BUSY] = server_ns / elapsed_ns,
+    }};
 }
