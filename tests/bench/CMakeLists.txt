@@ -1,4 +1,4 @@
-pkg_check_modules(BENCH_LIBS REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(BENCH_LIBS REQUIRED IMPORTED_TARGET jansson libssl libcrypto)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(weir-bench ${sources})
 target_link_libraries(weir-bench PRIVATE store PkgConfig::BENCH_LIBS)

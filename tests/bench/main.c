@@ -1,5 +1,6 @@
 /* weir-bench: runs each row against weir and its peers in turn, and prints the table. */
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -47,6 +48,36 @@ static size_t run_round(const struct options *options, const struct row *row, si
     return failures;
 }
 
+/* Sets the rate of a row that offers a share of the best peer's capacity. Without a peer, weir's
+ * own stands in. Returns false if a server failed. */
+static bool set_offered_rate(const struct options *options, struct row *row)
+{
+    double best = 0;
+    for (enum product product = PRODUCT_COUNT; product-- > 0;) {
+        if (!takes_part(options, row, product) || (product == WEIR && best > 0))
+            continue;
+        struct sample sample;
+        if (!trial_run(row, &options->settings, product, options->programs[product], &sample)) {
+            fprintf(stderr, "FAILED: finding the capacity of %s\n", product_name(product));
+            return false;
+        }
+        fprintf(stderr, "capacity %.0f a second\n", sample.metrics[METRIC_PER_SECOND]);
+        best = fmax(best, sample.metrics[METRIC_PER_SECOND]);
+    }
+    row->per_second = (size_t)ceil(best * row->load_share);
+    return true;
+}
+
+static size_t run_row(const struct options *options, struct row *row, struct result *result)
+{
+    if (row->load_share > 0 && !set_offered_rate(options, row))
+        return 1;
+    size_t failures = 0;
+    for (size_t round = 0; round < options->rounds; round++)
+        failures += run_round(options, row, round, result);
+    return failures;
+}
+
 int main(int count, char **arguments)
 {
     struct options options;
@@ -56,8 +87,8 @@ int main(int count, char **arguments)
     struct result *results = memory_zeroed(options.row_count * sizeof *results);
     size_t failures = 0;
     for (size_t i = 0; i < options.row_count; i++)
-        for (size_t round = 0; options.chosen[i] && round < options.rounds; round++)
-            failures += run_round(&options, &options.rows[i], round, &results[i]);
+        if (options.chosen[i])
+            failures += run_row(&options, &options.rows[i], &results[i]);
     report_print(&options, results);
     free(results);
     free(options.chosen);

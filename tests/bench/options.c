@@ -50,7 +50,7 @@ static void print_help(const struct options *options)
         "  --weir PATH, --redis PATH, --valkey PATH, --nats PATH\n"
         "                    the servers to compare; any that is missing is skipped\n"
         "  --rounds N        runs of each row on each server (%zu)\n"
-        "  --seconds S       measured time of each run (%g)\n"
+        "  --seconds S       measured time of each run (%g); less for wide rows\n"
         "  --payload BYTES   for the rows that set no size of their own (%zu)\n"
         "  --backlog-gib N   the size of the largest backlog (%g). It needs twice that on disk,\n"
         "                    and peers take part only with three times that in memory\n"

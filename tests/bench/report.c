@@ -138,11 +138,11 @@ static void print_details(const struct row *row, const struct result *result)
         const struct series *series = &result->series[product];
         if (!has_figures(series))
             continue;
-        struct spread cpu_ns = spread_of(series, METRIC_FIGURE);
+        struct spread figure = spread_of(series, METRIC_FIGURE);
         printf("| %s | %s | ", row->name, product_name(product));
-        print_number(stdout, cpu_ns.least);
+        print_number(stdout, figure.least);
         fputs(" to ", stdout);
-        print_number(stdout, cpu_ns.most);
+        print_number(stdout, figure.most);
         for (enum metric metric = METRIC_PER_SECOND; metric <= METRIC_MAIN_THREAD_NS; metric++) {
             fputs(" | ", stdout);
             print_number(stdout, median(series, metric));
@@ -213,8 +213,7 @@ static bool is_wide_row(const struct row *row, UNUSED const struct result *resul
 
 static bool has_details(const struct row *row, const struct result *result)
 {
-    return is_speed_row(row, result) ||
-           (row->unit == UNIT_CPU_NS && own_figure(result, METRIC_PER_SECOND) > 0);
+    return is_speed_row(row, result) || (row->is_wide && own_figure(result, METRIC_P50_US) > 0);
 }
 
 static const struct table {
@@ -233,10 +232,11 @@ static const struct table {
      "growth |\n"
      "| --- | --- | ---: | ---: | ---: | ---: | ---: | --- | ---: | ---: |",
      is_wide_row, print_wide},
-    {"Throughput and latency. A generator near 100% busy is what limits the throughput.\n\n"
-     "| Row | Server | CPU ns, range | Messages/s | p50 us | p99 us | Main thread ns "
+    {"Throughput and latency. A generator near 100% busy is what limits the throughput, except at "
+     "a fixed rate, where it polls.\n\n"
+     "| Row | Server | Figure, range | Messages/s | p50 us | p99 us | p99.9 us | Main thread ns "
      "| Server busy | Generator busy |\n"
-     "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |",
+     "| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |",
      has_details, print_details},
     {"Growth and stalls. Memory is the rise in the server's resident set, or for a backlog all of "
      "it.\n\n"

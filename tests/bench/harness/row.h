@@ -38,10 +38,12 @@ struct row {
     size_t depth;            /* pops in flight per worker, or entries asked for per read */
     size_t patterns;         /* that match nothing */
     size_t entries;          /* stored before measuring */
-    size_t per_second;       /* messages that fall due */
+    size_t per_second;       /* deliveries that fall due; 0 for as many as the window allows */
     size_t payload_bytes;    /* 0 for the size on the command line */
     const char *appendfsync; /* NULL for always */
-    bool over_websocket;
+    bool over_websocket, over_tls;
+    bool over_sse;       /* for weir, where the peers use WebSocket */
+    double load_share;   /* of the best peer's capacity, from which `per_second` is set */
     size_t names;        /* channels, keys or groups */
     const void *variant; /* whatever else the workload needs to know */
 

@@ -16,6 +16,8 @@
 #include "tests/bench/harness/process.h"
 
 enum { LOG_TAIL_BYTES = 2000, FILE_NAME_ROOM = 32, PATH_ROOM = PATH_MAX + FILE_NAME_ROOM };
+#define PEM_NAME "identity.pem"
+
 enum { MAX_WORDS = MAX_FLAGS_BYTES };
 
 const char *product_name(enum product product)
@@ -73,21 +75,46 @@ static bool write_nats_config(const struct server *server, const char *path, str
             "write_deadline: \"60s\"\n"
             "websocket { listen: \"127.0.0.1:%d\", no_tls: true }\n",
             server->port.number, server->http_port.number);
+    if (server->has_tls)
+        fprintf(file, "tls { cert_file: \"%s/" PEM_NAME "\", key_file: \"%s/" PEM_NAME "\" }\n",
+                server->folder, server->folder);
     return fclose(file) == 0 || error_from_errno(error, "writing %s", path);
+}
+
+/* A key and a certificate that it signed itself, in one file. */
+static bool write_identity(const char *path, int log_fd, struct error *error)
+{
+    /* clang-format off */
+    const char *command[] = {
+        "/usr/bin/env", "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+        "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=localhost", "-keyout", path,
+        "-out", path, NULL};
+    /* clang-format on */
+    int status = 0;
+    pid_t pid = process_spawn(command, ANY_CORE, log_fd);
+    if (pid < 0 || waitpid(pid, &status, 0) < 0 || status != 0)
+        return error_set(error, "the openssl program did not make a certificate");
+    return true;
+}
+
+static const char **command_end(const char **command)
+{
+    while (*command)
+        command++;
+    return command;
 }
 
 /* Adds the words of `text`, which it cuts up, to a command that has room for them. */
 static void append_words(const char **command, char *text)
 {
-    while (*command)
-        command++;
+    command = command_end(command);
     for (char *word, *rest = text; (word = strtok_r(rest, " ", &rest));)
         *command++ = word;
 }
 
 static bool spawn(struct server *server, int log_fd, struct error *error)
 {
-    char port[16], http_port[16], data[PATH_ROOM], config[PATH_ROOM];
+    char port[16], http_port[16], data[PATH_ROOM], config[PATH_ROOM], pem[PATH_ROOM];
     snprintf(port, sizeof port, "%d", server->port.number);
     snprintf(http_port, sizeof http_port, "%d", server->http_port.number);
     if (mkdir(path_of(server, "data", data), S_IRWXU) < 0 && errno != EEXIST)
@@ -95,12 +122,17 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
     if (server->product == NATS &&
         !write_nats_config(server, path_of(server, "nats.conf", config), error))
         return false;
+    if (server->has_tls && !write_identity(path_of(server, PEM_NAME, pem), log_fd, error))
+        return false;
 
     /* clang-format off */
+    const char *tls[] = {
+        "--port", "0", "--tls-port", port, "--tls-cert-file", pem, "--tls-key-file", pem,
+        "--tls-auth-clients", "no"};
     const char *weir[MAX_WORDS] = {
         server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
         "--http-port", http_port, NULL};
-    const char *redis[] = {
+    const char *redis[MAX_WORDS] = {
         server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
         "--bind", "127.0.0.1", "--appendonly", "yes", "--save", "",
         "--auto-aof-rewrite-percentage", "0", "--maxclients", "19000",
@@ -108,6 +140,8 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
     /* clang-format on */
     const char *nats[] = {server->program, "--config", config, NULL};
     const char **commands[] = {[WEIR] = weir, [REDIS] = redis, [VALKEY] = redis, [NATS] = nats};
+    if (server->has_tls && server->product != NATS)
+        memcpy(command_end(commands[server->product]), tls, sizeof tls);
     char flags[MAX_FLAGS_BYTES + 1];
     snprintf(flags, sizeof flags, "%s", server->weir_flags);
     append_words(weir, flags);

@@ -27,6 +27,7 @@ struct server {
     const char *program;
     const char *appendfsync;
     const char *weir_flags; /* words with spaces between them */
+    bool has_tls;           /* on `port`, which then speaks nothing else */
     int core;
 
     pid_t pid; /* 0 when there is no process to stop */

@@ -118,6 +118,7 @@ bool trial_run(const struct row *row, const struct settings *settings, enum prod
     trial.server = (struct server){.product = product,
                                    .program = program,
                                    .appendfsync = row->appendfsync ? row->appendfsync : "always",
+                                   .has_tls = row->over_tls,
                                    .weir_flags = settings->weir_flags,
                                    .core = settings->server_core};
     struct error error;

@@ -11,6 +11,7 @@ enum metric {
     METRIC_PER_SECOND,
     METRIC_P50_US,
     METRIC_P99_US,
+    METRIC_P999_US,
     METRIC_MAIN_THREAD_NS, /* per message; in weir, this thread holds the keyspace */
     METRIC_SERVER_BUSY,    /* shares of a core */
     METRIC_GENERATOR_BUSY,
@@ -42,6 +43,14 @@ struct trial {
 static inline double row_backlog_bytes(const struct row *row, const struct settings *settings)
 {
     return row->backlog_share * settings->backlog_gib * (double)GIB;
+}
+
+/* The wide rows are many, so each is short. A tail of latency takes longer to show. */
+static inline double row_seconds(const struct row *row, const struct settings *settings)
+{
+    if (!row->is_wide)
+        return settings->seconds;
+    return settings->seconds / (row->per_second ? 2 : 4);
 }
 
 /* Starts the server, runs the row in a generator process, and leaves nothing behind. Returns

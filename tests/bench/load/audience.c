@@ -121,13 +121,13 @@ void audience_open(struct audience *audience, struct trial *trial)
     const struct row *row = trial->row;
     *audience =
         (struct audience){.subscribers = memory_zeroed(row->clients * sizeof(struct subscriber))};
-    if (trial->server.product == NATS) {
-        audience->dialect = row->over_websocket ? &nats_websocket_dialect : &nats_dialect;
-        feed_open(&audience->feed, trial, "PUB " CHANNEL, RECEIPT_NONE, row->clients);
-    } else {
-        audience->dialect = row->over_websocket ? &gateway_dialect : &resp_dialect;
-        feed_open(&audience->feed, trial, "PUBLISH " CHANNEL, RECEIPT_INTEGER, row->clients);
-    }
+    if (!row->over_websocket)
+        audience->dialect = feed_dialect(trial);
+    else if (trial->server.product == NATS)
+        audience->dialect = &nats_websocket_dialect;
+    else
+        audience->dialect = row->over_sse ? &sse_dialect : &gateway_dialect;
+    feed_open_publisher(&audience->feed, trial, CHANNEL, row->clients);
 }
 
 void audience_open_stream(struct audience *audience, struct trial *trial)

@@ -1,6 +1,7 @@
 #include "tests/bench/load/feed.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "store/base/memory.h"
 #include "tests/bench/harness/process.h"
@@ -9,13 +10,17 @@
 
 static struct batch *batch_of(struct feed *feed, uint64_t number)
 {
-    return &feed->batches[number / feed->batch_size % FEED_BATCHES];
+    return &feed->batches[number / feed->batch_size % feed->batch_count];
 }
 
 static void send_batch(struct feed *feed, int64_t now_ns)
 {
     size_t count = feed->batch_size;
-    buffer_append(&feed->connection.output, tape_read(&feed->commands, feed->sent, count));
+    struct slice records = tape_read(&feed->commands, feed->sent, count);
+    char *commands = buffer_extend(&feed->connection.output, records.size);
+    slice_write(commands, records);
+    for (size_t i = 0; feed->address && i < count; i++)
+        feed->address(feed, feed->sent + i, commands + i * feed->commands.record_size);
     memset(feed->claimed + feed->sent % feed->window, 0, count * sizeof *feed->claimed);
     *batch_of(feed, feed->sent) = (struct batch){now_ns, count * feed->copies};
     feed->sent += count;
@@ -26,17 +31,37 @@ static void send_batch(struct feed *feed, int64_t now_ns)
         feed->traffic.replies_owed += count;
 }
 
+static bool has_room(const struct feed *feed)
+{
+    return feed->sent - feed->completed < feed->window;
+}
+
+static void send_due(struct feed *feed, int64_t now_ns)
+{
+    struct traffic *traffic = &feed->traffic;
+    while (has_room(feed) && traffic->next_due_ns <= (double)now_ns) {
+        send_batch(feed, (int64_t)traffic->next_due_ns);
+        traffic->next_due_ns +=
+            1e9 * (double)feed->copies / (double)traffic->trial->row->per_second;
+    }
+    traffic->awaits_clock = has_room(feed);
+}
+
 static void refill(struct traffic *traffic)
 {
     struct feed *feed = CONTAINER_OF(traffic, struct feed, traffic);
     while (feed->completed + feed->batch_size <= feed->acknowledged &&
            !batch_of(feed, feed->completed)->deliveries_owed)
         feed->completed += feed->batch_size;
-    if (feed->sent - feed->completed == feed->window)
+    traffic->awaits_clock = false;
+    if (!has_room(feed))
         return;
     int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC);
-    while (feed->sent - feed->completed < feed->window)
-        send_batch(feed, now_ns);
+    if (traffic->trial->row->per_second)
+        send_due(feed, now_ns);
+    else
+        while (has_room(feed))
+            send_batch(feed, now_ns);
     connection_flush(&feed->connection);
 }
 
@@ -59,29 +84,48 @@ static void receive_nats_pings(struct connection *connection, struct slice *in)
         continue;
 }
 
+const struct dialect *feed_dialect(const struct trial *trial)
+{
+    if (trial->server.product == NATS)
+        return trial->row->over_tls ? &nats_tls_dialect : &nats_dialect;
+    return trial->row->over_tls ? &resp_tls_dialect : &resp_dialect;
+}
+
+void feed_open_publisher(struct feed *feed, struct trial *trial, const char *channel, size_t copies)
+{
+    bool is_nats = trial->server.product == NATS;
+    char command[64];
+    snprintf(command, sizeof command, "%s %s", is_nats ? "PUB" : "PUBLISH", channel);
+    feed_open(feed, trial, command, is_nats ? RECEIPT_NONE : RECEIPT_INTEGER, copies);
+}
+
 void feed_open(struct feed *feed, struct trial *trial, const char *command, enum receipt receipt,
                size_t copies)
 {
     size_t window = trial->row->window;
+    size_t batch_count = window % FEED_BATCHES ? 1 : FEED_BATCHES;
+    if (trial->row->per_second)
+        batch_count = window;
     *feed = (struct feed){.receipt = receipt,
                           .window = window,
-                          .batch_size = window % FEED_BATCHES ? window : window / FEED_BATCHES,
+                          .batch_size = window / batch_count,
+                          .batch_count = batch_count,
+                          .batches = memory_zeroed(batch_count * sizeof *feed->batches),
                           .copies = copies,
                           .claimed = memory_zeroed(window * sizeof *feed->claimed)};
     traffic_init(&feed->traffic, trial, refill);
 
     const struct payloads *payloads = &feed->traffic.payloads;
     struct connection *connection = &feed->connection;
+    feed_dialect(trial)->open(connection, trial->server.port.number);
     struct buffer model = {0};
     if (receipt == RECEIPT_NONE) {
         buffer_printf(&model, "%s %zu\r\n%s\r\n", command, payloads->size,
                       payload_text(payloads, 0));
-        nats_dialect.open(connection, trial->server.port.number);
         connection_watch(connection, &feed->traffic.loop, receive_nats_pings);
         connection_flush(connection);
     } else {
         resp_put_command(&model, "%s %s", command, payload_text(payloads, 0));
-        resp_open(connection, trial->server.port.number);
         connection_watch(connection, &feed->traffic.loop, receive_receipts);
     }
     tape_init(&feed->commands, payloads, feed->batch_size, buffer_slice(&model));

@@ -61,10 +61,15 @@ static double drive(struct traffic *traffic, double seconds)
 {
     int64_t start_ns = clock_read_ns(CLOCK_MONOTONIC);
     int64_t end_ns = start_ns + (int64_t)(seconds * 1e9);
+    bool is_paced = traffic->trial->row->per_second > 0;
+    traffic->next_due_ns = (double)start_ns;
     do {
         traffic->refill(traffic);
-        turn(traffic);
-    } while (traffic->loop.read_at_ns < end_ns);
+        if (traffic->awaits_clock)
+            loop_turn(&traffic->loop, 0); /* a sleep would end late, and count as latency */
+        else
+            turn(traffic);
+    } while ((is_paced ? (int64_t)traffic->next_due_ns : traffic->loop.read_at_ns) < end_ns);
     drain(traffic);
     int64_t elapsed_ns = traffic->loop.read_at_ns - start_ns;
     traffic_finish(traffic);
@@ -75,25 +80,28 @@ struct sample traffic_measure(struct traffic *traffic)
 {
     const struct trial *trial = traffic->trial;
     struct histogram *latency_ns = &traffic->latency_ns;
-    drive(traffic, trial->settings->seconds * warm_up_share);
+    double seconds = row_seconds(trial->row, trial->settings);
+    drive(traffic, seconds * warm_up_share);
     *latency_ns = (struct histogram){0};
 
     pid_t attached = trial_attach(trial);
     int64_t server_start_ns = server_cpu_ns(&trial->server);
     int64_t main_start_ns = server_main_thread_cpu_ns(&trial->server);
     int64_t own_start_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-    double elapsed_ns = drive(traffic, trial->settings->seconds);
+    double elapsed_ns = drive(traffic, seconds);
     double server_ns = (double)(server_cpu_ns(&trial->server) - server_start_ns);
     double main_ns = (double)(server_main_thread_cpu_ns(&trial->server) - main_start_ns);
     double own_ns = (double)(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - own_start_ns);
     trial_detach(attached);
 
     double deliveries = (double)latency_ns->total;
+    double p99_us = histogram_quantile(latency_ns, 0.99) / 1e3;
     return (struct sample){{
-        [METRIC_FIGURE] = server_ns / deliveries,
+        [METRIC_FIGURE] = trial->row->per_second ? p99_us : server_ns / deliveries,
         [METRIC_PER_SECOND] = deliveries / elapsed_ns * 1e9,
         [METRIC_P50_US] = histogram_quantile(latency_ns, 0.5) / 1e3,
-        [METRIC_P99_US] = histogram_quantile(latency_ns, 0.99) / 1e3,
+        [METRIC_P99_US] = p99_us,
+        [METRIC_P999_US] = histogram_quantile(latency_ns, 0.999) / 1e3,
         [METRIC_MAIN_THREAD_NS] = main_ns / deliveries,
         [METRIC_SERVER_BUSY] = server_ns / elapsed_ns,
         [METRIC_GENERATOR_BUSY] = own_ns / elapsed_ns,

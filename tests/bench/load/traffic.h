@@ -14,6 +14,10 @@ struct traffic {
     /* Sends as many new messages as the workload may have in flight. */
     void (*refill)(struct traffic *traffic);
 
+    /* At a fixed rate: when the next message is to be sent, and whether only the clock holds it. */
+    double next_due_ns;
+    bool awaits_clock;
+
     uint64_t deliveries_owed, replies_owed;
     struct histogram latency_ns; /* of every delivery, so its total counts them */
 };
@@ -31,5 +35,6 @@ void traffic_await_replies(struct traffic *traffic);
 void traffic_finish(struct traffic *traffic);
 
 /* Warms up, then measures from one moment with nothing in flight to another, so that the CPU
- * time and the message count cover exactly the same work. */
+ * time and the message count cover exactly the same work. At a fixed rate the figure is the 99th
+ * percentile of latency. */
 struct sample traffic_measure(struct traffic *traffic);

@@ -5,10 +5,22 @@
 
 /* pubsub.c */
 void run_pubsub(struct trial *trial);
+void run_pubsub_beside_writes(struct trial *trial);
 void run_pattern_growth(struct trial *trial);
 void run_stream_against_channel(struct trial *trial);
 void run_stalled_subscribers(struct trial *trial);
 void run_idle_subscribers(struct trial *trial);
+
+/* scatter.c. The row's variant is the name to subscribe to, with # for each digit of a channel's
+ * number; the channels are like SCATTER_CHANNEL. */
+#define SCATTER_CHANNEL "room.######.chat"
+void run_scatter(struct trial *trial);
+
+/* churn.c. The variant is a name as above. */
+void run_churn(struct trial *trial);
+
+/* post.c */
+void run_posts(struct trial *trial);
 
 /* queue.c */
 void run_queue(struct trial *trial);

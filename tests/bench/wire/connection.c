@@ -1,8 +1,11 @@
 #include "tests/bench/wire/connection.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -40,6 +43,57 @@ void connection_open(struct connection *connection, int port)
     }
 }
 
+/* Fails unless the call that returned `result` only has to wait. */
+static void require_waiting(SSL *tls, int result)
+{
+    int code = SSL_get_error(tls, result);
+    if (code != SSL_ERROR_WANT_READ && code != SSL_ERROR_WANT_WRITE)
+        fail("TLS failed with code %d: %s", code, ERR_error_string(ERR_get_error(), NULL));
+}
+
+/* Every server gets the same cipher. Its certificate was made for this trial, and is not checked.
+ */
+void connection_secure(struct connection *connection)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    SSL *tls = connection->tls = context ? SSL_new(context) : NULL;
+    if (!tls || !SSL_set_ciphersuites(tls, "TLS_AES_128_GCM_SHA256") ||
+        !SSL_set_fd(tls, connection->fd) || fcntl(connection->fd, F_SETFL, O_NONBLOCK) < 0)
+        fail("setting up TLS");
+    SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    for (int result; (result = SSL_connect(tls)) != 1;) {
+        require_waiting(tls, result);
+        if (poll(&(struct pollfd){connection->fd, POLLIN, 0}, 1, PATIENCE_MS) == 0)
+            fail("the server left a TLS handshake unanswered for %d ms", PATIENCE_MS);
+    }
+}
+
+static ssize_t send_secured(SSL *tls, struct slice output)
+{
+    size_t sent = 0;
+    for (size_t part; sent < output.size; sent += part) {
+        if (!SSL_write_ex(tls, output.data + sent, output.size - sent, &part)) {
+            require_waiting(tls, 0);
+            break;
+        }
+    }
+    return (ssize_t)sent;
+}
+
+/* Takes all there is, since epoll knows nothing of what OpenSSL holds. */
+static bool read_secured(struct buffer *buffer, SSL *tls)
+{
+    for (bool has_grown = false;; has_grown = true) {
+        char *room = buffer_reserve(buffer, SSL3_RT_MAX_PLAIN_LENGTH);
+        size_t size;
+        if (!SSL_read_ex(tls, room, SSL3_RT_MAX_PLAIN_LENGTH, &size)) {
+            require_waiting(tls, 0);
+            return has_grown;
+        }
+        buffer_commit(buffer, room + size);
+    }
+}
+
 static void control(struct connection *connection, int operation)
 {
     struct epoll_event event = {.events = EPOLLIN | (connection->awaits_room ? EPOLLOUT : 0),
@@ -67,7 +121,9 @@ void connection_flush(struct connection *connection)
     struct slice output = buffer_slice(&connection->output);
     if (!output.size)
         return;
-    ssize_t sent = send(connection->fd, output.data, output.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = connection->tls ? send_secured(connection->tls, output)
+                                   : send(connection->fd, output.data, output.size,
+                                          MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno != EAGAIN)
         fail("writing to the server: %s", strerror(errno));
     bool awaits_room = sent != (ssize_t)output.size;
@@ -82,10 +138,12 @@ void connection_flush(struct connection *connection)
     }
 }
 
-static bool read_into(struct buffer *buffer, int fd, size_t limit)
+static bool read_into(struct buffer *buffer, const struct connection *connection, size_t limit)
 {
+    if (connection->tls)
+        return read_secured(buffer, connection->tls);
     char *room = buffer_reserve(buffer, limit);
-    ssize_t size = recv(fd, room, limit, MSG_DONTWAIT);
+    ssize_t size = recv(connection->fd, room, limit, MSG_DONTWAIT);
     if (size == 0)
         fail("the server closed a connection");
     if (size < 0 && errno != EAGAIN)
@@ -103,14 +161,14 @@ void connection_exchange(struct connection *connection)
                                 0};
         if (poll(&wanted, 1, PATIENCE_MS) == 0)
             fail("the server gave no reply for %d ms", PATIENCE_MS);
-    } while (!read_into(&connection->input, connection->fd, 16 * KIB));
+    } while (!read_into(&connection->input, connection, 16 * KIB));
 }
 
 static void serve(struct loop *loop, struct connection *connection)
 {
     buffer_clear(&loop->scratch);
     buffer_append(&loop->scratch, buffer_slice(&connection->input));
-    if (!read_into(&loop->scratch, connection->fd, READ_BYTES))
+    if (!read_into(&loop->scratch, connection, READ_BYTES))
         return;
     loop->read_at_ns = clock_read_ns(CLOCK_MONOTONIC);
     struct slice in = buffer_slice(&loop->scratch);

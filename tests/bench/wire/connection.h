@@ -16,6 +16,7 @@ struct loop {
 
 struct connection {
     int fd;
+    struct ssl_st *tls; /* NULL for plain TCP */
     bool is_websocket;
     bool awaits_room;
     struct buffer input, output;
@@ -32,6 +33,9 @@ bool loop_turn(struct loop *loop, int timeout_ms);
 
 /* Keeps trying while the server starts. */
 void connection_open(struct connection *connection, int port);
+
+/* Shakes hands, after which everything goes through TLS. */
+void connection_secure(struct connection *connection);
 
 /* Hands the connection to `loop`. It must not move afterwards. */
 void connection_watch(struct connection *connection, struct loop *loop,

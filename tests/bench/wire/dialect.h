@@ -16,7 +16,7 @@ struct dialect {
 
     void (*open)(struct connection *connection, int port);
 
-    /* Queues a request that one EVENT_SUBSCRIBED will answer. A `name` that ends in '*' is a
+    /* Queues a request that one EVENT_SUBSCRIBED will answer. A `name` with a '*' is a
      * pattern; `id` is unique on the connection. */
     void (*subscribe)(struct connection *connection, const char *name, size_t id);
 
@@ -25,9 +25,9 @@ struct dialect {
 };
 
 extern const struct dialect resp_dialect, gateway_dialect, gateway_stream_dialect, nats_dialect,
-    nats_websocket_dialect;
+    nats_websocket_dialect, resp_tls_dialect, nats_tls_dialect, sse_dialect;
 
 static inline bool name_is_pattern(const char *name)
 {
-    return name[strlen(name) - 1] == '*';
+    return strchr(name, '*') != NULL;
 }

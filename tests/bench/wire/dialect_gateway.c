@@ -35,14 +35,8 @@ static struct slice text_of(const json_t *object, const char *key)
     return string_of(json_object_get(object, key));
 }
 
-static bool take(struct connection *connection, struct slice *in, struct event *event)
+static void decode(struct slice text, struct event *event)
 {
-    struct slice text;
-    if (!websocket_take(connection, in, &text))
-        return false;
-    event->kind = EVENT_OTHER;
-    if (!text.size)
-        return true;
     json_t *object = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
     if (slice_equal(text_of(object, "ev"), SLICE("msg"))) {
         event->kind = EVENT_MESSAGE;
@@ -59,6 +53,39 @@ static bool take(struct connection *connection, struct slice *in, struct event *
         fail_unexpected("an event or an \"ok\" reply", text);
     }
     json_decref(object);
+}
+
+static bool take(struct connection *connection, struct slice *in, struct event *event)
+{
+    struct slice text;
+    if (!websocket_take(connection, in, &text))
+        return false;
+    event->kind = EVENT_OTHER;
+    if (text.size)
+        decode(text, event);
+    return true;
+}
+
+static void request_events(struct connection *connection, const char *name, UNUSED size_t id)
+{
+    buffer_printf(&connection->output, "GET /sse?channel=%s HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n",
+                  name);
+}
+
+/* The response's head comes with the first block, which sets the time to retry. */
+static bool take_block(UNUSED struct connection *connection, struct slice *in, struct event *event)
+{
+    struct slice block = *in, opening = SLICE("event: msg\ndata: ");
+    const char *end = memmem(block.data, block.size, "\n\n", 2);
+    if (!end)
+        return false;
+    block.size = end - block.data;
+    *in = slice_skip(*in, block.size + 2);
+    event->kind = EVENT_OTHER;
+    if (block.size > opening.size && memcmp(block.data, opening.data, opening.size) == 0)
+        decode(slice_skip(block, opening.size), event);
+    else if (block.data[0] != ':' && take_literal(&block, SLICE("HTTP/1.1 200 ")))
+        event->kind = EVENT_SUBSCRIBED;
     return true;
 }
 
@@ -66,3 +93,5 @@ const struct dialect gateway_stream_dialect = {
     .open = websocket_open, .subscribe = follow, .take = take};
 const struct dialect gateway_dialect = {
     .open = websocket_open, .subscribe = subscribe, .take = take};
+const struct dialect sse_dialect = {
+    .open = connection_open, .subscribe = request_events, .take = take_block};

@@ -24,6 +24,20 @@ static void open_plain(struct connection *connection, int port)
     greet(connection);
 }
 
+/* The server's INFO line comes before the handshake. */
+static void open_secured(struct connection *connection, int port)
+{
+    connection_open(connection, port);
+    struct slice in, info;
+    do {
+        connection_exchange(connection);
+        in = buffer_slice(&connection->input);
+    } while (!take_line(&in, &info));
+    buffer_clear(&connection->input);
+    connection_secure(connection);
+    greet(connection);
+}
+
 static void open_websocket(struct connection *connection, int port)
 {
     websocket_open(connection, port);
@@ -77,3 +91,5 @@ static bool take(struct connection *connection, struct slice *in, struct event *
 const struct dialect nats_dialect = {.open = open_plain, .subscribe = subscribe, .take = take};
 const struct dialect nats_websocket_dialect = {
     .is_tunnelled = true, .open = open_websocket, .subscribe = subscribe, .take = take};
+const struct dialect nats_tls_dialect = {
+    .open = open_secured, .subscribe = subscribe, .take = take};

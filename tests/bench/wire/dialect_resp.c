@@ -29,4 +29,12 @@ static bool take(UNUSED struct connection *connection, struct slice *in, struct 
     return true;
 }
 
+static void open_secured(struct connection *connection, int port)
+{
+    connection_open(connection, port);
+    connection_secure(connection);
+}
+
+const struct dialect resp_tls_dialect = {
+    .open = open_secured, .subscribe = subscribe, .take = take};
 const struct dialect resp_dialect = {.open = resp_open, .subscribe = subscribe, .take = take};
