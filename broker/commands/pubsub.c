@@ -89,7 +89,7 @@ static void unsubscribe_from(struct call *call, enum topic_kind kind)
         leave(call, kind, arena_copy(call->scratch, pubsub_first_subscription(client, kind)));
 }
 
-static void publish_to(struct call *call, enum topic_kind kind)
+static inline void publish_to(struct call *call, enum topic_kind kind)
 {
     if (!name_fits(call, kind, 1))
         return;

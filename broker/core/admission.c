@@ -5,8 +5,9 @@
 #include "broker/core/eviction.h"
 #include "broker/core/secrets.h"
 #include "broker/core/transaction.h"
+#include "store/base/inlining.h"
 
-enum resolution call_resolve(struct call *call)
+static inline enum resolution resolve(struct call *call)
 {
     call->entry = command_find(&call->broker->commands, call->argv[0]);
     if (UNLIKELY(!call->entry))
@@ -18,6 +19,11 @@ enum resolution call_resolve(struct call *call)
     }
     const struct command *command = &call->entry->command;
     return LIKELY(command_takes(command, call->argc) && command->run) ? RESOLVED : WRONG_ARITY;
+}
+
+enum resolution call_resolve(struct call *call)
+{
+    return resolve(call);
 }
 
 unsigned call_flags(const struct call *call)
@@ -72,7 +78,7 @@ static bool reject_unknown(struct call *call)
     return false;
 }
 
-static bool reject_unresolved(struct call *call, enum resolution resolution)
+OUT_OF_LINE static bool reject_unresolved(struct call *call, enum resolution resolution)
 {
     if (resolution == WRONG_ARITY)
         return reject(call, ERR_WRONG_ARITY, call->entry->full_name);
@@ -83,7 +89,7 @@ static bool reject_unresolved(struct call *call, enum resolution resolution)
     return reject_unknown(call);
 }
 
-static bool is_permitted(struct call *call)
+OUT_OF_LINE static bool is_permitted(struct call *call)
 {
     struct buffer refusal = {0};
     if (call_is_permitted(call, ROUTE_DIRECT, &refusal))
@@ -95,7 +101,7 @@ static bool is_permitted(struct call *call)
 
 bool admit(struct call *call)
 {
-    enum resolution resolution = call_resolve(call);
+    enum resolution resolution = resolve(call);
     if (UNLIKELY(resolution != RESOLVED))
         return reject_unresolved(call, resolution);
 

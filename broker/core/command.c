@@ -7,41 +7,47 @@
 #include "store/base/memory.h"
 #include "store/base/number.h"
 
-/* The set of names is fixed, so a weak hash cannot be turned against it. */
-static size_t first_slot(struct slice name)
-{
-    size_t hash = name.size;
-    hash = hash * 31 + (name.data[0] | 0x20);
-    hash = hash * 31 + (name.data[name.size / 2] | 0x20);
-    hash = hash * 31 + (name.data[name.size - 1] | 0x20);
-    return hash % COMMAND_SLOTS;
-}
+#define LOWER_CASE_BITS 0x2020202020202020
 
-static uint32_t four_bytes(const char *at)
+static uint64_t four_bytes(const char *at)
 {
     uint32_t bytes;
     memcpy(&bytes, at, sizeof bytes);
     return bytes;
 }
 
-/* Only a letter has bit 6 and bit 5 set in a name, and only there may bit 5 differ. */
-static bool four_match(const char *given, const char *name)
+/* The first and last four bytes of a name, which for most is all of it. It must not be empty. */
+static inline uint64_t ends_of(const char *name, size_t size)
 {
-    uint32_t wanted = four_bytes(name);
-    return (four_bytes(given) | (wanted & wanted >> 1 & 0x20202020)) == wanted;
+    if (size >= 4)
+        return four_bytes(name) | four_bytes(name + size - 4) << 32;
+    const unsigned char *bytes = (const unsigned char *)name;
+    return bytes[0] | bytes[size / 2] << 8 | bytes[size - 1] << 16;
 }
 
-static bool is_named(const struct command_entry *entry, struct slice name)
+/* The set of names is fixed, so a weak hash cannot be turned against it. */
+static inline size_t first_slot(struct slice name)
+{
+    uint64_t letters = ends_of(name.data, name.size) | LOWER_CASE_BITS;
+    return (letters * 0x9e3779b97f4a7c15) / (UINT64_MAX / COMMAND_SLOTS + 1);
+}
+
+/* Only a letter has bit 6 and bit 5 set in a name, and only there may bit 5 differ. */
+static inline bool bytes_match(uint64_t given, uint64_t wanted)
+{
+    return (given | (wanted & wanted >> 1 & LOWER_CASE_BITS)) == wanted;
+}
+
+static inline bool is_named(const struct command_entry *entry, struct slice name)
 {
     const char *wanted = entry->command.name;
-    if (entry->name_size != name.size)
+    if (entry->name_size != name.size ||
+        !bytes_match(ends_of(name.data, name.size), ends_of(wanted, name.size)))
         return false;
-    if (name.size < 4)
-        return slice_is(name, wanted);
-    for (size_t i = 0; i + 4 < name.size; i += 4)
-        if (!four_match(name.data + i, wanted + i))
+    for (size_t i = 4; i + 4 < name.size; i += 4)
+        if (!bytes_match(four_bytes(name.data + i), four_bytes(wanted + i)))
             return false;
-    return four_match(name.data + name.size - 4, wanted + name.size - 4);
+    return true;
 }
 
 /* HELP belongs with the other subcommands. */

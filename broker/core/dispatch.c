@@ -8,6 +8,7 @@
 #include "broker/core/refund.h"
 #include "broker/core/timing.h"
 #include "broker/core/transaction.h"
+#include "store/base/inlining.h"
 #include "store/keyspace/reclaim.h"
 
 #define UNCOMMITTED_MAX_BYTES (64 * MIB)
@@ -35,7 +36,7 @@ static inline void ran(const struct call *call)
 }
 
 /* A script's line comes before those of its commands, and EXEC's after. */
-static void run_monitored(struct call *call)
+OUT_OF_LINE static void run_monitored(struct call *call)
 {
     struct buffer *lines = &call->broker->monitors.lines;
     size_t before = lines->end;
@@ -116,7 +117,7 @@ void dispatch_nested(struct call *call)
 }
 
 /* CLIENT REPLY. Subscription notices are pushes, which it does not silence. */
-static void silence(struct call *call, uint64_t offset)
+OUT_OF_LINE static void silence(struct call *call, uint64_t offset)
 {
     struct client *client = call->client;
     unsigned subscription = COMMAND_PUBSUB | COMMAND_WHILE_SUBSCRIBED;
@@ -199,7 +200,9 @@ bool dispatch_is_behind(const struct broker *broker)
 static bool must_wait(const struct call *call)
 {
     const struct broker *broker = call->broker;
-    unsigned flags = call_flags(call);
+    unsigned flags = call->entry->command.flags;
+    if (UNLIKELY(flags & COMMAND_EXECUTES_QUEUE))
+        flags = call_flags(call);
     if (!(flags & (COMMAND_WRITE | COMMAND_MAY_WRITE)))
         return false;
     if (call->awaits_room || is_log_behind(broker))

@@ -2,6 +2,7 @@
 
 #include "broker/pubsub/resp_framing.h"
 #include "broker/pubsub/topics.h"
+#include "store/base/inlining.h"
 #include "store/base/memory.h"
 #include "store/base/varint.h"
 #include "store/ds/glob_index.h"
@@ -68,8 +69,9 @@ static size_t reach_topic(struct pubsub *pubsub, struct topic *topic, const stru
 }
 
 /* Returns false, having delivered nothing, if matching patterns would take over `most_steps`. */
-static bool reach(struct pubsub *pubsub, struct message *message, uint64_t depends_on,
-                  bool only_count, size_t most_steps, size_t *reached)
+ALWAYS_INLINE static inline bool reach(struct pubsub *pubsub, struct message *message,
+                                       uint64_t depends_on, bool only_count, size_t most_steps,
+                                       size_t *reached)
 {
     struct glob_values patterns = {0};
     if (message->kind != TOPIC_SHARD && pubsub->topics[TOPIC_PATTERN].count > 0 &&
@@ -88,8 +90,8 @@ static bool reach(struct pubsub *pubsub, struct message *message, uint64_t depen
 }
 
 /* A deferred message is | kind | channel | payload |, the last two with varint lengths. */
-static void defer(struct buffer *deferred, enum topic_kind kind, struct slice channel,
-                  struct slice payload)
+OUT_OF_LINE static void defer(struct buffer *deferred, enum topic_kind kind, struct slice channel,
+                              struct slice payload)
 {
     char *out = buffer_reserve(deferred, 1 + 2 * VARINT_MAX_BYTES + channel.size + payload.size);
     *out++ = (char)kind;
@@ -97,8 +99,9 @@ static void defer(struct buffer *deferred, enum topic_kind kind, struct slice ch
     buffer_commit(deferred, slice_write(varint_write(out, payload.size), payload));
 }
 
-static bool publish(struct pubsub *pubsub, enum topic_kind kind, struct slice channel,
-                    struct slice payload, uint64_t depends_on, size_t most_steps, size_t *reached)
+ALWAYS_INLINE static inline bool publish(struct pubsub *pubsub, enum topic_kind kind,
+                                         struct slice channel, struct slice payload,
+                                         uint64_t depends_on, size_t most_steps, size_t *reached)
 {
     struct client *publisher = pubsub->broker->current;
     bool deferring = publisher && (client_is_subscribed(publisher) || pubsub->broker->nesting > 0);

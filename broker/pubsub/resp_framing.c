@@ -1,6 +1,7 @@
 #include "broker/pubsub/resp_framing.h"
 
 #include "broker/resp/resp.h"
+#include "store/base/inlining.h"
 
 /* More than any stream event takes besides its name, fields and reason. */
 enum { EVENT_BYTES = 256 };
@@ -13,17 +14,28 @@ static size_t measure_event(const struct stream_event *event)
     return size;
 }
 
-static size_t measure(const struct message *message)
+/* Anything but a published message. */
+static bool is_notice(const struct message *message)
 {
-    if (UNLIKELY(message->ending))
+    return message->ending || message->presence || message->event;
+}
+
+OUT_OF_LINE static size_t measure_notice(const struct message *message)
+{
+    if (message->ending)
         return EVENT_BYTES + message->channel.size + strlen(message->ending);
-    if (UNLIKELY(message->presence))
+    if (message->presence)
         return EVENT_BYTES + message->channel.size +
                (message->presence->user ? strlen(message->presence->user) : 0);
+    return resp_bulk_room(message->channel) + measure_event(message->event);
+}
+
+static size_t measure(const struct message *message)
+{
+    if (UNLIKELY(is_notice(message)))
+        return measure_notice(message);
     return sizeof "*4\r\n$8\r\npmessage\r\n" + resp_bulk_room(message->pattern) +
-           resp_bulk_room(message->channel) +
-           (UNLIKELY(message->event) ? measure_event(message->event)
-                                     : resp_bulk_room(message->payload));
+           resp_bulk_room(message->channel) + resp_bulk_room(message->payload);
 }
 
 static char *write_id(char *out, struct stream_id id)
@@ -73,14 +85,19 @@ static char *write_presence(struct slice channel, const struct presence_event *e
                        : slice_write(out, SLICE("_\r\n"));
 }
 
+OUT_OF_LINE static char *write_notice(const struct message *message, char *out)
+{
+    if (message->ending)
+        return write_ending(message, out);
+    if (message->presence)
+        return write_presence(message->channel, message->presence, out);
+    return write_event(message->channel, message->event, out);
+}
+
 static char *write_resp2(const struct message *message, char *out)
 {
-    if (UNLIKELY(message->ending))
-        return write_ending(message, out);
-    if (UNLIKELY(message->presence))
-        return write_presence(message->channel, message->presence, out);
-    if (UNLIKELY(message->event))
-        return write_event(message->channel, message->event, out);
+    if (UNLIKELY(is_notice(message)))
+        return write_notice(message, out);
     if (message->kind == TOPIC_CHANNEL)
         out = slice_write(out, SLICE("*3\r\n$7\r\nmessage\r\n"));
     else if (message->kind == TOPIC_SHARD)

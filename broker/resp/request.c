@@ -3,9 +3,11 @@
 #include <stdio.h>
 
 #include "broker/resp/words.h"
+#include "store/base/inlining.h"
 
 enum {
     LENGTH_MAX_DIGITS = 18,
+    SHORT_LENGTH_DIGITS = 4,
     UNAUTHENTICATED_MAX_ARGUMENTS = 10,
     UNAUTHENTICATED_MAX_BULK_BYTES = 16 * 1024,
 };
@@ -163,19 +165,71 @@ static enum request_status parse_inline(struct request *request, struct request_
     return REQUEST_COMPLETE;
 }
 
-enum request_status request_parse(struct request *request, struct request_progress *progress,
-                                  struct slice input, struct request_limits limits)
+OUT_OF_LINE static enum request_status parse_any(struct request *request,
+                                                 struct request_progress *progress,
+                                                 struct slice input, struct request_limits limits)
 {
     buffer_clear(&request->arguments);
-    enum request_status status = LIKELY(input.data[0] == '*')
+    enum request_status status = input.data[0] == '*'
                                      ? parse_array(request, progress, input, limits)
                                      : parse_inline(request, progress, input);
-    if (LIKELY(status == REQUEST_COMPLETE)) {
+    if (status == REQUEST_COMPLETE) {
         *progress = (struct request_progress){0};
         request->argv = (struct slice *)request->arguments.data;
         request->argc = request->arguments.end / sizeof(struct slice);
     }
     return status;
+}
+
+/* Reads `type`, a few digits and CRLF. Returns what follows them, or NULL for anything else. */
+static inline const char *read_short_header(const char *in, const char *end, char type,
+                                            size_t *length)
+{
+    if (UNLIKELY(end - in < 1 + SHORT_LENGTH_DIGITS + 2 || *in != type))
+        return NULL;
+    *length = 0;
+    for (int i = 1; i <= SHORT_LENGTH_DIGITS; i++) {
+        size_t digit = (size_t)(unsigned char)in[i] - '0';
+        if (UNLIKELY(digit > 9))
+            return NULL;
+        *length = *length * 10 + digit;
+        if (memcmp(in + i + 1, "\r\n", 2) == 0)
+            return in + i + 3;
+    }
+    return NULL;
+}
+
+/* Takes an array that is all there, has only short lengths, and fits the room that earlier
+ * requests have made. It judges nothing: whatever it does not take is left to parse_any. */
+static inline bool take_usual(struct request *request, struct slice input, size_t bulk_bytes)
+{
+    const char *end = input.data + input.size;
+    size_t count, size;
+    const char *in = read_short_header(input.data, end, '*', &count);
+    if (UNLIKELY(!in || count > request->arguments.capacity / sizeof(struct slice)))
+        return false;
+    struct slice *argv = (struct slice *)request->arguments.data;
+    for (size_t i = 0; i < count; i++) {
+        in = read_short_header(in, end, '$', &size);
+        if (UNLIKELY(!in || size > bulk_bytes || (size_t)(end - in) < size + 2 ||
+                     memcmp(in + size, "\r\n", 2) != 0))
+            return false;
+        argv[i] = (struct slice){in, size};
+        in += size + 2;
+    }
+    request->argv = argv;
+    request->argc = count;
+    request->size = (size_t)(in - input.data);
+    return true;
+}
+
+enum request_status request_parse(struct request *request, struct request_progress *progress,
+                                  struct slice input, struct request_limits limits)
+{
+    if (LIKELY(progress->checked == 0 && limits.authenticated &&
+               take_usual(request, input, limits.bulk_bytes)))
+        return REQUEST_COMPLETE;
+    return parse_any(request, progress, input, limits);
 }
 
 void request_trim(struct request *request)

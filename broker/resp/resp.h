@@ -27,13 +27,18 @@ static inline char *resp_write_line_end(char *out)
 static inline char *resp_write_header(char *out, char type, size_t count)
 {
     *out++ = type;
-    if (count >= 1000)
+    if (UNLIKELY(count >= 1000))
         return resp_write_line_end(number_write_unsigned(out, count));
-    if (count >= 100)
-        *out++ = (char)('0' + count / 100);
-    if (count >= 10)
-        *out++ = (char)('0' + count / 10 % 10);
-    *out++ = (char)('0' + count % 10);
+    unsigned rest = (unsigned)count;
+    if (count >= 10) {
+        if (count >= 100) {
+            *out++ = (char)('0' + rest / 100);
+            rest %= 100;
+        }
+        *out++ = (char)('0' + rest / 10);
+        rest %= 10;
+    }
+    *out++ = (char)('0' + rest);
     return resp_write_line_end(out);
 }
 

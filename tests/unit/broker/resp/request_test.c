@@ -1,5 +1,6 @@
 #include "tests/unit/support/test.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "broker/resp/request.h"
@@ -62,6 +63,36 @@ static void requests_parse_alike_however_they_are_split(void **state UNUSED)
     expect("*2\r\n$1\r\na\r\n$5\r\nab", "");
 }
 
+/* A parser that has seen a request takes the next by a shorter way. */
+static void a_damaged_request_parses_alike_whole_and_byte_by_byte(void **state UNUSED)
+{
+    struct buffer input = {0};
+    buffer_printf(&input, "*4\r\n$0\r\n\r\n$0\r\n\r\n$0\r\n\r\n$0\r\n\r\n");
+    size_t first_size = input.end;
+    buffer_printf(&input, "*3\r\n$1\r\na\r\n$0012\r\n%012d\r\n$1000\r\n%01000d\r\n", 1, 2);
+    struct slice damage = SLICE("0149*$-/:\r\n\xb1");
+    for (size_t at = first_size; at < input.end; at += at == first_size + 50 ? 980 : 1) {
+        char original = input.data[at];
+        for (size_t i = 0; i < damage.size; i++) {
+            input.data[at] = damage.data[i];
+            char *whole = parse_all(buffer_slice(&input), input.end, usual);
+            char *split = parse_all(buffer_slice(&input), 1, usual);
+            /* Which error it is may depend on how much has arrived. */
+            char *error = strstr(split, "ERR");
+            assert_int_equal(strncmp(whole, split, error ? error + 3 - split : INT_MAX), 0);
+            free(whole);
+            free(split);
+        }
+        input.data[at] = original;
+    }
+    buffer_printf(&input, "*1\r\n$1001\r\n%01001d\r\n", 3);
+    char *story = parse_all(buffer_slice(&input), input.end, usual);
+    assert_string_equal(story, "||||;a|000000000001|00000000000000000000|;"
+                               "ERR Protocol error: invalid bulk length");
+    free(story);
+    buffer_close(&input);
+}
+
 static void inline_commands_take_quotes(void **state UNUSED)
 {
     expect("SET \"a b\\x41\\n\\\"\"\t'it\\'s' \"\" x\"y\"\r\n", "SET|a bA\n\"|it's||xy|;");
@@ -116,6 +147,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(requests_parse_alike_however_they_are_split),
+        cmocka_unit_test(a_damaged_request_parses_alike_whole_and_byte_by_byte),
         cmocka_unit_test(inline_commands_take_quotes),
         cmocka_unit_test(broken_frames_name_their_cause),
         cmocka_unit_test(an_inline_line_may_reach_its_limit_but_not_pass_it),
