@@ -116,7 +116,8 @@ static void recheck(struct timer *timer)
 static struct errand *errand_new(struct errands *errands, struct client *parent, struct slice id,
                                  const struct slice *argv, size_t argc)
 {
-    static const struct transport transport = {hand_over, free_errand, describe};
+    static const struct transport transport = {
+        .send = hand_over, .free = free_errand, .describe = describe};
     size_t size = sizeof(struct errand) + id.size;
     for (size_t i = 0; i < argc; i++)
         size += argv[i].size;

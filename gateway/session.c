@@ -237,7 +237,8 @@ size_t sessions_take_reports(struct sessions *all, struct slice reports)
 
 void sessions_accept(struct sessions *all, int descriptor)
 {
-    static const struct transport transport = {send_output, free_session, describe};
+    static const struct transport transport = {
+        .send = send_output, .free = free_session, .describe = describe};
     struct session *session = memory_zeroed(sizeof *session);
     session->all = all;
     session->id = id_pool_take(&all->ids);
