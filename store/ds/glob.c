@@ -2,6 +2,7 @@
  * other gets an automaton, which follows every way of matching the middle at once, a bit each. */
 #include "store/ds/glob.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 #include "store/base/memory.h"
@@ -38,56 +39,84 @@ static bool has_bit(const uint64_t *row, size_t bit)
     return row[bit / 64] >> bit % 64 & 1;
 }
 
+/* The bytes that begin a row: zero, and each that some atom tells from the byte before it. */
+static struct byte_set row_starts(const struct glob_syntax *syntax)
+{
+    struct byte_set starts = {{1}};
+    for (size_t atom = 0; atom < syntax->count; atom++) {
+        if (syntax->is_literal[atom]) {
+            uint8_t byte = syntax->literals[atom], next = byte + 1;
+            starts.words[byte / 64] |= UINT64_C(1) << byte % 64;
+            starts.words[next / 64] |= UINT64_C(1) << next % 64;
+            continue;
+        }
+        const uint64_t *set = syntax->sets[atom].words;
+        for (size_t word = 0; word < BYTE_SET_WORDS; word++)
+            starts.words[word] |= set[word] ^ (set[word] << 1 | (word ? set[word - 1] >> 63 : 0));
+    }
+    return starts;
+}
+
+/* A byte's row is the count of starts from 1 up to it. This finds eight at a time: the bits are
+ * spread out one to a byte, and multiplying by `ones` adds each byte to all those above it. */
+static void number_rows(struct automaton *automaton, struct byte_set starts)
+{
+    const uint64_t ones = 0x0101010101010101, nth_bits = 0x8040201008040201;
+    uint64_t rows = 0;
+    starts.words[0] &= ~UINT64_C(1);
+    for (size_t byte = 0; byte < sizeof automaton->row_of_byte; byte += 8) {
+        uint64_t bits = (uint8_t)(starts.words[byte / 64] >> byte % 64);
+        uint64_t spread = ((bits * ones & nth_bits) + 0x7f * ones) >> 7 & ones;
+        rows = (spread + (rows >> 56)) * ones;
+        memcpy(automaton->row_of_byte + byte, &(uint64_t){htole64(rows)}, sizeof rows);
+    }
+}
+
+static void flip_for_byte(struct automaton *automaton, uint8_t byte, size_t atom)
+{
+    flip_bit(automaton->rows + automaton->row_of_byte[byte] * automaton->words, atom);
+}
+
 /* A large set is marked in `common`, which every row is to be flipped by, and then by what it
  * lacks. So `?` and `[^a]` take no longer than a literal. */
-static void mark_set(uint64_t *rows, uint64_t *common, size_t words, size_t atom,
-                     const struct byte_set *set)
+static void mark_set(struct automaton *automaton, const struct byte_set *starts, uint64_t *common,
+                     size_t atom, const struct byte_set *set)
 {
     bool is_large = byte_set_count(set) > 128;
     if (is_large)
         flip_bit(common, atom);
-    for (size_t word = 0; word < BYTE_SET_WORDS; word++)
-        for (uint64_t bits = is_large ? ~set->words[word] : set->words[word]; bits;
-             bits &= bits - 1)
-            flip_bit(rows + (word * 64 + __builtin_ctzll(bits)) * words, atom);
+    for (size_t word = 0; word < BYTE_SET_WORDS; word++) {
+        uint64_t marked = is_large ? ~set->words[word] : set->words[word];
+        for (uint64_t bits = marked & starts->words[word]; bits; bits &= bits - 1)
+            flip_for_byte(automaton, word * 64 + __builtin_ctzll(bits), atom);
+    }
 }
 
 static struct automaton *automaton_new(const struct glob_syntax *syntax)
 {
-    size_t words = syntax->count / 64 + 1;
-    size_t row_bytes = words * sizeof(uint64_t);
-    uint64_t rows[256 * MOST_WORDS];
-    uint64_t common[MOST_WORDS] = {0};
-    memset(rows, 0, 256 * row_bytes);
-    for (size_t atom = 0; atom < syntax->count; atom++) {
-        if (syntax->is_literal[atom])
-            flip_bit(rows + (uint8_t)syntax->literals[atom] * words, atom);
-        else
-            mark_set(rows, common, words, atom, &syntax->sets[atom]);
-    }
-
-    uint8_t row_of_byte[256] = {0};
-    size_t last = 0;
-    for (size_t byte = 1; byte < 256; byte++) {
-        if (memcmp(rows + byte * words, rows + last * words, row_bytes) != 0)
-            memmove(rows + ++last * words, rows + byte * words, row_bytes);
-        row_of_byte[byte] = last;
-    }
-
-    struct automaton *automaton = memory_zeroed(sizeof *automaton + (last + 3) * row_bytes);
+    struct byte_set starts = row_starts(syntax);
+    size_t words = syntax->count / 64 + 1, row_count = byte_set_count(&starts);
+    struct automaton *automaton =
+        memory_zeroed(sizeof *automaton + (row_count + 2) * words * sizeof(uint64_t));
     automaton->words = words;
-    memcpy(automaton->row_of_byte, row_of_byte, sizeof row_of_byte);
-    automaton->after_star = automaton->rows + (last + 1) * words;
+    automaton->after_star = automaton->rows + row_count * words;
     automaton->is_literal = automaton->after_star + words;
+    number_rows(automaton, starts);
+
+    uint64_t common[MOST_WORDS] = {0};
     for (size_t atom = 0; atom < syntax->count; atom++) {
         if (syntax->star_before[atom])
             flip_bit(automaton->after_star, atom);
-        if (syntax->is_literal[atom])
+        if (syntax->is_literal[atom]) {
             flip_bit(automaton->is_literal, atom);
+            flip_for_byte(automaton, syntax->literals[atom], atom);
+        } else {
+            mark_set(automaton, &starts, common, atom, &syntax->sets[atom]);
+        }
     }
-    for (size_t row = 0; row <= last; row++)
-        for (size_t word = 0; word < words; word++)
-            automaton->rows[row * words + word] = rows[row * words + word] ^ common[word];
+    for (size_t word = 0; word < words; word++)
+        for (size_t row = 0; common[word] && row < row_count; row++)
+            automaton->rows[row * words + word] ^= common[word];
     return automaton;
 }
 
@@ -123,25 +152,30 @@ static bool is_one_literal(const struct glob_syntax *syntax, size_t start, size_
     return start == end || glob_literal_end(syntax, start) == end;
 }
 
+struct glob *glob_compile(const struct glob_syntax *syntax)
+{
+    bool is_plain = is_one_literal(syntax, 0, syntax->head_end) &&
+                    is_one_literal(syntax, syntax->head_end, syntax->tail_start) &&
+                    is_one_literal(syntax, syntax->tail_start, syntax->count) &&
+                    syntax->tail_start - syntax->head_end <= LONGEST_MEMMEM_NEEDLE;
+    struct slice literals = {syntax->literals, syntax->count};
+    struct glob *glob = memory_alloc(sizeof *glob + literals.size);
+    *glob = (struct glob){
+        .automaton = is_plain ? NULL : automaton_new(syntax),
+        .count = syntax->count,
+        .head_end = syntax->head_end,
+        .tail_start = syntax->tail_start,
+        .has_star = syntax->has_star,
+    };
+    slice_write(glob->literals, literals);
+    return glob;
+}
+
 struct glob *glob_new(struct slice pattern)
 {
     struct glob_syntax syntax;
     glob_parse(pattern, &syntax);
-    bool is_plain = is_one_literal(&syntax, 0, syntax.head_end) &&
-                    is_one_literal(&syntax, syntax.head_end, syntax.tail_start) &&
-                    is_one_literal(&syntax, syntax.tail_start, syntax.count) &&
-                    syntax.tail_start - syntax.head_end <= LONGEST_MEMMEM_NEEDLE;
-    struct slice literals = {syntax.literals, syntax.count};
-    struct glob *glob = memory_alloc(sizeof *glob + literals.size);
-    *glob = (struct glob){
-        .automaton = is_plain ? NULL : automaton_new(&syntax),
-        .count = syntax.count,
-        .head_end = syntax.head_end,
-        .tail_start = syntax.tail_start,
-        .has_star = syntax.has_star,
-    };
-    slice_write(glob->literals, literals);
-    return glob;
+    return glob_compile(&syntax);
 }
 
 void glob_free(struct glob *glob)

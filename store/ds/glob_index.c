@@ -143,7 +143,7 @@ struct glob_entry *glob_index_add(struct glob_index *index, struct slice pattern
 
     struct glob_entry *entry = memory_alloc(sizeof *entry);
     entry->shelf = ensure_shelf(index, clue.place);
-    entry->glob = clue_decides ? NULL : glob_new(pattern);
+    entry->glob = clue_decides ? NULL : glob_compile(&syntax);
     entry->value = value;
     trie_add(&entry->shelf->trie, clue.literal, &entry->member);
     return entry;

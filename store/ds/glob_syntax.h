@@ -27,6 +27,9 @@ struct glob_syntax {
 /* Every pattern of at most GLOB_MAX_BYTES is valid. */
 void glob_parse(struct slice pattern, struct glob_syntax *syntax);
 
+/* As glob_new, for a pattern already parsed. */
+struct glob *glob_compile(const struct glob_syntax *syntax);
+
 /* Where the literals that begin at atom `start` meet a star, another kind of atom, or the end. */
 size_t glob_literal_end(const struct glob_syntax *syntax, size_t start);
 
