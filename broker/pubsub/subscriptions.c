@@ -7,6 +7,7 @@
 
 struct subscription {
     struct topic *topic;
+    struct client *client;
     struct seat seat;
     struct seat *watching; /* NULL unless it is among the topic's watchers */
     struct link link;
@@ -14,7 +15,10 @@ struct subscription {
 };
 
 struct subscriber {
+    /* Most topics only ever have one subscription, so the founding one is found through its topic
+     * and spared a place here. */
     struct table by_topic;
+    size_t count;
     struct chain in_order[TOPIC_KINDS];
 };
 
@@ -73,6 +77,8 @@ static struct subscription *subscription_find(struct client *client, struct topi
 {
     if (!topic || !client->subscriber)
         return NULL;
+    if (topic->founding && topic->founding->client == client)
+        return topic->founding;
     struct table_node *node = table_find(&client->subscriber->by_topic, POINTER_KEY(topic));
     return node ? CONTAINER_OF(node, struct subscription, node) : NULL;
 }
@@ -95,7 +101,12 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
     struct subscription *subscription =
         TABLE_ENTRY_NEW(struct subscription, node, POINTER_KEY(topic));
     subscription->topic = topic;
-    table_add(&client->subscriber->by_topic, &subscription->node);
+    subscription->client = client;
+    if (topic->audience.count == 0)
+        topic->founding = subscription;
+    else
+        table_add(&client->subscriber->by_topic, &subscription->node);
+    client->subscriber->count++;
     chain_append(&client->subscriber->in_order[kind], &subscription->link);
     join_audience(client, subscription);
     client->subscriptions[kind]++;
@@ -123,7 +134,10 @@ static void subscription_free(struct client *client, struct subscription *subscr
     struct topic *topic = subscription->topic;
     leave_audience(client, subscription);
     link_remove(&subscription->link);
-    table_remove(&client->subscriber->by_topic, &subscription->node);
+    if (topic->founding == subscription)
+        topic->founding = NULL;
+    else
+        table_remove(&client->subscriber->by_topic, &subscription->node);
     free(subscription);
 
     client->subscriptions[topic->kind]--;
@@ -132,7 +146,7 @@ static void subscription_free(struct client *client, struct subscription *subscr
         presence_announce(topic, client, false);
     if (topic->audience.count == 0)
         topic_free(pubsub, topic);
-    if (client->subscriber->by_topic.count == 0) {
+    if (--client->subscriber->count == 0) {
         free(client->subscriber);
         client->subscriber = NULL;
         pubsub->client_count--;

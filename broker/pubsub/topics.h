@@ -8,8 +8,9 @@
 struct topic {
     enum topic_kind kind;
     struct audience audience;
-    struct audience *watchers; /* of its presence; NULL if there are none */
-    struct glob_entry *glob;   /* for a pattern */
+    struct audience *watchers;     /* of its presence; NULL if there are none */
+    struct glob_entry *glob;       /* for a pattern */
+    struct subscription *founding; /* the one that made it, for as long as that lasts */
     struct table_node node;
 };
 
