@@ -19,7 +19,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize test-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-commands bench-console clean
+.PHONY: build deps configure run test test-peers test-sanitize test-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-celery bench-commands bench-families bench-console clean
 
 build: configure
 	$(call compile,build) all
@@ -57,8 +57,7 @@ test-sanitize: deps deps-test
 test-threads: deps deps-test
 	$(call configure,build-threads) -DWEIR_SANITIZE=thread
 	$(call compile,build-threads) weir
-	WEIR_BINARY=build-threads/weir $(PYTEST) $(PYTEST_ARGS) \
-		tests/system/test_gateway*.py tests/system/test_tokens.py
+	WEIR_BINARY=build-threads/weir WEIR_TEST_IO_THREADS=4 $(PYTEST) $(PYTEST_ARGS) tests/system
 
 package: deps-package build
 	rm -f build/weir_*.deb
@@ -105,8 +104,14 @@ soak: deps-bench build
 bench-bullmq: deps-test deps-peers build
 	node tests/bench/bullmq.js --weir build/weir --redis $(REDIS) $(BENCH_ARGS)
 
+bench-celery: deps-test deps-peers build
+	/usr/bin/python3 tests/bench/celery_jobs.py --weir build/weir --redis $(REDIS) $(BENCH_ARGS)
+
 bench-commands: deps-test deps-peers build
 	/usr/bin/python3 tests/bench/redis_benchmark.py --redis $(REDIS) $(BENCH_ARGS)
+
+bench-families: deps-test deps-peers build
+	/usr/bin/python3 tests/bench/commands.py --redis $(REDIS) --valkey $(VALKEY) $(BENCH_ARGS)
 
 bench-console: deps-test build
 	node tests/bench/console.js --weir build/weir $(BENCH_ARGS)

@@ -51,7 +51,8 @@ void replayer_init(struct replayer *replayer, struct broker *broker, struct erro
 {
     static const struct encoding encoding = {ignore_bulk, keep_error, ignore_integer, ignore_null,
                                              ignore_aggregate};
-    static const struct transport transport = {do_nothing, do_nothing, describe};
+    static const struct transport transport = {
+        .send = do_nothing, .free = do_nothing, .describe = describe};
     *replayer = (struct replayer){
         .encoder = {&encoding, 2},
         .error = error,

@@ -230,8 +230,11 @@ void client_close(struct client *client, enum close_reason reason)
 
 void client_free(struct client *client)
 {
-    if (buffer_size(&client->refunds) > 0)
+    if (buffer_size(&client->refunds) > 0) {
+        if (client->transport->recall)
+            client->transport->recall(client);
         refunds_pay(client);
+    }
     link_remove(&client->input.link);
     link_remove(&client->held_link);
     outbox_close(&client->outbox);

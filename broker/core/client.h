@@ -53,6 +53,9 @@ struct transport {
     void (*free)(struct client *client);
     /* Asked once, by client_init. */
     void (*describe)(const struct client *client, struct client_address *address);
+    /* Optional, before a closed client's jobs are refunded. Writes no more, and leaves in
+     * `unconfirmed_bytes` exactly what was not written. */
+    void (*recall)(struct client *client);
 };
 
 struct client {
@@ -75,6 +78,7 @@ struct client {
     bool no_evict, no_touch;
     bool is_paused;     /* its next command waits for a pause to end */
     bool output_paused; /* until it reads its replies */
+    bool owed_wakeup;   /* a reply that ended a wait is among its refunds, or it is paused */
     uint8_t load_waits; /* how often its next command has been postponed: see cold.h */
     uint64_t awaited_load;
     void *progress; /* of a postponed command that works in steps; one allocation, or NULL */
@@ -94,7 +98,6 @@ struct client {
 
     struct waiter *waiter; /* while it is blocked */
     struct buffer refunds; /* see refund.h */
-    bool owed_wakeup;      /* a reply that ended a wait is among them, or it is paused */
     uint64_t
         unconfirmed_bytes; /* the last that were sent, which the transport may yet fail to write */
     struct chain holdings; /* see holdings.h */

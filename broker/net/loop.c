@@ -40,6 +40,18 @@ static void on_signal(evutil_socket_t number, short events UNUSED, void *context
     chain_append(&loop->broker->early, number == SIGHUP ? &loop->reload.link : &loop->stop.link);
 }
 
+struct event_base *loop_base_new(struct error *error)
+{
+    struct event_config *config = event_config_new();
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_require_features(config, EV_FEATURE_ET);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    if (!base)
+        error_from_errno(error, "starting the event loop");
+    return base;
+}
+
 bool loop_init(struct loop *loop, struct broker *broker, struct error *error)
 {
     *loop = (struct loop){.broker = broker,
@@ -47,13 +59,9 @@ bool loop_init(struct loop *loop, struct broker *broker, struct error *error)
                           .stop = {.run = stop},
                           .reload = {.run = reload}};
     chain_init(&loop->listeners);
-    struct event_config *config = event_config_new();
-    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
-    event_config_require_features(config, EV_FEATURE_ET);
-    loop->base = event_base_new_with_config(config);
-    event_config_free(config);
+    loop->base = loop_base_new(error);
     if (!loop->base)
-        return error_from_errno(error, "starting the event loop");
+        return false;
     /* libevent's timers are up to 4 ms late, and its precise ones cost a system call each turn. */
     int timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (timer < 0) {

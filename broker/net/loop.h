@@ -16,6 +16,9 @@ struct loop {
     size_t lingering;  /* closed sockets that are still delivering their last bytes */
 };
 
+/* A libevent base for one thread, or NULL. */
+struct event_base *loop_base_new(struct error *error);
+
 /* `broker` need not be open yet. */
 bool loop_init(struct loop *loop, struct broker *broker, struct error *error);
 void loop_close(struct loop *loop);

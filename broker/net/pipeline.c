@@ -19,7 +19,7 @@ static bool add_keys(struct lookahead *lookahead, const struct command_entry *en
 }
 
 size_t pipeline_prefetch(struct client *client, struct request *scratch, struct slice input,
-                         struct request_limits limits)
+                         struct prepared prepared, struct request_limits limits)
 {
     enum { FRUITLESS_MAX = 3 };
     struct lookahead *lookahead = &client->broker->keyspace.lookahead;
@@ -29,8 +29,8 @@ size_t pipeline_prefetch(struct client *client, struct request *scratch, struct 
     /* An inline command's words would not stay where they are. */
     while (passed < input.size && input.data[passed] == '*' && lookahead->count < LOOKAHEAD_NAMES &&
            fruitless < FRUITLESS_MAX &&
-           request_parse(scratch, &(struct request_progress){0}, slice_skip(input, passed),
-                         limits) == REQUEST_COMPLETE) {
+           prepared_take(&prepared, scratch, &(struct request_progress){0},
+                         slice_skip(input, passed), limits) == REQUEST_COMPLETE) {
         passed += scratch->size;
         const struct command_entry *entry =
             scratch->argc > 1 ? command_find(&client->broker->commands, scratch->argv[0]) : NULL;

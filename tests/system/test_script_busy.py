@@ -158,6 +158,8 @@ def test_the_transactions_of_others_fail_whole(server, client, latch):
 
 
 def test_clients_that_share_a_turn_with_the_script_are_answered(server, latch):
+    if server.connect().call("CONFIG", "GET", "io-threads")[1] != b"1":
+        pytest.skip("I/O threads deliver the three requests in any order")
     before, runner, after = (server.connect() for _ in range(3))
     for each in (after, runner, before):  # epoll may list the latest reader first
         each.call("PING")

@@ -107,7 +107,8 @@ void rig_turn(struct rig *rig)
 
 void rig_queue(struct rig *rig, int who, const char *lines)
 {
-    static const struct transport transport = {send_output, free_client, describe};
+    static const struct transport transport = {
+        .send = send_output, .free = free_client, .describe = describe};
     struct rig_client *peer = &rig->clients[who];
     if (!peer->is_open) {
         buffer_close(&peer->received);
