@@ -38,11 +38,10 @@ static void adopt(struct connections *all, struct connection_id id, int descript
         http_socket_open(connection);
 }
 
-static void stand_by(struct connections *all, const struct order *order)
+static void stand_by(struct connections *all, int listener)
 {
-    all->pulse = order->standby.pulse;
-    *BUFFER_PUSH(&all->listeners, int) = order->standby.listener;
-    epoll_ctl(all->poller, EPOLL_CTL_ADD, order->standby.listener,
+    *BUFFER_PUSH(&all->listeners, int) = listener;
+    epoll_ctl(all->poller, EPOLL_CTL_ADD, listener,
               &(struct epoll_event){EPOLLIN | EPOLLET, .data.ptr = NULL});
 }
 
@@ -91,7 +90,7 @@ void connections_obey(struct connections *all, const struct order *order)
 {
     struct connection *connection = registry_find(&all->by_id, order->id);
     if (order->kind == ORDER_STAND_BY) {
-        stand_by(all, order);
+        stand_by(all, order->descriptor);
     } else if (order->kind == ORDER_ADOPT) {
         adopt(all, order->id, order->descriptor);
     } else if (!connection) {
@@ -184,11 +183,13 @@ void connections_sweep(struct connections *all)
     accept_orphans(all);
 }
 
-void connections_init(struct connections *all, const struct config *config, int poller)
+void connections_init(struct connections *all, const struct config *config,
+                      const struct pulse *pulse, int poller)
 {
     *all = (struct connections){
         .uses_tls = tls_is_configured(config),
         .poller = poller,
+        .pulse = pulse,
         .heartbeat_us = config->http_heartbeat_seconds * LWS_US_PER_SEC,
     };
     all->sse_heartbeat = blob_new(sizeof SSE_HEARTBEAT, &all->own_blob_meter);

@@ -1,4 +1,4 @@
-/* All the connections of the gateway thread. */
+/* All the connections of one gateway thread. */
 #pragma once
 
 #include <libwebsockets.h>
@@ -16,7 +16,7 @@ struct connections {
     struct blob *sse_heartbeat;
     atomic_size_t own_blob_meter; /* for those that are not the broker's */
 
-    const struct pulse *pulse; /* the broker's; given before any connection is */
+    const struct pulse *pulse; /* the broker's */
     struct buffer listeners;   /* of int */
     size_t orphan_count;
 
@@ -30,7 +30,8 @@ struct connections {
 };
 
 /* `poller` is an epoll instance, which they come to own. */
-void connections_init(struct connections *all, const struct config *config, int poller);
+void connections_init(struct connections *all, const struct config *config,
+                      const struct pulse *pulse, int poller);
 
 /* Drops them all; once libwebsockets has let go of them too, connections_close frees the rest. */
 void connections_drop(struct connections *all);

@@ -1,6 +1,7 @@
 #include "gateway/gateway.h"
 
 #include <fcntl.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -21,9 +22,11 @@
 struct gateway {
     struct service service;
     struct sessions sessions;
-    struct server *server;
-    struct mailbox reports;
-    struct buffer batch; /* of reports: taken from the mailbox, and not yet dealt with */
+    struct server **servers;
+    size_t server_count;
+    struct ticket_keys ticket_keys;
+    struct mailbox reports; /* from all of them */
+    struct buffer batch;    /* of reports: taken from the mailbox, and not yet dealt with */
     struct doorbell doorbell;
     struct task take_reports;
     struct tls_keeper certificate;
@@ -32,7 +35,7 @@ struct gateway {
 static void accept_socket(struct service *service, int descriptor)
 {
     struct gateway *gateway = CONTAINER_OF(service, struct gateway, service);
-    if (server_can_adopt(gateway->server, descriptor)) {
+    if (server_can_adopt(gateway->servers[0], descriptor)) {
         sessions_accept(&gateway->sessions, descriptor);
         return;
     }
@@ -41,16 +44,15 @@ static void accept_socket(struct service *service, int descriptor)
     gateway->sessions.broker->stats.connections_rejected++;
 }
 
-/* The gateway thread's copy stays open while the broker is stopping. Should there be no descriptor
- * for it, only the answers to probes of a stuck broker are lost. */
+/* The first gateway thread's copy stays open while the broker is stopping. Should there be no
+ * descriptor for it, only the answers to probes of a stuck broker are lost. */
 static void share_listener(struct service *service, int descriptor)
 {
     struct gateway *gateway = CONTAINER_OF(service, struct gateway, service);
     struct buffer batch = {0};
     *BUFFER_PUSH(&batch, struct order) =
-        (struct order){ORDER_STAND_BY, .standby = {fcntl(descriptor, F_DUPFD_CLOEXEC, 0),
-                                                   &gateway->sessions.broker->pulse}};
-    mailbox_post(server_orders(gateway->server), &batch);
+        (struct order){ORDER_STAND_BY, .descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 0)};
+    mailbox_post(server_orders(gateway->servers[0]), &batch);
 }
 
 static void take_reports(struct task *task)
@@ -69,8 +71,9 @@ static void take_reports(struct task *task)
 
 static void pass_on_certificate(struct tls_keeper *keeper)
 {
-    server_set_certificate(CONTAINER_OF(keeper, struct gateway, certificate)->server,
-                           keeper->context);
+    struct gateway *gateway = CONTAINER_OF(keeper, struct gateway, certificate);
+    for (size_t i = 0; i < gateway->server_count; i++)
+        server_set_certificate(gateway->servers[i], keeper->context);
 }
 
 static bool load_certificate(struct gateway *gateway, struct broker *broker, struct error *error)
@@ -96,14 +99,33 @@ bool gateway_check(const struct config *config, struct error *error)
             listen_check_tcp(addresses_of(config), error));
 }
 
-static void free_gateway(struct gateway *gateway)
+static bool start_servers(struct gateway *gateway, struct broker *broker, struct error *error)
 {
-    tls_keeper_close(&gateway->certificate);
-    link_remove(&gateway->take_reports.link);
-    buffer_close(&gateway->batch);
-    mailbox_close(&gateway->reports);
-    doorbell_close(&gateway->doorbell);
-    free(gateway);
+    size_t count = (size_t)broker->config->io_threads;
+    gateway->servers = memory_alloc(count * sizeof(struct server *));
+    randombytes_buf(&gateway->ticket_keys, sizeof gateway->ticket_keys);
+    while (gateway->server_count < count) {
+        struct server *server = server_new(broker, &gateway->reports, &gateway->ticket_keys, error);
+        if (!server)
+            return false;
+        gateway->servers[gateway->server_count++] = server;
+        sessions_add_lane(&gateway->sessions, server_orders(server));
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!server_start(gateway->servers[i], error))
+            return false;
+    return true;
+}
+
+static void stop_servers(struct gateway *gateway)
+{
+    for (size_t i = 0; i < gateway->server_count; i++)
+        server_stop(gateway->servers[i]);
+    for (size_t i = 0; i < gateway->server_count; i++)
+        server_join(gateway->servers[i]);
+    for (size_t i = 0; i < gateway->server_count; i++)
+        server_free(gateway->servers[i]);
+    free(gateway->servers);
 }
 
 struct gateway *gateway_start(struct loop *loop, struct error *error)
@@ -121,13 +143,12 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
         return NULL;
     }
     mailbox_init(&gateway->reports, &gateway->doorbell.waker);
-    gateway->server = server_start(config, &gateway->reports, error);
-    if (!gateway->server) {
+    gateway->sessions.broker = loop->broker;
+    if (!start_servers(gateway, loop->broker, error)) {
         error_wrap(error, "starting the gateway");
-        free_gateway(gateway);
+        gateway_stop(gateway);
         return NULL;
     }
-    sessions_init(&gateway->sessions, loop->broker, server_orders(gateway->server));
     pubsub_set_framing(loop->broker->pubsub, FORMAT_WEBSOCKET, &event_framing);
     pubsub_set_framing(loop->broker->pubsub, FORMAT_SSE, &sse_framing);
 
@@ -141,6 +162,11 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
 void gateway_stop(struct gateway *gateway)
 {
     sessions_close(&gateway->sessions);
-    server_stop(gateway->server);
-    free_gateway(gateway);
+    stop_servers(gateway);
+    tls_keeper_close(&gateway->certificate);
+    link_remove(&gateway->take_reports.link);
+    buffer_close(&gateway->batch);
+    mailbox_close(&gateway->reports);
+    doorbell_close(&gateway->doorbell);
+    free(gateway);
 }

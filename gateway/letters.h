@@ -1,5 +1,5 @@
-/* All that the two threads say to each other: the broker thread posts orders, and the gateway
- * thread posts reports.
+/* All that the threads say to each other: the broker thread posts orders, and the gateway threads
+ * post reports. A connection stays with one gateway thread, so its letters keep their order.
  *
  * Each direction has a window per connection. The sender stops once WINDOW_BYTES are outstanding,
  * and the receiver gives credit only when it has dealt with CREDIT_BYTES, so that light traffic
@@ -29,7 +29,7 @@ static inline size_t piece_cost(struct piece piece)
 }
 
 enum order_kind {
-    ORDER_STAND_BY, /* own `standby.listener`, and accept from it when the broker cannot; no id */
+    ORDER_STAND_BY, /* own `descriptor`, and accept from it when the broker cannot; no id */
     ORDER_ADOPT,    /* serve `descriptor` */
     ORDER_SEND,     /* write `piece` */
     ORDER_CREDIT,   /* `credit_bytes` of requests have run */
@@ -41,10 +41,6 @@ struct order {
     enum order_kind kind;
     struct connection_id id;
     union {
-        struct {
-            int listener;
-            const struct pulse *pulse;
-        } standby;
         int descriptor;
         struct piece piece;
         size_t credit_bytes;

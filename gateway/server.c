@@ -9,7 +9,6 @@
 #include <uv.h>
 
 #include "gateway/http/reader.h"
-#include "gateway/tls.h"
 #include "gateway/websocket.h"
 #include "store/base/memory.h"
 #include "store/base/thread.h"
@@ -24,6 +23,7 @@ enum { TLS_READ_BYTES = 16 * 1024 };
 
 struct server {
     pthread_t thread;
+    bool is_started;
     uv_loop_t loop;
     uv_prepare_t before_poll;
     uv_timer_t timer; /* sweeps for deadlines and heartbeats, and then limits the stop */
@@ -177,7 +177,7 @@ static void *run(void *server)
     return NULL;
 }
 
-static void free_server(struct server *server)
+void server_free(struct server *server)
 {
     connections_drop(&server->connections);
     uv_close((uv_handle_t *)&server->wires, NULL);
@@ -196,9 +196,10 @@ static void free_server(struct server *server)
     free(server);
 }
 
-struct server *server_start(const struct config *config, struct mailbox *reports,
-                            struct error *error)
+struct server *server_new(const struct broker *broker, struct mailbox *reports,
+                          const struct ticket_keys *ticket_keys, struct error *error)
 {
+    const struct config *config = broker->config;
     int poller = epoll_create1(EPOLL_CLOEXEC);
     if (poller < 0) {
         error_from_errno(error, "creating an epoll instance");
@@ -214,9 +215,10 @@ struct server *server_start(const struct config *config, struct mailbox *reports
     }
     server->waker.wake = wake;
     server->reports = reports;
+    server->identity.ticket_keys = ticket_keys;
     server->descriptor_limit = MAX_OF(2 * (rlim_t)config->maxclients, (rlim_t)DESCRIPTORS_AT_LEAST);
     mailbox_init(&server->orders, &server->waker);
-    connections_init(&server->connections, config, poller);
+    connections_init(&server->connections, config, &broker->pulse, poller);
     uv_poll_init(&server->loop, &server->wires, poller);
     uv_poll_start(&server->wires, UV_READABLE, poll_wires);
     uv_timer_init(&server->loop, &server->jam_timer);
@@ -226,11 +228,16 @@ struct server *server_start(const struct config *config, struct mailbox *reports
     uv_timer_start(&server->timer, sweep, SWEEP_MS, SWEEP_MS);
     json_object_seed(0); /* now, while there is a descriptor to read /dev/urandom with */
 
-    if (open_context(server, config, error) &&
-        thread_start(&server->thread, "weir-gateway", run, server, error))
+    if (open_context(server, config, error))
         return server;
-    free_server(server);
+    server_free(server);
     return NULL;
+}
+
+bool server_start(struct server *server, struct error *error)
+{
+    server->is_started = thread_start(&server->thread, "weir-gateway", run, server, error);
+    return server->is_started;
 }
 
 struct mailbox *server_orders(struct server *server)
@@ -253,6 +260,10 @@ void server_stop(struct server *server)
     struct buffer batch = {0};
     *BUFFER_PUSH(&batch, struct order) = (struct order){.kind = ORDER_STOP};
     mailbox_post(&server->orders, &batch);
-    pthread_join(server->thread, NULL);
-    free_server(server);
+}
+
+void server_join(struct server *server)
+{
+    if (server->is_started)
+        pthread_join(server->thread, NULL);
 }

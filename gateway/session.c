@@ -16,6 +16,7 @@ enum { REQUESTS_PER_TURN = 1024, SESSIONS_PER_TURN = 64 };
 struct session {
     struct client client;
     struct sessions *all;
+    struct lane *lane;
     struct connection_id id;
     size_t outstanding_bytes; /* the cost of pieces that the thread has not given credit for */
     struct receipts receipts;
@@ -36,17 +37,17 @@ static struct session *session_of(const struct client *client)
 
 static struct order *add_order(struct session *session, enum order_kind kind)
 {
-    struct sessions *all = session->all;
-    struct order *order = BUFFER_PUSH(&all->orders, struct order);
+    struct lane *lane = session->lane;
+    struct order *order = BUFFER_PUSH(&lane->orders, struct order);
     *order = (struct order){.kind = kind, .id = session->id};
-    chain_append(&all->broker->after_flush, &all->post.link);
+    chain_append(&session->all->broker->after_flush, &lane->post.link);
     return order;
 }
 
 static void post_orders(struct task *task)
 {
-    struct sessions *all = CONTAINER_OF(task, struct sessions, post);
-    mailbox_post(all->mailbox, &all->orders);
+    struct lane *lane = CONTAINER_OF(task, struct lane, post);
+    mailbox_post(lane->mailbox, &lane->orders);
 }
 
 static bool is_http(const struct session *session)
@@ -95,6 +96,7 @@ static void free_session(struct client *client)
         add_order(session, ORDER_CLOSE)->reason = client->close_reason;
     registry_remove(&session->all->by_id, session->id);
     id_pool_return(&session->all->ids, session->id);
+    session->lane->session_count--;
     operations_close(&session->operations);
     receipts_close(&session->receipts);
     buffer_close(&session->requests);
@@ -235,12 +237,23 @@ size_t sessions_take_reports(struct sessions *all, struct slice reports)
     return total - reports.size;
 }
 
+static struct lane *emptiest_lane(const struct sessions *all)
+{
+    struct lane *lanes = buffer_begin(&all->lanes), *emptiest = lanes;
+    for (size_t i = 1; i < BUFFER_COUNT(&all->lanes, struct lane); i++)
+        if (lanes[i].session_count < emptiest->session_count)
+            emptiest = &lanes[i];
+    return emptiest;
+}
+
 void sessions_accept(struct sessions *all, int descriptor)
 {
     static const struct transport transport = {
         .send = send_output, .free = free_session, .describe = describe};
     struct session *session = memory_zeroed(sizeof *session);
     session->all = all;
+    session->lane = emptiest_lane(all);
+    session->lane->session_count++;
     session->id = id_pool_take(&all->ids);
     registry_add(&all->by_id, session->id, session);
     socket_describe(descriptor, &session->address);
@@ -255,15 +268,19 @@ void sessions_accept(struct sessions *all, int descriptor)
     add_order(session, ORDER_ADOPT)->descriptor = descriptor;
 }
 
-void sessions_init(struct sessions *all, struct broker *broker, struct mailbox *orders)
+void sessions_add_lane(struct sessions *all, struct mailbox *orders)
 {
-    *all = (struct sessions){.broker = broker, .post.run = post_orders, .mailbox = orders};
+    *BUFFER_PUSH(&all->lanes, struct lane) = (struct lane){orders, .post.run = post_orders};
 }
 
 void sessions_close(struct sessions *all)
 {
-    link_remove(&all->post.link);
-    post_orders(&all->post);
+    struct lane *lanes = buffer_begin(&all->lanes);
+    for (size_t i = 0; i < BUFFER_COUNT(&all->lanes, struct lane); i++) {
+        link_remove(&lanes[i].post.link);
+        post_orders(&lanes[i].post);
+    }
+    buffer_close(&all->lanes);
     registry_close(&all->by_id);
     id_pool_close(&all->ids);
 }

@@ -5,21 +5,28 @@
 #include "gateway/letters.h"
 #include "store/base/mailbox.h"
 
+/* The way to one gateway thread. */
+struct lane {
+    struct mailbox *mailbox;
+    struct buffer orders; /* of this turn */
+    struct task post;
+    size_t session_count;
+};
+
 struct sessions {
     struct broker *broker;
     struct registry by_id;
     struct id_pool ids;
-    struct buffer orders; /* of this turn */
-    struct task post;
-    struct mailbox *mailbox;
+    struct buffer lanes; /* of struct lane */
 };
 
-void sessions_init(struct sessions *all, struct broker *broker, struct mailbox *orders);
+/* Call for each thread, before the first session. */
+void sessions_add_lane(struct sessions *all, struct mailbox *orders);
 
 /* Posts the last orders. No session may be left. */
 void sessions_close(struct sessions *all);
 
-/* Takes a socket that has just been accepted. */
+/* Takes a socket that has just been accepted, for the thread that has fewest. */
 void sessions_accept(struct sessions *all, int descriptor);
 
 /* Takes one turn's share of `reports`, so that a crowd holds up no other client, and returns how

@@ -29,6 +29,8 @@ void tls_identity_attach(struct tls_identity *identity, SSL_CTX *context)
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_tlsext_ticket_keys(context, (void *)identity->ticket_keys,
+                                   sizeof *identity->ticket_keys);
     SSL_CTX_set_cert_cb(context, present_certificate, identity);
 }
 

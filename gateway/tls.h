@@ -12,9 +12,15 @@ static inline bool tls_is_configured(const struct config *config)
 
 struct tls_profile tls_gateway_profile(const struct config *config);
 
+/* The same for every thread, so that a session can be resumed on any of them. */
+struct ticket_keys {
+    unsigned char bytes[80];
+};
+
 /* libwebsockets owns the context that connections are made from, so each handshake borrows its
- * certificate and key from another, which can be replaced. All zeroes is an empty identity. */
+ * certificate and key from another, which can be replaced. */
 struct tls_identity {
+    const struct ticket_keys *ticket_keys;
     SSL_CTX *current;        /* the gateway thread's */
     _Atomic(SSL_CTX *) next; /* on its way there */
 };
