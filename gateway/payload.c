@@ -1,77 +1,80 @@
 #include "gateway/payload.h"
 
-#include <sodium.h>
+#include <openssl/evp.h>
 #include <stdint.h>
 
-#include "store/base/utf8.h"
+#include "gateway/survey.h"
+#include "store/base/util.h"
 
 #define BINARY_OPEN SLICE("{\"b64\":\"")
 #define BINARY_CLOSE SLICE("\"}")
 
-typedef signed char lanes __attribute__((vector_size(16)));
+enum { BLOCK_BYTES = 32 };
 
-/* Whether the byte, or each byte of a vector, is ASCII that stands for itself in a string.
- * Bytes above 127 are negative. */
-#define IS_PLAIN(bytes) (((bytes) >= ' ') & ((bytes) != '"') & ((bytes) != '\\'))
+typedef uint8_t lanes __attribute__((vector_size(16)));
+typedef uint64_t lane_words __attribute__((vector_size(16)));
 
-static size_t plain_prefix(struct slice bytes)
+/* Of a byte, or of each byte of a vector. */
+#define NEEDS_ESCAPE(bytes) (((bytes) < ' ') | ((bytes) == '"') | ((bytes) == '\\'))
+
+/* A bit for each byte of a block, the first lowest. */
+static uint32_t find_escapes(const char *block)
 {
-    size_t size = 0;
-    for (; size + sizeof(lanes) <= bytes.size; size += sizeof(lanes)) {
-        lanes chunk;
-        uint64_t halves[2];
-        memcpy(&chunk, bytes.data + size, sizeof chunk);
-        chunk = IS_PLAIN(chunk);
-        memcpy(halves, &chunk, sizeof halves);
-        if ((halves[0] & halves[1]) != UINT64_MAX)
-            break;
+    uint32_t bits = 0;
+    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(lanes)) {
+        lanes bytes;
+        memcpy(&bytes, block + at, sizeof bytes);
+        lane_words found = (lane_words)NEEDS_ESCAPE(bytes) & 0x8040201008040201;
+        /* The product's top byte is the sum of the word's bytes. */
+        bits |= (uint32_t)(found[0] * 0x0101010101010101 >> 56) << at;
+        bits |= (uint32_t)(found[1] * 0x0101010101010101 >> 56) << (at + 8);
     }
-    while (size < bytes.size && IS_PLAIN((signed char)bytes.data[size]))
-        size++;
-    return size;
+    return bits;
 }
 
-/* What follows the backslash, for the characters that have a short escape. */
-static const char short_escapes[128] = {
-    ['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
-    ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't',
-};
-
-/* The size of `bytes` as a quoted string, or 0 if they are not UTF-8. */
-static size_t measure_string(struct slice bytes)
+static inline char *write_escape(char *out, uint8_t byte)
 {
-    size_t size = bytes.size + 2;
-    while (bytes.size) {
-        signed char first = (signed char)bytes.data[0];
-        size_t step = 1;
-        if (IS_PLAIN(first))
-            step = plain_prefix(bytes);
-        else if (first < 0)
-            step = utf8_character_size(bytes);
-        else
-            size += short_escapes[first] ? 1 : 5;
-        if (!step)
-            return 0;
-        bytes = slice_skip(bytes, step);
+    static const char hex[] = "0123456789abcdef";
+    static const char letters[128] = {
+        ['"'] = '"',  ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f',
+        ['\n'] = 'n', ['\r'] = 'r',  ['\t'] = 't',
+    };
+    *out++ = '\\';
+    if (UNLIKELY(!letters[byte])) {
+        out = slice_write(out, SLICE("u00"));
+        *out++ = hex[byte >> 4];
+        *out++ = hex[byte & 0xf];
+    } else {
+        *out++ = letters[byte];
     }
-    return size;
+    return out;
+}
+
+/* Copies a whole block wherever a plain run begins, so it reads and writes up to a block too far.
+ */
+static char *write_block(char *out, const char *block)
+{
+    size_t done = 0;
+    for (uint32_t bits = find_escapes(block); bits; bits &= bits - 1) {
+        size_t at = (size_t)__builtin_ctz(bits);
+        memcpy(out, block + done, BLOCK_BYTES);
+        out = write_escape(out + at - done, (uint8_t)block[at]);
+        done = at + 1;
+    }
+    memcpy(out, block + done, BLOCK_BYTES);
+    return out + BLOCK_BYTES - done;
 }
 
 static char *write_escaped(char *out, struct slice text)
 {
-    static const char hex[] = "0123456789abcdef";
+    for (; text.size >= (size_t)2 * BLOCK_BYTES; text = slice_skip(text, BLOCK_BYTES))
+        out = write_block(out, text.data);
     for (size_t i = 0; i < text.size; i++) {
-        signed char byte = (signed char)text.data[i];
-        if (byte < 0 || IS_PLAIN(byte)) {
+        uint8_t byte = (uint8_t)text.data[i];
+        if (NEEDS_ESCAPE(byte))
+            out = write_escape(out, byte);
+        else
             *out++ = (char)byte;
-        } else if (short_escapes[byte]) {
-            *out++ = '\\';
-            *out++ = short_escapes[byte];
-        } else {
-            out = slice_write(out, SLICE("\\u00"));
-            *out++ = hex[byte >> 4];
-            *out++ = hex[byte & 0xf];
-        }
     }
     return out;
 }
@@ -81,31 +84,38 @@ static size_t base64_size(struct slice bytes)
     return (bytes.size + 2) / 3 * 4;
 }
 
+/* In steps, since OpenSSL counts in an int. It adds a NUL. */
+static char *write_base64(char *out, struct slice bytes)
+{
+    while (bytes.size) {
+        size_t step = MIN_OF(bytes.size, 48 * KIB);
+        out += EVP_EncodeBlock((unsigned char *)out, (const unsigned char *)bytes.data, (int)step);
+        bytes = slice_skip(bytes, step);
+    }
+    return out;
+}
+
 bool payload_is_text(struct slice bytes)
 {
-    return measure_string(bytes) != 0;
+    return survey_text(bytes).is_utf8;
 }
 
 size_t payload_measure(struct slice bytes)
 {
-    size_t size = measure_string(bytes);
-    return size ? size : BINARY_OPEN.size + base64_size(bytes) + BINARY_CLOSE.size;
+    struct survey survey = survey_text(bytes);
+    return survey.is_utf8 ? bytes.size + survey.escape_bytes + 2
+                          : BINARY_OPEN.size + base64_size(bytes) + BINARY_CLOSE.size;
 }
 
 char *payload_write(char *out, struct slice bytes)
 {
-    size_t size = measure_string(bytes);
-    if (size) {
-        *out++ = '"';
-        out = size == bytes.size + 2 ? slice_write(out, bytes) : write_escaped(out, bytes);
-        *out++ = '"';
-        return out;
-    }
-    out = slice_write(out, BINARY_OPEN);
-    /* The NUL that libsodium adds is overwritten next. */
-    sodium_bin2base64(out, base64_size(bytes) + 1, (const unsigned char *)bytes.data, bytes.size,
-                      sodium_base64_VARIANT_ORIGINAL);
-    return slice_write(out + base64_size(bytes), BINARY_CLOSE);
+    struct survey survey = survey_text(bytes);
+    if (!survey.is_utf8)
+        return slice_write(write_base64(slice_write(out, BINARY_OPEN), bytes), BINARY_CLOSE);
+    *out++ = '"';
+    out = survey.escape_bytes ? write_escaped(out, bytes) : slice_write(out, bytes);
+    *out++ = '"';
+    return out;
 }
 
 #define BEFORE_CODE SLICE("{\"code\":")
