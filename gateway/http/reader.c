@@ -45,7 +45,8 @@ static void forget_request(struct reader *reader)
     buffer_close(&reader->body);
     buffer_close(&reader->name);
     for (size_t i = 0; i < HEADER_COUNT; i++)
-        buffer_close(&reader->headers[i]);
+        if (reader->headers[i].data)
+            buffer_close(&reader->headers[i]);
     reader->head_bytes = 0;
 }
 
@@ -68,7 +69,7 @@ static struct http_request current_request(const struct reader *reader)
         .body = buffer_slice(&reader->body),
     };
     for (size_t i = 0; i < HEADER_COUNT; i++)
-        request.headers[i] = reader->state == READER_IN_BODY
+        request.headers[i] = reader->state == READER_IN_BODY && buffer_size(&reader->headers[i])
                                  ? text_trim(buffer_slice(&reader->headers[i]))
                                  : SLICE("");
     return request;

@@ -83,7 +83,10 @@ static void take_text(struct encoder *encoder, enum text_kind kind, struct slice
 
 static void take_integer(struct encoder *encoder, int64_t value)
 {
-    buffer_printf(begin_body(encoder), "{\"ok\":%lld}\n", (long long)value);
+    struct buffer *body = begin_body(encoder);
+    buffer_append(body, SLICE("{\"ok\":"));
+    response_add_number(body, value);
+    buffer_append(body, SLICE("}\n"));
 }
 
 static void take_null(struct encoder *encoder, UNUSED enum null_kind kind)

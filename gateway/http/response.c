@@ -3,14 +3,29 @@
 #include <http_parser.h>
 
 #include "gateway/payload.h"
+#include "store/base/number.h"
+
+enum { USUAL_RESPONSE_BYTES = 256 };
+
+void response_add_number(struct buffer *out, int64_t number)
+{
+    buffer_commit(out, number_write(buffer_reserve(out, NUMBER_MAX_DIGITS), number));
+}
 
 static void begin_head(struct buffer *out, int status, const char *type)
 {
-    buffer_printf(out, "HTTP/1.1 %d %s\r\nX-Content-Type-Options: nosniff\r\n", status,
-                  http_status_str(status));
-    buffer_append(out, SLICE("Cache-Control: no-store, no-transform\r\n"));
-    if (type)
-        buffer_printf(out, "Content-Type: %s\r\n", type);
+    buffer_reserve(out, USUAL_RESPONSE_BYTES);
+    buffer_append(out, SLICE("HTTP/1.1 "));
+    response_add_number(out, status);
+    buffer_append(out, SLICE(" "));
+    buffer_append(out, slice_of(http_status_str(status)));
+    buffer_append(out, SLICE("\r\nX-Content-Type-Options: nosniff\r\n"
+                             "Cache-Control: no-store, no-transform\r\n"));
+    if (type) {
+        buffer_append(out, SLICE("Content-Type: "));
+        buffer_append(out, slice_of(type));
+        buffer_append(out, SLICE("\r\n"));
+    }
     /* Never Basic: a browser would remember the password, and send it for any page that asks. */
     if (status == HTTP_STATUS_UNAUTHORIZED)
         buffer_append(out, SLICE("WWW-Authenticate: Bearer\r\n"));
@@ -32,7 +47,9 @@ void response_write(struct buffer *out, int status, struct slice headers, const 
                     struct slice body)
 {
     begin_head(out, status, type);
-    buffer_printf(out, "Content-Length: %zu\r\n", body.size);
+    buffer_append(out, SLICE("Content-Length: "));
+    response_add_number(out, (int64_t)body.size);
+    buffer_append(out, SLICE("\r\n"));
     end_head(out, headers);
     buffer_append(out, body);
 }

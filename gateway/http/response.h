@@ -1,6 +1,8 @@
 /* HTTP responses as text. `headers` is whole lines, each with its CRLF. */
 #pragma once
 
+#include <stdint.h>
+
 #include "store/base/buffer.h"
 
 #define JSON_TYPE "application/json"
@@ -16,3 +18,5 @@ void response_add_payload(struct buffer *body, struct slice bytes);
 
 /* Appends {"error":{"code":...,"message":...}} and a newline. */
 void response_add_error(struct buffer *body, struct slice code, struct slice message);
+
+void response_add_number(struct buffer *out, int64_t number);

@@ -339,8 +339,8 @@ void route_request(struct route *route, const struct access *access,
         return;
     struct slice query = request->target, path;
     text_cut(&query, '?', &path);
-    const struct asset *asset = asset_find(path);
     const struct post_route *post = find_post_route(&path);
+    const struct asset *asset = post ? NULL : asset_find(path);
     if (request->method == METHOD_OPTIONS)
         route_preflight(route, request);
     else if (post)
