@@ -100,6 +100,7 @@ void connection_abandon(struct connection *connection)
     registry_remove(&connection->all->by_id, connection->id);
     link_remove(&connection->living_link);
     link_remove(&connection->websocket.stalled_link);
+    link_remove(&connection->websocket.reading_link);
     wire_unwatch(&connection->wire, connection->all->poller);
     connection_drop_output(connection);
     connection_drop_input(connection);

@@ -51,7 +51,8 @@ struct connection {
     struct {
         struct buffer assembly; /* the start of a request */
         bool input_paused;
-        struct link stalled_link;
+        uint32_t read_bytes; /* of requests, since it joined `all->reading` */
+        struct link stalled_link, reading_link;
         struct neglect neglect;
     } websocket;
 };

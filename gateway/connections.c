@@ -198,6 +198,7 @@ void connections_init(struct connections *all, const struct config *config,
     chain_init(&all->living);
     chain_init(&all->due);
     chain_init(&all->stalled);
+    chain_init(&all->reading);
 }
 
 void connections_drop(struct connections *all)

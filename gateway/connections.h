@@ -25,6 +25,7 @@ struct connections {
     struct chain living;
     struct chain due;      /* have something to write, their flow control to change, or are gone */
     struct chain stalled;  /* WebSockets whose socket is full */
+    struct chain reading;  /* WebSockets that were read in this turn */
     struct buffer reports; /* not yet posted */
     char scratch[FRAME_MAX_BYTES];
 };

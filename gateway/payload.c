@@ -79,6 +79,45 @@ static char *write_escaped(char *out, struct slice text)
     return out;
 }
 
+/* Returns how many bytes come before one that is special in a string, and copies at least those. */
+static size_t copy_plain(char *out, struct slice json)
+{
+    size_t size = 0;
+    for (; size + sizeof(lanes) <= json.size; size += sizeof(lanes)) {
+        lanes bytes;
+        memcpy(&bytes, json.data + size, sizeof bytes);
+        memcpy(out + size, &bytes, sizeof bytes);
+        lane_words found = (lane_words)NEEDS_ESCAPE(bytes);
+        if (found[0])
+            return size + (size_t)__builtin_ctzll(found[0]) / 8;
+        if (found[1])
+            return size + 8 + (size_t)__builtin_ctzll(found[1]) / 8;
+    }
+    for (; size < json.size && !NEEDS_ESCAPE((uint8_t)json.data[size]); size++)
+        out[size] = json.data[size];
+    return size;
+}
+
+char *payload_unescape(char *out, struct slice *json)
+{
+    static const char meanings[UINT8_MAX + 1] = {
+        ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+        ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t',
+    };
+    for (struct slice rest = *json;; rest = slice_skip(rest, 2)) {
+        size_t plain = copy_plain(out, rest);
+        out += plain;
+        rest = slice_skip(rest, plain);
+        if (rest.size && rest.data[0] == '"') {
+            *json = slice_skip(rest, 1);
+            return out;
+        }
+        if (rest.size < 2 || rest.data[0] != '\\' || !meanings[(uint8_t)rest.data[1]])
+            return NULL;
+        *out++ = meanings[(uint8_t)rest.data[1]];
+    }
+}
+
 static size_t base64_size(struct slice bytes)
 {
     return (bytes.size + 2) / 3 * 4;

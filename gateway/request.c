@@ -7,6 +7,7 @@
 
 #include "broker/core/shedding.h"
 #include "gateway/payload.h"
+#include "gateway/quick_json.h"
 #include "store/base/arena.h"
 #include "store/base/memory.h"
 #include "store/base/varint.h"
@@ -458,8 +459,11 @@ static bool parse_id(struct parser *parser)
 static bool parse(struct parser *parser, struct slice json)
 {
     json_error_t error;
-    parser->object = json_loadb(json.data, json.size,
-                                JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
+    parser->object = quick_json_read(json);
+    if (!parser->object)
+        parser->object =
+            json_loadb(json.data, json.size,
+                       JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
     if (!parser->object)
         return refuse(parser, "malformed JSON at byte %d: %s", error.position, error.text);
     if (!json_is_object(parser->object))

@@ -15,7 +15,6 @@
 
 enum { SWEEP_MS = 1000, JAM_CHECK_MS = 100, STOP_MS = 1000 };
 enum { DESCRIPTORS_AT_LEAST = 65536 };
-enum { READ_BYTES = 512 }; /* each connection has a buffer of this size, even idle */
 
 /* A whole record. If a part of one is left inside OpenSSL while libwebsockets is closing a full
  * socket, it loops for ever. */
@@ -26,6 +25,7 @@ struct server {
     bool is_started;
     uv_loop_t loop;
     uv_prepare_t before_poll;
+    uv_check_t after_poll;
     uv_timer_t timer; /* sweeps for deadlines and heartbeats, and then limits the stop */
     uv_timer_t jam_timer;
     uv_poll_t wires;
@@ -60,6 +60,11 @@ static void check_for_jams(uv_timer_t *timer)
 static void poll_wires(uv_poll_t *wires, UNUSED int status, UNUSED int events)
 {
     connections_poll(&CONTAINER_OF(wires, struct server, wires)->connections);
+}
+
+static void read_on(uv_check_t *after_poll)
+{
+    websockets_read_on(&CONTAINER_OF(after_poll, struct server, after_poll)->connections);
 }
 
 static void stop_waiting(uv_timer_t *timer)
@@ -138,7 +143,7 @@ static bool open_context(struct server *server, const struct config *config, str
 {
     server->protocols[0] = (struct lws_protocols){
         "weir.v1", handle_event, .tx_packet_size = FRAME_MAX_BYTES,
-        .rx_buffer_size = tls_is_configured(config) ? TLS_READ_BYTES : READ_BYTES};
+        .rx_buffer_size = tls_is_configured(config) ? TLS_READ_BYTES : WEBSOCKET_READ_BYTES};
     /* Its keep-alive timers are a sorted list, too slow for thousands of connections. */
     static const lws_retry_bo_t no_idle_timers = {0};
     void *loops[] = {&server->loop};
@@ -183,6 +188,7 @@ void server_free(struct server *server)
     uv_close((uv_handle_t *)&server->wires, NULL);
     uv_close((uv_handle_t *)&server->jam_timer, NULL);
     uv_close((uv_handle_t *)&server->before_poll, NULL);
+    uv_close((uv_handle_t *)&server->after_poll, NULL);
     uv_close((uv_handle_t *)&server->timer, NULL);
     /* On a loop that is not its own, the first call closes the context's handles, and the second
      * frees it. */
@@ -224,6 +230,8 @@ struct server *server_new(const struct broker *broker, struct mailbox *reports,
     uv_timer_init(&server->loop, &server->jam_timer);
     uv_prepare_init(&server->loop, &server->before_poll);
     uv_prepare_start(&server->before_poll, finish_turn);
+    uv_check_init(&server->loop, &server->after_poll);
+    uv_check_start(&server->after_poll, read_on);
     uv_timer_init(&server->loop, &server->timer);
     uv_timer_start(&server->timer, sweep, SWEEP_MS, SWEEP_MS);
     json_object_seed(0); /* now, while there is a descriptor to read /dev/urandom with */

@@ -3,7 +3,7 @@
 #include "gateway/http/routes.h"
 #include "gateway/request.h"
 
-enum { VALUE_MAX_BYTES = 512 };
+enum { VALUE_MAX_BYTES = 512, READS_PER_TURN = 32 };
 
 static const struct farewell request_too_large = {1009, "too large: past http-max-request-size",
                                                   false};
@@ -190,8 +190,17 @@ static void forward_request(struct connection *connection, struct slice json)
     connection_end_request(connection, begun_at);
 }
 
+static void note_reading(struct connection *connection, size_t size)
+{
+    if (connection->wire.tls)
+        return;
+    connection->websocket.read_bytes += (uint32_t)size;
+    chain_append(&connection->all->reading, &connection->websocket.reading_link);
+}
+
 static void receive(struct connection *connection, struct slice bytes)
 {
+    note_reading(connection, bytes.size);
     struct buffer *assembly = &connection->websocket.assembly;
     size_t announced = lws_remaining_packet_payload(connection->socket);
     size_t most = connection->all->access.request_max_bytes;
@@ -209,6 +218,29 @@ static void receive(struct connection *connection, struct slice bytes)
         forward_request(connection, bytes);
     }
     connection_report_assembly(connection, assembly->capacity);
+}
+
+/* Frame headers are not counted, so half a read is taken for a full one. */
+static bool may_hold_more(const struct connection *connection)
+{
+    return connection->websocket.read_bytes >= WEBSOCKET_READ_BYTES / 2 &&
+           connection->state == CONNECTION_OPEN && !connection->farewell &&
+           !connection_window_is_full(connection) && !lws_partial_buffered(connection->socket);
+}
+
+void websockets_read_on(struct connections *all)
+{
+    for (struct link *link; (link = chain_shift(&all->reading));) {
+        struct connection *connection =
+            CONTAINER_OF(link, struct connection, websocket.reading_link);
+        for (int reads = 1; reads < READS_PER_TURN && may_hold_more(connection); reads++) {
+            connection->websocket.read_bytes = 0;
+            lws_service_fd(lws_get_context(connection->socket),
+                           &(struct lws_pollfd){connection->wire.descriptor, POLLIN, POLLIN});
+        }
+        connection->websocket.read_bytes = 0;
+        link_remove(link);
+    }
 }
 
 bool websocket_handle(struct lws *socket, enum lws_callback_reasons reason, struct slice bytes)

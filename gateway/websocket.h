@@ -3,6 +3,9 @@
 
 #include "gateway/connection.h"
 
+/* Without TLS. Each connection has a buffer of this size, even idle. */
+enum { WEBSOCKET_READ_BYTES = 512 };
+
 /* libwebsockets cannot take over a TLS session that it did not make. So it makes every one, and is
  * then kept from reading until websocket_take_over. Returns false if the connection is gone. */
 bool websocket_lend_tls(struct connection *connection);
@@ -12,6 +15,10 @@ void websocket_take_over(struct connection *connection);
 
 /* Takes what libwebsockets says of a socket. Returns false if the socket is to be closed. */
 bool websocket_handle(struct lws *socket, enum lws_callback_reasons reason, struct slice bytes);
+
+/* libwebsockets reads each socket once in a turn, and a turn costs far more than so small a read.
+ * This has it read on from those that seem to hold more. Call it just after each poll. */
+void websockets_read_on(struct connections *all);
 
 /* Writes what it can, and pauses or resumes the input. Returns false if the socket is broken. */
 bool websocket_serve(struct connection *connection);
