@@ -144,7 +144,7 @@ static void bitop(struct call *call)
     if (size) {
         char *result = arena_alloc(call->scratch, size);
         bitmap_combine(operation, sources, count, result, size);
-        key = string_put(call->database, key, call->argv[2], (struct slice){result, size}, 0);
+        key = string_put_revised(call->database, key, call->argv[2], (struct slice){result, size});
         key_changed(call->database, key, EVENT_STRING, "set");
     } else if (key) {
         key_delete(call->database, key, EVENT_GENERIC, "del");

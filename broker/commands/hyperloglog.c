@@ -35,9 +35,6 @@ static void mark_stale(struct call *call, struct key *key)
 
 static void store_draft(struct call *call, struct key *key, const struct sketch_draft *draft)
 {
-    /* Marked apart, so that the bytes between the mark and the change are not recorded. */
-    if (key)
-        mark_stale(call, key);
     key = string_or_new(call, key);
     string_revise(call->database, key, draft_slice(draft));
     key_changed(call->database, key, EVENT_STRING, "pfadd");

@@ -1,5 +1,6 @@
 #include "store/keyspace/string_changes.h"
 
+#include "store/base/vector.h"
 #include "store/keyspace/expiry.h"
 
 static bool fits(uint64_t offset, struct slice bytes)
@@ -63,41 +64,64 @@ static void truncate_to(struct database *database, struct key *key, size_t size)
     string_cut(key->value, size);
 }
 
-enum { STRIDE_BYTES = 64 };
+/* Fewer equal bytes than this cost less to record than another effect does. */
+enum { STRIDE_BYTES = VECTOR_BYTES };
 
-/* Where the bytes before `end` first differ, or `end`. */
-static size_t first_difference(const char *a, const char *b, size_t end)
+static inline bool strides_differ(const char *a, const char *b)
 {
-    size_t at = 0;
-    while (end - at >= STRIDE_BYTES && memcmp(a + at, b + at, STRIDE_BYTES) == 0)
+    word_vector others = *(const word_vector *)a ^ *(const word_vector *)b;
+    return others[0] | others[1] | others[2] | others[3];
+}
+
+/* Where the bytes first differ from `at` on, or `end`. */
+VECTORISED static size_t next_difference(const char *a, const char *b, size_t at, size_t end)
+{
+    while (end - at >= STRIDE_BYTES && !strides_differ(a + at, b + at))
         at += STRIDE_BYTES;
     while (at < end && a[at] == b[at])
         at++;
     return at;
 }
 
-/* Just past the last difference between `start` and `end`, or `start`. */
-static size_t end_of_differences(const char *a, const char *b, size_t start, size_t end)
+/* Just past the run of differences that begins at `at`. */
+VECTORISED static size_t end_of_differences(const char *a, const char *b, size_t at, size_t end)
 {
-    while (end - start >= STRIDE_BYTES &&
-           memcmp(a + end - STRIDE_BYTES, b + end - STRIDE_BYTES, STRIDE_BYTES) == 0)
-        end -= STRIDE_BYTES;
-    while (end > start && a[end - 1] == b[end - 1])
-        end--;
-    return end;
+    while (end - at >= STRIDE_BYTES && strides_differ(a + at, b + at))
+        at += STRIDE_BYTES;
+    if (end - at < STRIDE_BYTES)
+        at = end;
+    while (a[at - 1] == b[at - 1])
+        at--;
+    return at;
 }
 
 void string_revise(struct database *database, struct key *key, struct slice bytes)
 {
-    struct slice old = string_of(key);
-    size_t start = first_difference(old.data, bytes.data, MIN_OF(old.size, bytes.size));
-    size_t end = bytes.size > old.size
-                     ? bytes.size
-                     : end_of_differences(old.data, bytes.data, start, bytes.size);
-    if (start < end)
-        string_write(database, key, start, (struct slice){bytes.data + start, end - start});
-    if (bytes.size < old.size)
+    /* Growing fills the gap with zeroes, so those need no recording either. */
+    if (bytes.size > string_of(key).size)
+        string_write(database, key, bytes.size - 1, slice_skip(bytes, bytes.size - 1));
+    else if (bytes.size < string_of(key).size)
         truncate_to(database, key, bytes.size);
+    size_t start, end = 0;
+    while ((start = next_difference(string_of(key).data, bytes.data, end, bytes.size)) <
+           bytes.size) {
+        end = end_of_differences(string_of(key).data, bytes.data, start, bytes.size);
+        string_write(database, key, start, (struct slice){bytes.data + start, end - start});
+    }
+}
+
+struct key *string_put_revised(struct database *database, struct key *old, struct slice name,
+                               struct slice bytes)
+{
+    /* A string that is cut keeps its memory. */
+    bool is_kept = old && old->type == TYPE_STRING && string_of(old).size / 2 <= bytes.size;
+    struct key *key = is_kept ? old : key_overwrite(database, old, name, TYPE_STRING);
+    /* It counts as changed, for WATCH, even if no byte differs. And a string that has memory
+     * already grows without asking for fresh pages, which would fault one by one. */
+    string_write(database, key, 0, SLICE(""));
+    string_revise(database, key, bytes);
+    key_set_expiry(database, key, 0);
+    return key;
 }
 
 struct key *string_put(struct database *database, struct key *old, struct slice name,

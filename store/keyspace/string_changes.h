@@ -16,7 +16,7 @@ void string_set(struct database *database, struct key *key, struct slice bytes);
 /* Overwrites from `offset` on. The string grows if need be, and zeroes fill any gap. */
 void string_write(struct database *database, struct key *key, size_t offset, struct slice bytes);
 
-/* Has the result of string_set, but records only from the first byte that differs to the last. */
+/* Has the result of string_set, but records only the runs of bytes that differ. */
 void string_revise(struct database *database, struct key *key, struct slice bytes);
 
 /* Records nothing: no client can see a note. */
@@ -29,6 +29,10 @@ static inline void string_remember(struct key *key, int64_t note)
  * the name now, or NULL. */
 struct key *string_put(struct database *database, struct key *old, struct slice name,
                        struct slice bytes, int64_t expires_ms);
+
+/* As string_put with no deadline, but by string_revise. */
+struct key *string_put_revised(struct database *database, struct key *old, struct slice name,
+                               struct slice bytes);
 
 /* A checkpoint describes a value in the same terms. */
 extern const struct effect string_set_effect, string_write_effect;

@@ -104,6 +104,23 @@ static void a_revision_records_only_what_differs(void **state)
     assert_slice_equal(buffer_slice(&pair->log.record), SLICE(SELECT "\x41\5\3TWO"));
 }
 
+static void scattered_differences_and_new_zeroes_cost_little(void **state)
+{
+    struct pair *pair = *state;
+    struct random random = test_random();
+    char model[20000] = {0};
+    for (size_t size = 1; size <= sizeof model; size += 1 + random_below(&random, 200)) {
+        size_t changes = random_below(&random, 6);
+        for (size_t i = 0; i < changes; i++)
+            model[random_below(&random, size)] = (char)random_next(&random);
+        string_revise(pair->original.databases, pair->key, (struct slice){model, size});
+        assert_in_range(buffer_size(&pair->log.record), 1, 12 + changes * 64);
+        assert_true(replay(pair, buffer_slice(&pair->log.record)));
+        assert_slice_equal(replayed(pair), ((struct slice){model, size}));
+        buffer_clear(&pair->log.record);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -111,6 +128,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(each_code_keeps_its_meaning, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_revision_records_only_what_differs, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(scattered_differences_and_new_zeroes_cost_little, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
