@@ -4,8 +4,11 @@
 #include "broker/commands/commands.h"
 #include "broker/core/cold.h"
 #include "store/keyspace/expiry.h"
+#include "store/keyspace/hash_changes.h"
+#include "store/keyspace/set_changes.h"
 #include "store/keyspace/usage.h"
 #include "store/keyspace/value.h"
+#include "store/keyspace/zset_changes.h"
 #include "store/rdb/payload.h"
 #include "store/types/stream.h"
 
@@ -94,7 +97,20 @@ static void set_usage(const struct keyspace *keyspace, struct key *key,
     }
 }
 
-static void install(struct call *call, struct key *old, const struct key *source,
+/* Lists and streams are copied, because their blocks belong to the keyspace that made them. */
+static void take_value(struct database *database, struct key *key, struct unpacked *unpacked)
+{
+    if (key->type == TYPE_HASH)
+        hash_adopt(database, key, unpacked_take(unpacked));
+    else if (key->type == TYPE_SET)
+        set_adopt(database, key, unpacked_take(unpacked));
+    else if (key->type == TYPE_ZSET)
+        zset_adopt(database, key, unpacked_take(unpacked));
+    else
+        key_kind(key)->copy(database, key, unpacked->key->value);
+}
+
+static void install(struct call *call, struct key *old, struct unpacked *unpacked,
                     const struct restoration *restoration)
 {
     struct database *database = call->database;
@@ -103,8 +119,8 @@ static void install(struct call *call, struct key *old, const struct key *source
     if (old)
         key_delete(database, old, EVENT_GENERIC, has_expired ? "del" : NULL);
     if (!has_expired) {
-        struct key *key = key_create(database, call->argv[1], source->type);
-        key_kind(key)->copy(database, key, source->value);
+        struct key *key = key_create(database, call->argv[1], unpacked->key->type);
+        take_value(database, key, unpacked);
         key_set_expiry(database, key, restoration->expires_ms);
         set_usage(database->keyspace, key, restoration);
         key_changed(database, key, EVENT_GENERIC, "restore");
@@ -129,7 +145,7 @@ static void restore(struct call *call)
     struct unpacked unpacked;
     struct error error;
     if (rdb_payload_unpack(&unpacked, call->argv[PAYLOAD_AT], limit_bytes(call), &error))
-        install(call, old, unpacked.key, &restoration);
+        install(call, old, &unpacked, &restoration);
     else if (error.code == ENOTSUP)
         reply_errorf(call, "ERR %s", error.message);
     else

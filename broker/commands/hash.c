@@ -129,14 +129,22 @@ static void hget(struct call *call)
         reply_field(call, key, call->argv[2]);
 }
 
+static void reply_found(const struct dictionary_entry *entry, void *call)
+{
+    if (entry)
+        reply_bulk(call, entry->value);
+    else
+        reply_null(call);
+}
+
 static void hmget(struct call *call)
 {
     struct key *key;
     if (!call_find(call, 1, TYPE_HASH, &key))
         return;
     reply_array(call, call->argc - 2);
-    for (size_t i = 2; i < call->argc; i++)
-        reply_field(call, key, call->argv[i]);
+    dictionary_find_each(key ? hash_of(key) : NULL, call->argv + 2, call->argc - 2, reply_found,
+                         call);
 }
 
 static size_t field_count(const struct key *key)

@@ -110,14 +110,19 @@ static void sismember(struct call *call)
         reply_integer(call, set_has(key, call->argv[2]));
 }
 
+static void reply_whether_found(const struct dictionary_entry *entry, void *call)
+{
+    reply_integer(call, entry != NULL);
+}
+
 static void smismember(struct call *call)
 {
     struct key *key;
     if (!call_find(call, 1, TYPE_SET, &key))
         return;
     reply_array(call, call->argc - 2);
-    for (size_t i = 2; i < call->argc; i++)
-        reply_integer(call, set_has(key, call->argv[i]));
+    dictionary_find_each(key ? set_of(key) : NULL, call->argv + 2, call->argc - 2,
+                         reply_whether_found, call);
 }
 
 static void smembers(struct call *call)

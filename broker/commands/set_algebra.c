@@ -89,13 +89,18 @@ static struct dictionary *unite(const struct operand *operands, size_t count)
     return result;
 }
 
+struct selection {
+    bool is_for_storing;
+    struct buffer members; /* then of struct dictionary_member, and otherwise of struct slice */
+};
+
 /* Passes the members of one set that are in all of some others, or in none. */
 struct filter {
     const struct operand *others;
     size_t other_count;
     bool in_all;
     uint64_t passed;
-    struct buffer *members; /* of struct slice; NULL to count them only */
+    struct selection *selected; /* NULL to count them only */
 };
 
 static void filter_member(const struct dictionary_entry *entry, void *context)
@@ -105,28 +110,64 @@ static void filter_member(const struct dictionary_entry *entry, void *context)
         if (dictionary_shares(filter->others[i].set, entry) != filter->in_all)
             return;
     filter->passed++;
-    if (filter->members)
-        *BUFFER_PUSH(filter->members, struct slice) = entry->name;
+    struct selection *selected = filter->selected;
+    if (selected && selected->is_for_storing)
+        *BUFFER_PUSH(&selected->members, struct dictionary_member) =
+            (struct dictionary_member){entry->name, entry->node};
+    else if (selected)
+        *BUFFER_PUSH(&selected->members, struct slice) = entry->name;
+}
+
+/* Members that wait for a filter, so that their searches miss the caches side by side. */
+struct batch {
+    struct filter *filter;
+    size_t count;
+    struct dictionary_entry entries[DICTIONARY_BATCH];
+};
+
+static void filter_batch(struct batch *batch)
+{
+    dictionary_prefetch(batch->filter->others[0].set, batch->entries, batch->count);
+    for (size_t i = 0; i < batch->count; i++)
+        filter_member(&batch->entries[i], batch->filter);
+    batch->count = 0;
+}
+
+static void add_to_batch(const struct dictionary_entry *entry, void *context)
+{
+    struct batch *batch = context;
+    batch->entries[batch->count++] = *entry;
+    if (batch->count == DICTIONARY_BATCH)
+        filter_batch(batch);
+}
+
+static void filter_set(const struct dictionary *set, struct filter *filter)
+{
+    if (filter->other_count == 0 || dictionary_layout(set) != DICTIONARY_TABLE)
+        return dictionary_each(set, filter_member, filter);
+    struct batch batch = {.filter = filter};
+    dictionary_each(set, add_to_batch, &batch);
+    filter_batch(&batch);
 }
 
 /* Puts the smallest set first, and gives the filter of the rest. */
-static struct filter intersection_filter(struct operand_list *list, struct buffer *members)
+static struct filter intersection_filter(struct operand_list *list, struct selection *selected)
 {
     qsort(list->items, list->count, sizeof *list->items, by_count);
-    return (struct filter){list->items + 1, list->count - 1, .in_all = true, .members = members};
+    return (struct filter){list->items + 1, list->count - 1, .in_all = true, .selected = selected};
 }
 
-typedef void selection(struct operand_list *list, struct buffer *members);
+typedef void selector(struct operand_list *list, struct selection *selected);
 
-static void intersect(struct operand_list *list, struct buffer *members)
+static void intersect(struct operand_list *list, struct selection *selected)
 {
     if (list->lacks_any)
         return;
-    struct filter filter = intersection_filter(list, members);
-    dictionary_each(list->items[0].set, filter_member, &filter);
+    struct filter filter = intersection_filter(list, selected);
+    filter_set(list->items[0].set, &filter);
 }
 
-static void subtract(struct operand_list *list, struct buffer *members)
+static void subtract(struct operand_list *list, struct selection *selected)
 {
     enum { MUCH_SMALLER = 8 };
     if (list->lacks_first || list->repeats_first)
@@ -146,7 +187,7 @@ static void subtract(struct operand_list *list, struct buffer *members)
         count -= small - 1;
         others->set = merged;
     }
-    dictionary_each(first, filter_member, &(struct filter){others, count, .members = members});
+    filter_set(first, &(struct filter){others, count, .selected = selected});
     if (merged)
         dictionary_free(merged);
 }
@@ -169,58 +210,62 @@ static void store(struct call *call, struct dictionary *result)
     reply_integer(call, count);
 }
 
-static void store_selected(struct call *call, const struct buffer *selected)
+static void run_selection(struct call *call, struct operand_list *list, selector *select,
+                          bool stores)
 {
-    const struct slice *members = buffer_begin(selected);
-    struct dictionary *result = dictionary_new(DICTIONARY_INTEGERS);
-    for (size_t i = 0; i < BUFFER_COUNT(selected, struct slice); i++)
-        result = dictionary_add(result, members[i], SLICE(""));
-    store(call, result);
+    struct selection selected = {.is_for_storing = stores};
+    select(list, &selected);
+    if (stores)
+        store(call,
+              dictionary_of_members(buffer_begin(&selected.members),
+                                    BUFFER_COUNT(&selected.members, struct dictionary_member)));
+    else
+        reply_bulks(call, AGGREGATE_SET, &selected.members);
+    buffer_close(&selected.members);
 }
 
-static void run_selection(struct call *call, selection *select, bool stores)
+static void find_and_select(struct call *call, selector *select, bool stores)
 {
     struct operand_list list;
-    if (!find_operands(call, stores ? 2 : 1, call->argc, &list))
-        return;
-    struct buffer selected = {0};
-    select(&list, &selected);
-    if (stores)
-        store_selected(call, &selected);
-    else
-        reply_bulks(call, AGGREGATE_SET, &selected);
-    buffer_close(&selected);
+    if (find_operands(call, stores ? 2 : 1, call->argc, &list))
+        run_selection(call, &list, select, stores);
 }
 
 static void sinter(struct call *call)
 {
-    run_selection(call, intersect, false);
+    find_and_select(call, intersect, false);
 }
 
 static void sinterstore(struct call *call)
 {
-    run_selection(call, intersect, true);
+    find_and_select(call, intersect, true);
 }
 
 static void sdiff(struct call *call)
 {
-    run_selection(call, subtract, false);
+    find_and_select(call, subtract, false);
 }
 
 static void sdiffstore(struct call *call)
 {
-    run_selection(call, subtract, true);
+    find_and_select(call, subtract, true);
 }
 
-/* With few sets, leaving out what an earlier one has is quicker than building the union. But only
- * a set that is built puts integers in order. */
-static bool streams_union(const struct operand_list *list)
+/* With few sets, leaving out what an earlier one has is quicker than building the union. */
+enum { FEW_SETS = 4 };
+
+static void unite_few(struct operand_list *list, struct selection *selected)
 {
-    enum { FEW = 4 };
-    for (size_t i = 0; list->count <= FEW && i < list->count; i++)
+    for (size_t i = 0; i < list->count; i++)
+        filter_set(list->items[i].set, &(struct filter){list->items, i, .selected = selected});
+}
+
+static bool are_all_integers(const struct operand_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
         if (dictionary_layout(list->items[i].set) != DICTIONARY_INTEGERS)
-            return true;
-    return false;
+            return false;
+    return true;
 }
 
 static void sunion(struct call *call)
@@ -228,14 +273,9 @@ static void sunion(struct call *call)
     struct operand_list list;
     if (!find_operands(call, 1, call->argc, &list))
         return;
-    if (streams_union(&list)) {
-        struct buffer members = {0};
-        for (size_t i = 0; i < list.count; i++)
-            dictionary_each(list.items[i].set, filter_member,
-                            &(struct filter){list.items, i, .members = &members});
-        reply_bulks(call, AGGREGATE_SET, &members);
-        return buffer_close(&members);
-    }
+    /* Only a set that is built puts integers in order. */
+    if (list.count <= FEW_SETS && !are_all_integers(&list))
+        return run_selection(call, &list, unite_few, false);
     struct dictionary *result = unite(list.items, list.count);
     reply_members(call, result);
     dictionary_free(result);
@@ -244,7 +284,11 @@ static void sunion(struct call *call)
 static void sunionstore(struct call *call)
 {
     struct operand_list list;
-    if (find_operands(call, 2, call->argc, &list))
+    if (!find_operands(call, 2, call->argc, &list))
+        return;
+    if (list.count <= FEW_SETS)
+        run_selection(call, &list, unite_few, true);
+    else
         store(call, unite(list.items, list.count));
 }
 
@@ -271,7 +315,7 @@ static void sintercard(struct call *call)
     struct filter filter = intersection_filter(&list, NULL);
     uint64_t most = limit ? limit : INT64_MAX, cursor = 0;
     if (most >= dictionary_count(list.items[0].set)) {
-        dictionary_each(list.items[0].set, filter_member, &filter);
+        filter_set(list.items[0].set, &filter);
         return reply_integer(call, filter.passed);
     }
     do

@@ -14,6 +14,7 @@
 
 #include "store/base/memory.h"
 #include "store/base/util.h"
+#include "store/ds/table_build.h"
 
 enum {
     FEWEST_BUCKETS = 4,
@@ -22,6 +23,7 @@ enum {
     GROUPS_MOVED_PER_CHANGE = 8, /* enough to end one resize before the next is due */
     GROUPS_PER_DISCARD = 128 * 1024,
     REMEMBERED_KEY_MAX_BYTES = 56,
+    CHAINS_AT_ONCE = 64,
 };
 
 static unsigned char hash_secret[crypto_shorthash_KEYBYTES];
@@ -223,6 +225,16 @@ void table_add_hashed(struct table *table, struct table_node *node)
     resize_as_needed(table);
 }
 
+void table_build_begin(struct table *table, size_t count)
+{
+    assert(table->count == 0 && count > 0);
+    size_t buckets = FEWEST_BUCKETS;
+    while (buckets < count && buckets <= UINT32_MAX)
+        buckets *= 2;
+    table->buckets = memory_zeroed(buckets * sizeof *table->buckets);
+    table->mask = buckets - 1;
+}
+
 void table_remove(struct table *table, struct table_node *node)
 {
     if (table->count == 1) {
@@ -251,10 +263,44 @@ uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *v
     return (group & (highest_zero - 1)) | highest_zero;
 }
 
+/* Walks many chains side by side, so that their cache misses overlap and their ends need no
+ * branch. The visitor may free the node it is given. */
+static void visit_buckets(struct table_node *const *at, struct table_node *const *end,
+                          table_visitor *visit, void *context)
+{
+    struct table_node *nodes[CHAINS_AT_ONCE] = {0};
+    size_t count = 0;
+    while (at < end || count > 0) {
+        for (; at < end && count < CHAINS_AT_ONCE; at++) {
+            nodes[count] = *at;
+            count += *at != NULL;
+        }
+        for (size_t i = 0; i < count; i++) {
+            __builtin_prefetch(nodes[i]);
+            __builtin_prefetch(nodes[i] + 1);
+        }
+        size_t kept = 0;
+        for (size_t i = 0; i < count; i++) {
+            struct table_node *node = nodes[i];
+            nodes[kept] = node->next;
+            kept += node->next != NULL;
+            visit(node, context);
+        }
+        count = kept;
+    }
+}
+
 void table_each(const struct table *table, table_visitor *visit, void *context)
 {
-    for (size_t group = 0, last = group_mask(table); group <= last; group++)
-        visit_group(table, group, visit, context);
+    if (!table->buckets)
+        return visit_group(table, 0, visit, context);
+    size_t groups = (size_t)group_mask(table) + 1;
+    size_t moved = table->old_buckets ? table->moved : groups;
+    for (size_t first = 0; first <= table->mask; first += groups)
+        visit_buckets(table->buckets + first, table->buckets + first + moved, visit, context);
+    for (size_t first = 0; table->old_buckets && first <= table->old_mask; first += groups)
+        visit_buckets(table->old_buckets + first + moved, table->old_buckets + first + groups,
+                      visit, context);
 }
 
 struct survey {

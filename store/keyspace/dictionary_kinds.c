@@ -23,23 +23,9 @@ static bool is_spent(const void *dictionary)
     return dictionary_count(dictionary) == 0;
 }
 
-struct destination {
-    struct database *database;
-    struct key *key;
-};
-
-static void copy_entry(const struct dictionary_entry *entry, void *context)
-{
-    const struct destination *to = context;
-    if (to->key->type == TYPE_HASH)
-        hash_put(to->database, to->key, entry->name, entry->value);
-    else
-        set_add(to->database, to->key, entry->name);
-}
-
 static void copy(struct database *database, struct key *key, void *source)
 {
-    dictionary_each(source, copy_entry, &(struct destination){database, key});
+    (key->type == TYPE_HASH ? hash_adopt : set_adopt)(database, key, dictionary_copy(source));
 }
 
 static size_t footprint(void *dictionary, size_t samples)

@@ -1,5 +1,9 @@
 #include "store/keyspace/hash_changes.h"
 
+#include <assert.h>
+
+#include "store/keyspace/effect_run.h"
+
 /* | field | value | */
 static bool replay_put(struct database *database, struct key *key, const struct operands *operands)
 {
@@ -40,4 +44,17 @@ bool hash_remove(struct database *database, struct key *key, struct slice field)
     effect_record(database, key, &remove_effect, NULL, &field);
     key->value = dictionary_remove(hash_of(key), &entry);
     return true;
+}
+
+static void record_field(const struct dictionary_entry *entry, void *run)
+{
+    effect_run_record(run, &hash_put_effect, NULL, (struct slice[]){entry->name, entry->value});
+}
+
+void hash_adopt(struct database *database, struct key *key, struct dictionary *fields)
+{
+    assert(dictionary_count(hash_of(key)) == 0);
+    dictionary_each(fields, record_field, &(struct effect_run){database, .key = key});
+    dictionary_free(hash_of(key));
+    key->value = fields;
 }

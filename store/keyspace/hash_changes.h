@@ -27,5 +27,8 @@ bool hash_put(struct database *database, struct key *key, struct slice field, st
 /* Returns false, recording nothing, if there is no such field. */
 bool hash_remove(struct database *database, struct key *key, struct slice field);
 
+/* Makes `fields` the body of a new, empty hash, which then owns it. */
+void hash_adopt(struct database *database, struct key *key, struct dictionary *fields);
+
 /* A checkpoint describes a value in the same terms. */
 extern const struct effect hash_put_effect;

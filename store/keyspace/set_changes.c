@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "store/keyspace/effect_run.h"
+
 /* | member | */
 static bool replay_add(struct database *database, struct key *key, const struct operands *operands)
 {
@@ -49,21 +51,15 @@ bool set_remove(struct database *database, struct key *key, struct slice member)
     return true;
 }
 
-struct adoption {
-    struct database *database;
-    struct key *key;
-};
-
-static void record_member(const struct dictionary_entry *entry, void *context)
+static void record_member(const struct dictionary_entry *entry, void *run)
 {
-    const struct adoption *adoption = context;
-    effect_record(adoption->database, adoption->key, &set_add_effect, NULL, &entry->name);
+    effect_run_record(run, &set_add_effect, NULL, &entry->name);
 }
 
 void set_adopt(struct database *database, struct key *key, struct dictionary *members)
 {
     assert(dictionary_count(set_of(key)) == 0);
-    dictionary_each(members, record_member, &(struct adoption){database, key});
+    dictionary_each(members, record_member, &(struct effect_run){database, .key = key});
     dictionary_free(set_of(key));
     key->value = members;
 }

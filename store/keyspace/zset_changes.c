@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "store/keyspace/effect_run.h"
+
 /* A score is logged as its bits with the bytes reversed, which makes a round one a short varint. */
 uint64_t score_to_operand(double score)
 {
@@ -39,16 +41,17 @@ static const struct effect remove_effect = {113, 0, 1, 0, TYPE_ZSET, "zset-remov
 
 const struct effect *const zset_effects[] = {&zset_put_effect, &remove_effect, NULL};
 
-static void record_put(struct database *database, struct key *key, struct zset_entry entry)
+static void record_put(struct effect_run *run, struct zset_entry entry)
 {
-    effect_record(database, key, &zset_put_effect, (uint64_t[]){score_to_operand(entry.score)},
-                  &entry.member);
+    effect_run_record(run, &zset_put_effect, (uint64_t[]){score_to_operand(entry.score)},
+                      &entry.member);
 }
 
 void zset_put(struct database *database, struct key *key, const struct zset_place *place,
               double score)
 {
-    record_put(database, key, (struct zset_entry){place->member, .score = score});
+    record_put(&(struct effect_run){database, .key = key},
+               (struct zset_entry){place->member, .score = score});
     struct zset *zset = zset_of(key);
     zset_set(&zset, place, score);
     key->value = zset;
@@ -66,15 +69,9 @@ bool zset_remove(struct database *database, struct key *key, struct slice member
     return true;
 }
 
-struct removal {
-    struct database *database;
-    struct key *key;
-};
-
-static void record_removal(struct zset_entry entry, void *context)
+static void record_removal(struct zset_entry entry, void *run)
 {
-    struct removal *removal = context;
-    effect_record(removal->database, removal->key, &remove_effect, NULL, &entry.member);
+    effect_run_record(run, &remove_effect, NULL, &entry.member);
 }
 
 void zset_remove_ranks(struct database *database, struct key *key, uint64_t first, uint64_t count)
@@ -82,15 +79,17 @@ void zset_remove_ranks(struct database *database, struct key *key, uint64_t firs
     /* The first effect comes when the set is no longer fit to be saved. */
     key_preserve(database->keyspace, database->saving.origin, key);
     struct zset *zset = zset_of(key);
-    zset_delete_ranks(&zset, first, count, record_removal, &(struct removal){database, key});
+    zset_delete_ranks(&zset, first, count, record_removal,
+                      &(struct effect_run){database, .key = key});
     key->value = zset;
 }
 
 void zset_adopt(struct database *database, struct key *key, struct zset *zset)
 {
+    struct effect_run run = {database, .key = key};
     struct zset_cursor cursor;
     for (bool more = zset_seek(zset, 0, &cursor); more; more = zset_next(&cursor))
-        record_put(database, key, cursor.entry);
+        record_put(&run, cursor.entry);
     zset_free(zset_of(key));
     key->value = zset;
 }

@@ -29,10 +29,12 @@ bool rdb_payload_may_fit(const struct key *key, uint64_t limit_bytes)
     if (key->type == TYPE_STRING)
         return string_of(key).size <= limit_bytes;
     uint64_t total = 0, cursor = 0;
+    if (key->type != TYPE_ZSET) {
+        dictionary_each(key->value, measure_entry, &total);
+        return total <= limit_bytes;
+    }
     do
-        cursor = key->type == TYPE_ZSET
-                     ? zset_scan(key->value, cursor, measure_member, &total)
-                     : dictionary_scan(key->value, cursor, measure_entry, &total);
+        cursor = zset_scan(key->value, cursor, measure_member, &total);
     while (cursor && total <= limit_bytes);
     return total <= limit_bytes;
 }
@@ -85,6 +87,13 @@ bool rdb_payload_unpack(struct unpacked *unpacked, struct slice payload, uint64_
     if (key_kind(key)->is_spent && key_kind(key)->is_spent(key->value))
         return rdb_damaged(&input, "the collection is empty");
     return input.rest.size == 0 || rdb_damaged(&input, "something follows the value");
+}
+
+void *unpacked_take(struct unpacked *unpacked)
+{
+    void *value = unpacked->key->value;
+    unpacked->key->value = key_kind(unpacked->key)->create(&unpacked->keyspace);
+    return value;
 }
 
 void unpacked_close(struct unpacked *unpacked)

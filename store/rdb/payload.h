@@ -24,3 +24,6 @@ struct unpacked {
 bool rdb_payload_unpack(struct unpacked *unpacked, struct slice payload, uint64_t limit_bytes,
                         struct error *error);
 void unpacked_close(struct unpacked *unpacked);
+
+/* Hands over the value, and leaves an empty one in its place. Not for a list or a stream. */
+void *unpacked_take(struct unpacked *unpacked);

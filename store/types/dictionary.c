@@ -13,6 +13,7 @@
 #include "store/base/memory.h"
 #include "store/base/number.h"
 #include "store/base/varint.h"
+#include "store/ds/table_build.h"
 
 enum {
     NAME_SIZE_BITS = 7,
@@ -22,6 +23,7 @@ enum {
     PACKED_BYTES_PER_ENTRY = 128,
     PACKED_BYTES_AT_ANY_COUNT = 16 * 1024,
     SMALLEST_CAPACITY = 48,
+    PREFETCH_MIN_COUNT = 2048,
 };
 
 struct dictionary {
@@ -51,6 +53,23 @@ static struct table_node *node_new(struct slice name, struct slice value)
     node->key_size = name.size;
     slice_write(varint_write(slice_write((char *)(node + 1), name), value.size), value);
     return node;
+}
+
+/* A large dictionary to which `count` entries must be given with build_entry. */
+static struct dictionary *build_large(size_t count)
+{
+    struct dictionary *large = memory_zeroed(sizeof *large + sizeof(struct table));
+    large->layout = DICTIONARY_TABLE;
+    if (count > 0)
+        table_build_begin(table_of(large), count);
+    return large;
+}
+
+static void build_entry(const struct dictionary_entry *entry, void *large)
+{
+    struct table_node *node = node_new(entry->name, entry->value);
+    node->hash = entry->node ? entry->node->hash : table_hash(entry->name);
+    table_build_add(table_of(large), node);
 }
 
 static void node_free(struct table_node *node, void *context UNUSED)
@@ -235,11 +254,12 @@ static struct dictionary *packed_remove(struct dictionary *dictionary, size_t in
 /* Frees `packed`, and gives a table of its entries, with `value` for the one at `index`, if any. */
 static struct dictionary *unpack(struct dictionary *packed, size_t index, struct slice value)
 {
-    struct dictionary *large = memory_zeroed(sizeof *large + sizeof(struct table));
-    large->layout = DICTIONARY_TABLE;
+    struct dictionary *large = build_large(packed->count);
     for (size_t i = 0; i < packed->count; i++) {
         struct dictionary_entry entry = packed_entry(packed, i);
-        table_add(table_of(large), node_new(entry.name, i == index ? value : entry.value));
+        if (i == index)
+            entry.value = value;
+        build_entry(&entry, large);
     }
     free(packed);
     return large;
@@ -258,12 +278,74 @@ static struct dictionary *packed_replace(struct dictionary *dictionary,
     return fit(dictionary, dictionary->count, bytes);
 }
 
+/* Gives the members' indexes in numeric order, or returns false if one is not an integer. An
+ * insertion sort, because they are few and mostly in order already. */
+static bool order_integers(const struct dictionary_member *members, size_t count, uint16_t *order)
+{
+    int64_t numbers[PACKED_MAX_COUNT];
+    for (size_t i = 0; i < count; i++) {
+        if (!number_parse(members[i].name, &numbers[i]))
+            return false;
+        size_t place = i;
+        for (; place > 0 && numbers[order[place - 1]] > numbers[i]; place--)
+            order[place] = order[place - 1];
+        order[place] = i;
+    }
+    return true;
+}
+
+/* Returns NULL if they do not pack. */
+static struct dictionary *pack_members(const struct dictionary_member *members, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        bytes += members[i].name.size;
+        if (members[i].name.size > PACKED_MAX_NAME_BYTES || !packs(count, bytes))
+            return NULL;
+    }
+    uint16_t order[PACKED_MAX_COUNT] = {0};
+    bool are_integers = order_integers(members, count, order);
+    struct dictionary *packed =
+        fit(dictionary_new(are_integers ? DICTIONARY_INTEGERS : DICTIONARY_PACKED), count, bytes);
+    packed->count = count;
+    uint8_t *tags = tags_of(packed);
+    char *start = bytes_of(packed), *end = start;
+    for (size_t i = 0; i < count; i++) {
+        struct slice name = members[are_integers ? order[i] : i].name;
+        end = slice_write(end, name);
+        packed->slots[i] = (size_t)(end - start) << NAME_SIZE_BITS | name.size;
+        tags[i] = tag_of(name);
+    }
+    return packed;
+}
+
 /* Either layout. */
 
 struct dictionary *dictionary_new(enum dictionary_layout layout)
 {
     struct dictionary *dictionary = memory_alloc(SMALLEST_CAPACITY);
     *dictionary = (struct dictionary){.capacity = SMALLEST_CAPACITY, .layout = layout};
+    return dictionary;
+}
+
+struct dictionary *dictionary_copy(const struct dictionary *dictionary)
+{
+    if (is_packed(dictionary))
+        return memcpy(memory_alloc(dictionary->capacity), dictionary, dictionary->capacity);
+    struct dictionary *large = build_large(dictionary_count(dictionary));
+    dictionary_each(dictionary, build_entry, large);
+    return large;
+}
+
+struct dictionary *dictionary_of_members(const struct dictionary_member *members, size_t count)
+{
+    struct dictionary *dictionary = pack_members(members, count);
+    if (dictionary)
+        return dictionary;
+    dictionary = build_large(count);
+    for (const struct dictionary_member *each = members; each < members + count; each++)
+        build_entry(&(struct dictionary_entry){each->name, SLICE(""), .node = each->node},
+                    dictionary);
     return dictionary;
 }
 
@@ -318,6 +400,76 @@ bool dictionary_shares(struct dictionary *dictionary, const struct dictionary_en
         return table_find_hashed(table_of(dictionary), foreign->name, foreign->node->hash);
     struct dictionary_entry entry;
     return dictionary_find(dictionary, foreign->name, &entry);
+}
+
+/* One with fewer entries stays in the caches anyway. */
+static bool is_worth_prefetching(const struct dictionary *dictionary)
+{
+    return dictionary_count(dictionary) >= PREFETCH_MIN_COUNT;
+}
+
+/* Each pass uses what the one before fetched. */
+static void prefetch_chains(const struct table *table, const uint32_t *hashes, size_t count)
+{
+    struct table_node *const *links[DICTIONARY_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        links[i] = table_bucket(table, hashes[i]);
+        __builtin_prefetch(links[i]);
+    }
+    const struct table_node *heads[DICTIONARY_BATCH];
+    size_t head_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        heads[head_count] = *links[i];
+        head_count += *links[i] != NULL;
+        __builtin_prefetch(*links[i]);
+    }
+    for (size_t i = 0; i < head_count; i++)
+        __builtin_prefetch(heads[i]->next);
+}
+
+void dictionary_prefetch(const struct dictionary *dictionary,
+                         const struct dictionary_entry *foreign, size_t count)
+{
+    assert(count <= DICTIONARY_BATCH);
+    if (!is_worth_prefetching(dictionary))
+        return;
+    uint32_t hashes[DICTIONARY_BATCH];
+    size_t known = 0;
+    for (size_t i = 0; i < count; i++)
+        if (foreign[i].node)
+            hashes[known++] = foreign[i].node->hash;
+    prefetch_chains(table_of(dictionary), hashes, known);
+}
+
+static void find_batch(struct table *table, const struct slice *names, size_t count,
+                       dictionary_visitor *visit, void *context)
+{
+    uint32_t hashes[DICTIONARY_BATCH];
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = table_hash(names[i]);
+    prefetch_chains(table, hashes, count);
+    for (size_t i = 0; i < count; i++) {
+        struct table_node *node = table_find_hashed(table, names[i], hashes[i]);
+        struct dictionary_entry entry;
+        if (node)
+            entry = node_entry(node);
+        visit(node ? &entry : NULL, context);
+    }
+}
+
+void dictionary_find_each(struct dictionary *dictionary, const struct slice *names, size_t count,
+                          dictionary_visitor *visit, void *context)
+{
+    if (dictionary && is_worth_prefetching(dictionary)) {
+        for (size_t i = 0; i < count; i += DICTIONARY_BATCH)
+            find_batch(table_of(dictionary), names + i, MIN_OF(count - i, (size_t)DICTIONARY_BATCH),
+                       visit, context);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct dictionary_entry entry;
+        visit(dictionary && dictionary_find(dictionary, names[i], &entry) ? &entry : NULL, context);
+    }
 }
 
 struct dictionary_entry dictionary_random(const struct dictionary *dictionary,

@@ -21,6 +21,17 @@ struct dictionary_entry {
 
 /* `layout` is one of the two packed ones. */
 struct dictionary *dictionary_new(enum dictionary_layout layout);
+struct dictionary *dictionary_copy(const struct dictionary *dictionary);
+
+/* A name read from a dictionary that has not changed since. */
+struct dictionary_member {
+    struct slice name;
+    struct table_node *node; /* as in its entry */
+};
+
+/* A set of these members, which are all different. Quicker than adding them one by one. */
+struct dictionary *dictionary_of_members(const struct dictionary_member *members, size_t count);
+
 void dictionary_free(struct dictionary *dictionary);
 
 size_t dictionary_count(const struct dictionary *dictionary);
@@ -34,6 +45,12 @@ bool dictionary_find(struct dictionary *dictionary, struct slice name,
 
 /* Whether it has the name of another dictionary's entry. Quicker than finding that name. */
 bool dictionary_shares(struct dictionary *dictionary, const struct dictionary_entry *foreign);
+
+enum { DICTIONARY_BATCH = 32 };
+
+/* Readies the caches for dictionary_shares of up to DICTIONARY_BATCH entries. */
+void dictionary_prefetch(const struct dictionary *dictionary,
+                         const struct dictionary_entry *foreign, size_t count);
 
 /* A near-uniformly chosen entry. There must be one. */
 struct dictionary_entry dictionary_random(const struct dictionary *dictionary,
@@ -52,6 +69,11 @@ struct dictionary *dictionary_remove(struct dictionary *dictionary,
 typedef void dictionary_visitor(const struct dictionary_entry *entry, void *context);
 
 void dictionary_each(const struct dictionary *dictionary, dictionary_visitor *visit, void *context);
+
+/* Visits the entry of each name in turn, or NULL if it has none. Quicker than finding them one by
+ * one. `dictionary` may be NULL, for an empty one. */
+void dictionary_find_each(struct dictionary *dictionary, const struct slice *names, size_t count,
+                          dictionary_visitor *visit, void *context);
 
 /* As table_scan. A packed dictionary is visited whole, whatever the cursor. */
 uint64_t dictionary_scan(const struct dictionary *dictionary, uint64_t cursor,

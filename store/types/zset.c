@@ -131,11 +131,10 @@ struct zset *zset_from_sorted(const struct zset_entry *entries, size_t count)
     bool fits = count <= ZSET_PACKED_MAX_COUNT;
     for (size_t i = 0; fits && i < count; i++)
         fits = entries[i].member.size <= ZSET_PACKED_MAX_MEMBER_BYTES;
-    struct zset *zset = fits ? zset_packed_new() : large_new();
-    if (!fits)
-        append(large_of(zset), entries, count);
-    for (size_t i = 0; fits && i < count; i++)
-        zset = zset_packed_insert(zset, entries[i].member, without_negative_zero(entries[i].score));
+    if (fits)
+        return zset_packed_from_sorted(entries, count);
+    struct zset *zset = large_new();
+    append(large_of(zset), entries, count);
     return zset;
 }
 

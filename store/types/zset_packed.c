@@ -8,8 +8,10 @@
 /* The least holds a member as long as a UUID, so a set of one is allocated only once. */
 enum { LEAST_CAPACITY = 64, CAPACITY_STEP = 16 };
 
-static struct zset *allocate(size_t capacity)
+static struct zset *allocate_at_least(size_t size)
 {
+    size_t capacity =
+        (MAX_OF(size, LEAST_CAPACITY) + CAPACITY_STEP - 1) / CAPACITY_STEP * CAPACITY_STEP;
     struct zset *zset = memory_alloc(capacity);
     *zset = (struct zset){.capacity = capacity, .members_offset = capacity};
     return zset;
@@ -17,7 +19,7 @@ static struct zset *allocate(size_t capacity)
 
 struct zset *zset_packed_new(void)
 {
-    return allocate(LEAST_CAPACITY);
+    return allocate_at_least(0);
 }
 
 /* Ids mostly differ toward their ends. */
@@ -54,12 +56,26 @@ static uint16_t keep_member(struct zset *zset, struct slice member)
     return zset->members_offset;
 }
 
+struct zset *zset_packed_from_sorted(const struct zset_entry *entries, size_t count)
+{
+    size_t needed = sizeof(struct zset) + count * sizeof(struct zset_slot);
+    for (size_t rank = 0; rank < count; rank++)
+        needed += entries[rank].member.size;
+    struct zset *zset = allocate_at_least(needed);
+    for (; zset->count < count; zset->count++) {
+        struct zset_entry entry = entries[zset->count];
+        zset_packed_slots(zset)[zset->count] =
+            (struct zset_slot){entry.score == 0 ? 0 : entry.score, keep_member(zset, entry.member),
+                               entry.member.size, tag_of(entry.member)};
+    }
+    return zset;
+}
+
 /* Leaves `room` bytes free, and a quarter more, so that this is rare. */
 static struct zset *repack(struct zset *old, size_t room)
 {
     size_t needed = slots_end(old) + old->member_bytes + room;
-    size_t capacity = (needed + needed / 4 + CAPACITY_STEP - 1) / CAPACITY_STEP * CAPACITY_STEP;
-    struct zset *zset = allocate(MAX_OF(capacity, LEAST_CAPACITY));
+    struct zset *zset = allocate_at_least(needed + needed / 4);
     struct zset_slot *slots = zset_packed_slots(zset);
     zset->count = old->count;
     memcpy(slots, zset_packed_slots(old), old->count * sizeof *slots);

@@ -37,6 +37,9 @@ static inline struct zset_entry zset_packed_entry(struct zset *zset, size_t rank
 
 struct zset *zset_packed_new(void);
 
+/* The entries must be within the limits. A score of -0 becomes 0. */
+struct zset *zset_packed_from_sorted(const struct zset_entry *entries, size_t count);
+
 /* The member's rank, or the count if it is absent. */
 size_t zset_packed_find(struct zset *zset, struct slice member);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "store/base/buffer.h"
 #include "store/base/memory.h"
 #include "store/base/number.h"
 #include "store/base/util.h"
@@ -235,6 +236,83 @@ static void draws_are_spread_over_every_entry(void **state)
     }
 }
 
+static void gather_member(const struct dictionary_entry *entry, void *members)
+{
+    *BUFFER_PUSH(members, struct dictionary_member) =
+        (struct dictionary_member){entry->name, entry->node};
+}
+
+static void expect_same_entry(const struct dictionary_entry *entry, void *other)
+{
+    struct dictionary_entry found;
+    assert_true(dictionary_find(other, entry->name, &found));
+    if (dictionary_layout(other) == DICTIONARY_INTEGERS && !entry->node)
+        assert_int_equal(found.index, entry->index);
+}
+
+static void replace_dictionary(struct rig *rig, struct dictionary *successor)
+{
+    dictionary_each(rig->dictionary, expect_same_entry, successor);
+    dictionary_free(rig->dictionary);
+    rig->dictionary = successor;
+    check_all(rig);
+}
+
+static void one_built_at_once_is_like_one_built_by_adding(void **state)
+{
+    struct rig *rig = *state;
+    for (int round = 0; round < 60; round++) {
+        start_again(rig, DICTIONARY_INTEGERS);
+        rig->name_width = round % 4 ? 0 : 130; /* too long to pack */
+        for (size_t i = random_below(&rig->random, 2 << round % 12); i > 0; i--)
+            put(rig, random_below(&rig->random, MOST_NAMES), 0);
+
+        struct buffer members = {0};
+        dictionary_each(rig->dictionary, gather_member, &members);
+        struct dictionary_member *each = buffer_begin(&members);
+        for (size_t i = 1; i < rig->count; i++) {
+            struct dictionary_member *other = &each[random_below(&rig->random, i)], held = *other;
+            *other = each[i];
+            each[i] = held;
+        }
+        struct dictionary *built = dictionary_of_members(each, rig->count);
+        buffer_close(&members);
+        assert_int_equal(dictionary_layout(built), dictionary_layout(rig->dictionary));
+        replace_dictionary(rig, built);
+
+        for (int i = 0; i < 200; i++) {
+            drop(rig, random_below(&rig->random, MOST_NAMES));
+            put(rig, random_below(&rig->random, MOST_NAMES), 3);
+        }
+        replace_dictionary(rig, dictionary_copy(rig->dictionary));
+    }
+}
+
+static void expect_next_name(const struct dictionary_entry *entry, void *context)
+{
+    struct rig *rig = context;
+    size_t n = rig->clock++;
+    assert_int_equal(entry != NULL, rig->values[n].data != NULL);
+    if (entry)
+        assert_int_equal(count_visit(rig, entry), n);
+}
+
+static void many_names_are_found_in_turn(void **state)
+{
+    struct rig *rig = *state;
+    char texts[MOST_NAMES][8];
+    struct slice names[MOST_NAMES];
+    for (size_t n = 0; n < MOST_NAMES; n++)
+        names[n] = (struct slice){texts[n], snprintf(texts[n], sizeof texts[n], "%zu", n)};
+    while (rig->count < MOST_NAMES * 9 / 10) {
+        for (int i = 0; i < 100; i++)
+            put(rig, random_below(&rig->random, MOST_NAMES), 2);
+        rig->clock = 0;
+        dictionary_find_each(rig->dictionary, names, MOST_NAMES, expect_next_name, rig);
+        assert_int_equal(rig->clock, MOST_NAMES);
+    }
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -245,6 +323,8 @@ int main(void)
         TEST(a_job_stays_packed_until_its_payload_is_large),
         TEST(integers_are_kept_in_numeric_order),
         TEST(a_scan_returns_all_that_stays_while_the_rest_changes),
+        TEST(one_built_at_once_is_like_one_built_by_adding),
+        TEST(many_names_are_found_in_turn),
         TEST(draws_are_spread_over_every_entry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
