@@ -1,5 +1,6 @@
 /* Commands on keys of any type. */
 #include "broker/commands/commands.h"
+#include "broker/commands/many_keys.h"
 #include "broker/core/call.h"
 #include "store/keyspace/value.h"
 
@@ -7,6 +8,7 @@ static void del(struct call *call)
 {
     int64_t deleted = 0;
     for (size_t i = 1; i < call->argc; i++) {
+        call_look_ahead(call, i, 1);
         struct key *key = database_peek(call->database, call->argv[i]);
         if (key) {
             key_delete(call->database, key, EVENT_GENERIC, "del");
@@ -19,8 +21,10 @@ static void del(struct call *call)
 static void exists(struct call *call)
 {
     int64_t found = 0;
-    for (size_t i = 1; i < call->argc; i++)
+    for (size_t i = 1; i < call->argc; i++) {
+        call_look_ahead(call, i, 1);
         found += call_peek(call, call->argv[i]) != NULL;
+    }
     reply_integer(call, found);
 }
 
@@ -31,8 +35,10 @@ static void touch(struct call *call)
     bool frozen = keyspace->usage_frozen;
     keyspace->usage_frozen = false;
     int64_t found = 0;
-    for (size_t i = 1; i < call->argc; i++)
+    for (size_t i = 1; i < call->argc; i++) {
+        call_look_ahead(call, i, 1);
         found += call_lookup(call, call->argv[i]) != NULL;
+    }
     keyspace->usage_frozen = frozen;
     reply_integer(call, found);
 }

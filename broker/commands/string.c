@@ -3,6 +3,7 @@
 
 #include "broker/commands/commands.h"
 #include "broker/commands/deadline.h"
+#include "broker/commands/many_keys.h"
 
 static void reply_value(struct call *call, const struct key *key)
 {
@@ -23,6 +24,7 @@ static void mget(struct call *call)
 {
     reply_array(call, call->argc - 1);
     for (size_t i = 1; i < call->argc; i++) {
+        call_look_ahead(call, i, 1);
         const struct key *key = call_lookup(call, call->argv[i]);
         reply_value(call, key && key->type == TYPE_STRING ? key : NULL);
     }
@@ -190,8 +192,10 @@ static bool has_whole_pairs(struct call *call)
 
 static void put_pairs(struct call *call)
 {
-    for (size_t i = 1; i < call->argc; i += 2)
+    for (size_t i = 1; i < call->argc; i += 2) {
+        call_look_ahead(call, i, 2);
         put(call, call_lookup(call, call->argv[i]), call->argv[i], call->argv[i + 1], 0);
+    }
 }
 
 static void mset(struct call *call)

@@ -282,6 +282,7 @@ static void visit_buckets(struct table_node *const *at, struct table_node *const
         size_t kept = 0;
         for (size_t i = 0; i < count; i++) {
             struct table_node *node = nodes[i];
+            assert(node);
             nodes[kept] = node->next;
             kept += node->next != NULL;
             visit(node, context);

@@ -28,6 +28,8 @@ bool rdb_payload_may_fit(const struct key *key, uint64_t limit_bytes)
         return sequence->bytes + sequence->length <= limit_bytes;
     if (key->type == TYPE_STRING)
         return string_of(key).size <= limit_bytes;
+    if (key->type == TYPE_ZSET && zset_is_packed(key->value))
+        return true; /* too small to be worth measuring first */
     uint64_t total = 0, cursor = 0;
     if (key->type != TYPE_ZSET) {
         dictionary_each(key->value, measure_entry, &total);

@@ -4,7 +4,8 @@
 #include "store/base/error.h"
 #include "store/keyspace/keyspace.h"
 
-/* Whether the data alone is within the limit. Copies nothing, and reads nothing from disk. */
+/* False if the data alone is found to be over the limit. Copies nothing, and reads nothing from
+ * disk. */
 bool rdb_payload_may_fit(const struct key *key, uint64_t limit_bytes);
 
 /* Fills the empty `payload`, unless it turns out to be over `limit_bytes`. */

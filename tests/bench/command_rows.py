@@ -6,6 +6,7 @@ These words in a command are filled in anew each time it is sent:
     {n}      the size of the keys
     {at}     a number below that, the same in all the commands of the row
     {ats:x}  twenty such numbers, each after the prefix x
+    {many:x} the same, but 400 of them
     {new}    a number that no command has used
     {turn}   0, 1, 2, 0, ...: the source, so that no STORE gives what its destination holds
 """
@@ -75,20 +76,22 @@ def one_of_each(size, rng):
         yield from fill(size, rng)
 
 
-# Each family: what fills its keys, the rows whose work does not grow with them, and the rest.
+# Each family: what fills its keys, the light rows, and the heavy ones, sent fewer at a time.
 FAMILIES = {
     "string": (strings, {
         "get": "GET k{at}", "set": "SET k{at} {new}", "set-ex": "SET k{at} {new} EX 1000",
         "incr": "INCR n{at}", "mget": "MGET {ats:k}", "mset": "MSET {ats:k} {ats:k}",
         "getrange": "GETRANGE long {at} {at}", "setrange": "SETRANGE long {at} {new}",
         "append": "APPEND log {new}",
-    }, {"get-long": "GET long"}),
+    }, {
+        "get-long": "GET long", "mget-many": "MGET {many:k}", "mset-many": "MSET {many:k}",
+    }),
     "key": (strings, {
         "exists": "EXISTS {ats:k}", "del": "MSET {ats:d} {ats:d}; DEL {ats:d}",
         "expire": "EXPIRE k{at} 1000; TTL k{at}; PERSIST k{at}", "type": "TYPE k{at}",
         "rename": "RENAME k{at} other; RENAME other k{at}", "random": "RANDOMKEY",
         "scan": "SCAN {at} COUNT 20", "scan-match": "SCAN {at} COUNT 20 MATCH k1*",
-    }, {"keys": "KEYS k1*"}),
+    }, {"keys": "KEYS k1*", "exists-many": "EXISTS {many:k}"}),
     "bitmap": (bitmaps, {
         "setbit": "SETBIT b0 {at} 1; SETBIT b0 {at} 0", "getbit": "GETBIT b0 {at}",
         "bitfield": "BITFIELD b0 INCRBY u13 {at} 1 GET i32 {at}",

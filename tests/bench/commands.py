@@ -23,7 +23,8 @@ from support.server import Server
 
 NAMES = ("weir", "Redis", "Valkey")
 PIPELINES, DEPTH = 12, 200
-ELEMENTS_PER_PIPELINE = 20_000  # for the rows whose work grows with the keys
+ELEMENTS_PER_PIPELINE = 20_000  # for the heavy rows
+FEW, MANY = 20, 400  # numbers for {ats} and {many}
 MARGIN = 1.1
 LAST = b"the-end-of-the-pipeline"
 
@@ -82,9 +83,10 @@ class Dump:
 def commands_of(template, size, count, rng, serials):
     commands = []
     for serial in itertools.islice(serials, count):
-        ats = Each(rng.choices(range(size), k=20 if "{ats" in template else 1))
-        text = template.format(n=size, at=ats[0], ats=ats, new=serial, turn=serial % SOURCES,
-                               dump=Dump())
+        ats = Each(rng.choices(range(size), k=FEW if "{ats" in template else 1))
+        many = Each(rng.choices(range(size), k=MANY if "{many" in template else 0))
+        text = template.format(n=size, at=ats[0], ats=ats, many=many, new=serial,
+                               turn=serial % SOURCES, dump=Dump())
         commands += [command.split() for command in text.split(";")]
     return commands
 
@@ -109,8 +111,8 @@ def measure(subjects, row, pipelines):
 
 
 def run_family(subjects, family, size, patterns, rng, serials):
-    fill, steady, growing = FAMILIES[family]
-    rows = {name: template for name, template in (steady | growing).items()
+    fill, light, heavy = FAMILIES[family]
+    rows = {name: template for name, template in (light | heavy).items()
             if any(fnmatch.fnmatch(f"{family}.{name}", pattern) for pattern in patterns)}
     if not rows:
         return
@@ -118,7 +120,8 @@ def run_family(subjects, family, size, patterns, rng, serials):
     for subject in subjects:
         subject.run(filling)
     for name, template in rows.items():
-        depth = DEPTH if name in steady else max(1, min(DEPTH, ELEMENTS_PER_PIPELINE // size))
+        elements = 1 if name in light else MANY if "{many" in template else size
+        depth = max(1, min(DEPTH, ELEMENTS_PER_PIPELINE // elements))
         count = PIPELINES if depth > 1 else PIPELINES // 2
         pipelines = [commands_of(template, size, depth, rng, serials) for _ in range(1 + count)]
         yield f"{family}.{name}", measure(subjects, f"{family}.{name}", pipelines)
