@@ -173,6 +173,11 @@ class Server:
         try:
             with Client(address) as client:
                 client.send("PING")
-                return client.read()
+                reply = client.read()
+                # Tests count connections, so this one must be gone before they begin.
+                with contextlib.suppress(OSError):
+                    client.socket.shutdown(socket.SHUT_WR)
+                    client.read_until_closed()
+                return reply
         except (ConnectionRefusedError, FileNotFoundError):
             return False

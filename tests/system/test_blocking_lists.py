@@ -210,7 +210,8 @@ def test_each_job_goes_to_exactly_one_of_many_workers(server, client):
 
 def test_others_take_turns_with_a_long_backlog_of_refused_commands(server, client):
     waiter = server.connect()
-    backlog = encode("CLIENT", "REPLY", "OFF") + b"x\n" * 2_000_000 + encode("SET", "done", 1)
+    count = 200_000 if server.is_sanitized() else 2_000_000
+    backlog = encode("CLIENT", "REPLY", "OFF") + b"x\n" * count + encode("SET", "done", 1)
     waiter.send_raw(encode("BRPOP", "jobs", 0) + backlog)
     wait_until(lambda: b" qbuf=%d " % len(backlog) in client.call("CLIENT", "LIST"), "all is read")
     client.call("LPUSH", "jobs", "a")
