@@ -11,6 +11,8 @@
 #define CHANNEL "room.0.chat"
 #define MATCHING_PATTERN "room.0.*"
 
+enum { JOINS_AT_ONCE = 100 }; /* fewer than any server's queue of connections holds */
+
 static void advance(struct subscriber *subscriber, size_t count)
 {
     feed_deliver(&subscriber->audience->feed, subscriber->next, count);
@@ -157,8 +159,9 @@ static void subscribe(struct subscriber *subscriber, const char *name, size_t id
     struct traffic *traffic = &subscriber->audience->feed.traffic;
     subscriber->audience->dialect->subscribe(&subscriber->connection, name, id);
     connection_flush(&subscriber->connection);
-    traffic->replies_owed++;
-    traffic_await_replies(traffic);
+    /* Rows that measure memory add one at a time, so that a burst leaves nothing behind. */
+    if (++traffic->replies_owed >= (traffic->trial->row->is_wide ? JOINS_AT_ONCE : 1))
+        traffic_await_replies(traffic);
 }
 
 void audience_grow(struct audience *audience, size_t total)
@@ -168,6 +171,7 @@ void audience_grow(struct audience *audience, size_t total)
         join(audience, &audience->subscribers[audience->count]);
         subscribe(&audience->subscribers[audience->count], name, 1);
     }
+    traffic_await_replies(&audience->feed.traffic);
 }
 
 void audience_grow_patterns(struct audience *audience, size_t total)

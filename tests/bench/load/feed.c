@@ -126,6 +126,7 @@ void feed_open(struct feed *feed, struct trial *trial, const char *command, enum
         connection_flush(connection);
     } else {
         resp_put_command(&model, "%s %s", command, payload_text(payloads, 0));
+        resp_expect(connection, "PING", "+PONG\r\n");
         connection_watch(connection, &feed->traffic.loop, receive_receipts);
     }
     tape_init(&feed->commands, payloads, feed->batch_size, buffer_slice(&model));

@@ -21,6 +21,18 @@ void loop_init(struct loop *loop)
         fail("creating an epoll set: %s", strerror(errno));
 }
 
+/* Once half of an address's ports are in use, the kernel takes a millisecond to find each next
+ * one. So later sockets come from the next loopback address. */
+static bool choose_source(int fd)
+{
+    enum { SOCKETS_PER_ADDRESS = 10000 };
+    struct sockaddr_in source = {.sin_family = AF_INET,
+                                 .sin_addr.s_addr =
+                                     htonl(INADDR_LOOPBACK + fd / SOCKETS_PER_ADDRESS)};
+    return setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int)) == 0 &&
+           bind(fd, (struct sockaddr *)&source, sizeof source) == 0;
+}
+
 void connection_open(struct connection *connection, int port)
 {
     struct sockaddr_in address = {
@@ -30,7 +42,7 @@ void connection_open(struct connection *connection, int port)
     for (int waited_ms = 0;; waited_ms += CONNECT_RETRY_MS) {
         int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
         if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
-            setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) < 0)
+            setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset) < 0 || !choose_source(fd))
             fail("creating a socket: %s", strerror(errno));
         if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0) {
             *connection = (struct connection){.fd = fd};

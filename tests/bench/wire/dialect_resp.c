@@ -37,4 +37,4 @@ static void open_secured(struct connection *connection, int port)
 
 const struct dialect resp_tls_dialect = {
     .open = open_secured, .subscribe = subscribe, .take = take};
-const struct dialect resp_dialect = {.open = resp_open, .subscribe = subscribe, .take = take};
+const struct dialect resp_dialect = {.open = connection_open, .subscribe = subscribe, .take = take};
