@@ -2,19 +2,30 @@
 #define LANE_COUNT 16
 #define LANE_TARGET
 #include "gateway/survey_lanes.h"
+#include "store/base/utf8.h"
 
-/* Most are names, in which nothing is out of the ordinary. */
-static struct survey survey_short(struct slice bytes)
+static struct survey survey_padded(struct slice bytes)
 {
-    size_t plain = 0;
-    while (plain < bytes.size && (signed char)bytes.data[plain] > '"' && bytes.data[plain] != '\\')
-        plain++;
-    if (plain == bytes.size)
-        return (struct survey){.is_utf8 = true};
     char padded[LANE_COUNT];
     memset(padded, ' ', sizeof padded);
     slice_write(padded, bytes);
     return survey_lanes((struct slice){padded, sizeof padded});
+}
+
+/* Most are names, for which filling a vector costs more than it saves. */
+static struct survey survey_short(struct slice bytes)
+{
+    size_t escape_bytes = 0;
+    for (size_t at = 0, size; at < bytes.size; at += size) {
+        uint8_t first = (uint8_t)bytes.data[at];
+        if (UNLIKELY(first < ' '))
+            return survey_padded(bytes);
+        size = UNLIKELY(first >= 0x80) ? utf8_character_size(slice_skip(bytes, at)) : 1;
+        if (!size)
+            return (struct survey){.is_utf8 = false};
+        escape_bytes += first == '"' || first == '\\';
+    }
+    return (struct survey){true, escape_bytes};
 }
 
 struct survey survey_text(struct slice bytes)
