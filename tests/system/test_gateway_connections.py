@@ -204,7 +204,8 @@ def test_a_handshake_that_never_ends_is_dropped_and_an_idle_websocket_is_not(ser
 
 
 @pytest.mark.parametrize("flags, wrapper", [
-    ((), ("prlimit", "--nofile=80:80")), (("--maxclients", 20), ())], ids=["ulimit", "maxclients"])
+    (("--io-threads", 2), ("prlimit", "--nofile=80:80")),  # each thread has descriptors of its own
+    (("--maxclients", 20), ())], ids=["ulimit", "maxclients"])
 def test_past_a_limit_new_connections_are_refused_and_nothing_else(start_server, flags, wrapper):
     server = start_server(*flags, wrapper=wrapper, http=True)
     client, browser = server.connect(), subscriber(server)
