@@ -68,9 +68,12 @@ void run_cold_replay(struct trial *trial)
 
     pid_t attached = trial_attach(trial);
     int64_t began_ns = clock_read_ns(CLOCK_MONOTONIC);
+    int64_t server_began_ns = server_cpu_ns(&trial->server);
     replay(&stock);
+    double cpu_seconds = (double)(server_cpu_ns(&trial->server) - server_began_ns) / 1e9;
     double replay_rate = bytes_per_second(bytes, began_ns);
     trial_detach(attached);
-    fprintf(stderr, "disk %.0f MiB/s, replay %.0f MiB/s; ", disk_rate / MIB, replay_rate / MIB);
+    fprintf(stderr, "disk %.0f MiB/s, replay %.0f MiB/s, or %.0f MiB for a second of CPU; ",
+            disk_rate / MIB, replay_rate / MIB, bytes / cpu_seconds / MIB);
     trial->sample.metrics[METRIC_FIGURE] = disk_rate / replay_rate;
 }
