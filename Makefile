@@ -19,7 +19,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize test-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-celery bench-commands bench-families bench-console clean
+.PHONY: build deps configure run test test-peers test-sanitize test-threads test-io-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-celery bench-commands bench-families bench-console clean
 
 build: configure
 	$(call compile,build) all
@@ -57,6 +57,10 @@ test-sanitize: deps deps-test
 test-threads: deps deps-test
 	$(call configure,build-threads) -DWEIR_SANITIZE=thread
 	$(call compile,build-threads) weir
+	WEIR_BINARY=build-threads/weir $(PYTEST) $(PYTEST_ARGS) \
+		tests/system/test_gateway*.py tests/system/test_tokens.py tests/system/test_io_threads.py
+
+test-io-threads: test-threads
 	WEIR_BINARY=build-threads/weir WEIR_TEST_IO_THREADS=4 $(PYTEST) $(PYTEST_ARGS) tests/system
 
 package: deps-package build

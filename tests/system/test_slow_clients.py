@@ -106,6 +106,7 @@ def test_subscriber_past_its_limit_gets_whole_frames_then_a_close_and_no_error(s
 def test_subscriber_past_its_limit_is_closed_even_if_it_never_reads(start_server):
     server = start_server("--client-output-buffer-limit", "pubsub", "4mb", 0, 0)
     client = server.connect()
+    client.call("PING")  # so that it has been accepted
     descriptors = server.descriptor_count()
     subscribe(server)
     publish_until_unheard(client, 100_003)
