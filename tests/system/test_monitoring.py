@@ -153,7 +153,9 @@ def test_rates_rise_with_traffic_and_fall_at_a_reset(server, client):
 def test_memory_stats_account_for_the_data(server, protocol):
     client = server.connect(protocol)
     client.call("SET", "large", "x" * 8 * MIB)
-    wait_until(lambda: int(client.info()["used_memory_dataset"]) >= 8 * MIB, "the log lets go")
+    wait_until(lambda: fields(client.call("MEMORY", "STATS"))["aof.buffer"] < MIB,
+               "the log lets go")
+    assert int(client.info()["used_memory_dataset"]) >= 8 * MIB
     stats = fields(client.call("MEMORY", "STATS"))
     assert stats["keys.count"] == 1 and stats["dataset.bytes"] >= 8 * MIB
     assert stats["dataset.bytes"] + stats["overhead.total"] == stats["total.allocated"]
