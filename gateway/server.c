@@ -31,6 +31,7 @@ struct server {
     uv_poll_t wires;
     struct lws_protocols protocols[2]; /* the second ends the list */
     struct lws_context *context;
+    SSL_CTX *outgoing_tls; /* unused, but libwebsockets would load and leak one of its own */
     struct tls_identity identity;
     rlim_t descriptor_limit;
 
@@ -162,10 +163,12 @@ static bool open_context(struct server *server, const struct config *config, str
         .user = server,
         .pcontext = &server->context,
     };
-    if (tls_is_configured(config))
+    if (tls_is_configured(config)) {
         info.options |= LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT |
                         LWS_SERVER_OPTION_CREATE_VHOST_SSL_CTX |
                         LWS_SERVER_OPTION_IGNORE_MISSING_CERT;
+        info.provided_client_ssl_ctx = server->outgoing_tls = SSL_CTX_new(TLS_client_method());
+    }
     lws_set_log_level(0, NULL);
     create_context(server, &info);
     grow_descriptor_table(server);
@@ -195,6 +198,7 @@ void server_free(struct server *server)
     lws_context_destroy(server->context);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     lws_context_destroy(server->context);
+    SSL_CTX_free(server->outgoing_tls);
     uv_loop_close(&server->loop);
     connections_close(&server->connections);
     tls_identity_close(&server->identity);
