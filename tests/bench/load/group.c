@@ -205,8 +205,12 @@ void run_policy_against_none(struct trial *trial)
     trial->sample.metrics[METRIC_SECOND_FIGURE] = cpu_ns[true] / cpu_ns[false];
 }
 
-static void fill(struct connection *control, const struct payloads *payloads, const struct row *row)
+static void open_filled_group(struct connection *control, struct payloads *payloads,
+                              const struct trial *trial)
 {
+    const struct row *row = trial->row;
+    payloads_init(payloads, row->payload_bytes);
+    open_group(control, trial);
     for (size_t first = 0; first < row->entries; first += row->window) {
         size_t end = MIN_OF(first + row->window, row->entries);
         for (size_t i = first; i < end; i++)
@@ -250,10 +254,8 @@ void run_pending_entries(struct trial *trial)
 {
     const struct row *row = trial->row;
     struct payloads payloads;
-    payloads_init(&payloads, row->payload_bytes);
     struct connection control;
-    open_group(&control, trial);
-    fill(&control, &payloads, row);
+    open_filled_group(&control, &payloads, trial);
 
     double before = server_resident_bytes(&trial->server);
     make_pending(&control, &payloads, row, NULL);
@@ -277,10 +279,8 @@ void run_scattered_acknowledgements(struct trial *trial)
 {
     const struct row *row = trial->row;
     struct payloads payloads;
-    payloads_init(&payloads, row->payload_bytes);
     struct connection control;
-    open_group(&control, trial);
-    fill(&control, &payloads, row);
+    open_filled_group(&control, &payloads, trial);
     struct id_text *ids = memory_zeroed(row->entries * sizeof *ids);
     make_pending(&control, &payloads, row, ids);
     shuffle(ids, row->entries);
