@@ -75,6 +75,7 @@ static size_t run_row(const struct options *options, struct row *row, struct res
     size_t failures = 0;
     for (size_t round = 0; round < options->rounds; round++)
         failures += run_round(options, row, round, result);
+    report_row(stderr, row, result);
     return failures;
 }
 

@@ -99,101 +99,115 @@ static void print_method(const struct options *options)
     }
 }
 
-static void print_figures(const struct row *row, const struct result *result, enum metric metric)
+static void print_figures(FILE *out, const struct row *row, const struct result *result,
+                          enum metric metric)
 {
-    printf("| %s | %s |", row->name, row->work);
+    fprintf(out, "| %s | %s |", row->name, row->work);
     for (enum product product = 0; product < PRODUCT_COUNT; product++) {
         const struct series *series = &result->series[product];
-        putchar(' ');
+        fputc(' ', out);
         if (has_figures(series))
-            report_figure(stdout, row->unit, median(series, metric));
+            report_figure(out, row->unit, median(series, metric));
         else
-            fputs(series->failed ? "**FAILED**" : "-", stdout);
-        fputs(" |", stdout);
+            fputs(series->failed ? "**FAILED**" : "-", out);
+        fputs(" |", out);
     }
 }
 
-static void print_speed(const struct row *row, const struct result *result)
+static void print_ratio(FILE *out, double figure, double base)
+{
+    if (isfinite(figure) && isfinite(base))
+        fprintf(out, " %.2fx |", figure / base);
+    else
+        fputs(" - |", out);
+}
+
+static void print_goal(FILE *out, const struct row *row, double goal)
+{
+    if (row->goal > 0)
+        fprintf(out, " %gx |", goal);
+    else
+        fputs(" - |", out);
+}
+
+static void print_speed(FILE *out, const struct row *row, const struct result *result)
 {
     double ratio = best_figure(result, METRIC_FIGURE) / own_figure(result, METRIC_FIGURE);
-    double best_per_second = 0;
+    double own_per_second = own_figure(result, METRIC_PER_SECOND), best_per_second = 0;
     for (enum product peer = WEIR + 1; peer < PRODUCT_COUNT; peer++)
         if (has_figures(&result->series[peer]))
             best_per_second =
                 fmax(best_per_second, median(&result->series[peer], METRIC_PER_SECOND));
     double throughput_goal = row->goal >= doubling_goal ? 2 : 1;
-    print_figures(row, result, METRIC_FIGURE);
-    if (isnan(ratio)) {
-        printf(" - | %gx | - | %gx | - |\n", row->goal, throughput_goal);
-        return;
-    }
-    double throughput = own_figure(result, METRIC_PER_SECOND) / best_per_second;
-    printf(" **%.2fx** | %gx | %.2fx | %gx | %s |\n", ratio, row->goal, throughput, throughput_goal,
-           ratio >= row->goal && throughput >= throughput_goal ? "yes" : "**no**");
+    print_figures(out, row, result, METRIC_FIGURE);
+    if (isnan(ratio))
+        fputs(" - |", out);
+    else
+        fprintf(out, " **%.2fx** |", ratio);
+    print_goal(out, row, row->goal);
+    print_ratio(out, own_per_second, isnan(ratio) ? NAN : best_per_second);
+    print_goal(out, row, throughput_goal);
+    bool is_met = ratio >= row->goal && own_per_second >= throughput_goal * best_per_second;
+    const char *verdict = is_met ? "yes" : "**no**";
+    fprintf(out, " %s |\n", isnan(ratio) || row->goal == 0 ? "-" : verdict);
 }
 
-static void print_details(const struct row *row, const struct result *result)
+static void print_details(FILE *out, const struct row *row, const struct result *result)
 {
     for (enum product product = 0; product < PRODUCT_COUNT; product++) {
         const struct series *series = &result->series[product];
         if (!has_figures(series))
             continue;
         struct spread figure = spread_of(series, METRIC_FIGURE);
-        printf("| %s | %s | ", row->name, product_name(product));
-        print_number(stdout, figure.least);
-        fputs(" to ", stdout);
-        print_number(stdout, figure.most);
+        fprintf(out, "| %s | %s | ", row->name, product_name(product));
+        print_number(out, figure.least);
+        fputs(" to ", out);
+        print_number(out, figure.most);
         for (enum metric metric = METRIC_PER_SECOND; metric <= METRIC_MAIN_THREAD_NS; metric++) {
-            fputs(" | ", stdout);
-            print_number(stdout, median(series, metric));
+            fputs(" | ", out);
+            print_number(out, median(series, metric));
         }
-        printf(" | %.0f%% | %.0f%% |\n", 100 * median(series, METRIC_SERVER_BUSY),
-               100 * median(series, METRIC_GENERATOR_BUSY));
+        fprintf(out, " | %.0f%% | %.0f%% |\n", 100 * median(series, METRIC_SERVER_BUSY),
+                100 * median(series, METRIC_GENERATOR_BUSY));
     }
 }
 
-static void print_limit(const struct row *row, const struct result *result, enum metric metric)
+static void print_limit(FILE *out, const struct row *row, const struct result *result,
+                        enum metric metric)
 {
     const struct series *weir = &result->series[WEIR];
-    print_figures(row, result, metric);
-    putchar(' ');
-    report_figure(stdout, row->unit, row->goal);
+    print_figures(out, row, result, metric);
+    fputc(' ', out);
+    report_figure(out, row->unit, row->goal);
     if (has_figures(weir))
-        printf(" | %s |\n", median(weir, metric) <= row->goal ? "yes" : "**no**");
+        fprintf(out, " | %s |\n", median(weir, metric) <= row->goal ? "yes" : "**no**");
     else
-        puts(" | - |");
+        fputs(" | - |\n", out);
 }
 
-static void print_limits(const struct row *row, const struct result *result)
+static void print_limits(FILE *out, const struct row *row, const struct result *result)
 {
-    print_limit(row, result, METRIC_FIGURE);
+    print_limit(out, row, result, METRIC_FIGURE);
     struct row second = {
         .name = "", .work = row->second.work, .unit = row->second.unit, .goal = row->second.goal};
     if (second.work)
-        print_limit(&second, result, METRIC_SECOND_FIGURE);
+        print_limit(out, &second, result, METRIC_SECOND_FIGURE);
 }
 
-static void print_growth(double figure, double base)
-{
-    if (isfinite(figure) && isfinite(base))
-        printf(" %.2fx |", figure / base);
-    else
-        fputs(" - |", stdout);
-}
-
-static void print_wide(const struct row *row, const struct result *result)
+static void print_wide(FILE *out, const struct row *row, const struct result *result)
 {
     double own = own_figure(result, METRIC_FIGURE), best = best_figure(result, METRIC_FIGURE);
-    print_figures(row, result, METRIC_FIGURE);
+    print_figures(out, row, result, METRIC_FIGURE);
     if (isfinite(own) && isfinite(best))
-        printf(" **%.2fx** | %s |", best / own, own <= best * wide_allowance ? "yes" : "**no**");
+        fprintf(out, " **%.2fx** | %s |", best / own,
+                own <= best * wide_allowance ? "yes" : "**no**");
     else if (isfinite(own) && row->products == 1 << WEIR && row->goal > 0)
-        printf(" at most %g | %s |", row->goal, own <= row->goal ? "yes" : "**no**");
+        fprintf(out, " at most %g | %s |", row->goal, own <= row->goal ? "yes" : "**no**");
     else
-        fputs(" - | - |", stdout);
-    print_growth(own, row->is_enlarged ? own_figure(result - 1, METRIC_FIGURE) : NAN);
-    print_growth(best, row->is_enlarged ? best_figure(result - 1, METRIC_FIGURE) : NAN);
-    putchar('\n');
+        fputs(" - | - |", out);
+    print_ratio(out, own, row->is_enlarged ? own_figure(result - 1, METRIC_FIGURE) : NAN);
+    print_ratio(out, best, row->is_enlarged ? best_figure(result - 1, METRIC_FIGURE) : NAN);
+    fputc('\n', out);
 }
 
 static bool is_speed_row(const struct row *row, UNUSED const struct result *result)
@@ -219,7 +233,7 @@ static bool has_details(const struct row *row, const struct result *result)
 static const struct table {
     const char *heading;
     bool (*holds)(const struct row *row, const struct result *result);
-    void (*print_row)(const struct row *row, const struct result *result);
+    void (*print_row)(FILE *out, const struct row *row, const struct result *result);
 } tables[] = {
     {"Server CPU per delivered message. The ratios compare weir with the best peer.\n\n"
      "| Row | Work | weir | Redis | Valkey | NATS | CPU ratio | Goal | Throughput ratio | Goal "
@@ -245,6 +259,13 @@ static const struct table {
      is_limit_row, print_limits},
 };
 
+void report_row(FILE *out, const struct row *row, const struct result *result)
+{
+    for (const struct table *table = tables; table < tables + COUNT_OF(tables); table++)
+        if (table->holds(row, result))
+            table->print_row(out, row, result);
+}
+
 void report_print(const struct options *options, const struct result *results)
 {
     print_method(options);
@@ -255,7 +276,7 @@ void report_print(const struct options *options, const struct result *results)
                 continue;
             if (printed++ == 0)
                 printf("\n%s\n", table->heading);
-            table->print_row(&options->rows[i], &results[i]);
+            table->print_row(stdout, &options->rows[i], &results[i]);
         }
     }
 }

@@ -18,5 +18,8 @@ struct result {
 
 void report_figure(FILE *out, enum unit unit, double figure);
 
+/* One row's lines of each table that holds it. An enlarged row also reads the result before. */
+void report_row(FILE *out, const struct row *row, const struct result *result);
+
 /* `results` has an element for each row. */
 void report_print(const struct options *options, const struct result *results);
