@@ -31,7 +31,7 @@ struct row {
     void (*run)(struct trial *trial);
     unsigned products; /* a bit for each enum product that takes part */
     enum unit unit;
-    double goal;
+    double goal; /* a row of CPU time may have 0, for none */
 
     size_t clients;          /* subscribers, consumers, workers or appenders */
     size_t window;           /* messages in flight, end to end */
@@ -41,6 +41,7 @@ struct row {
     size_t per_second;       /* deliveries that fall due; 0 for as many as the window allows */
     size_t payload_bytes;    /* 0 for the size on the command line */
     const char *appendfsync; /* NULL for always */
+    bool has_volatile_peers; /* they keep no log, as by default, whatever weir does */
     bool over_websocket, over_tls;
     bool over_sse;       /* for weir, where the peers use WebSocket */
     double load_share;   /* of the best peer's capacity, from which `per_second` is set */

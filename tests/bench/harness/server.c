@@ -134,7 +134,7 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
         "--http-port", http_port, NULL};
     const char *redis[MAX_WORDS] = {
         server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
-        "--bind", "127.0.0.1", "--appendonly", "yes", "--save", "",
+        "--bind", "127.0.0.1", "--appendonly", server->is_volatile ? "no" : "yes", "--save", "",
         "--auto-aof-rewrite-percentage", "0", "--maxclients", "19000",
         "--client-output-buffer-limit", "pubsub", "0", "0", "0", NULL};
     /* clang-format on */

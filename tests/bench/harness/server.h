@@ -28,6 +28,7 @@ struct server {
     const char *appendfsync;
     const char *weir_flags; /* words with spaces between them */
     bool has_tls;           /* on `port`, which then speaks nothing else */
+    bool is_volatile;       /* for Redis and Valkey: no append-only file */
     int core;
 
     pid_t pid; /* 0 when there is no process to stop */

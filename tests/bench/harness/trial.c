@@ -119,6 +119,7 @@ bool trial_run(const struct row *row, const struct settings *settings, enum prod
                                    .program = program,
                                    .appendfsync = row->appendfsync ? row->appendfsync : "always",
                                    .has_tls = row->over_tls,
+                                   .is_volatile = row->has_volatile_peers,
                                    .weir_flags = settings->weir_flags,
                                    .core = settings->server_core};
     struct error error;
