@@ -1,7 +1,9 @@
-"""Writes the parts of docs/ that come from the tables in the code: update_references.py WEIR."""
+"""Writes the parts of docs/ that come from tables elsewhere: update_references.py WEIR."""
 import subprocess
 import sys
 from pathlib import Path
+
+import chart
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 BEGIN = "<!-- `make docs` writes the tables from here -->\n\n"
@@ -20,6 +22,7 @@ def pages(weir: str) -> dict[Path, str]:
     return {
         DOCS / "commands.md": reference(weir, "commands"),
         configuration: before + BEGIN + reference(weir, "settings") + END + after,
+        DOCS / "performance.svg": chart.draw((DOCS / "performance.md").read_text()),
     }
 
 

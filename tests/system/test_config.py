@@ -78,7 +78,8 @@ def test_a_refused_set_changes_nothing(client, rest, error):
     assert client.call("CONFIG", "GET", "*") == before
 
 
-def test_the_references_in_the_manual_are_current():
+def test_the_references_and_the_chart_in_the_manual_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
     pages = runpy.run_path(str(ROOT / "scripts/update_references.py"))["pages"](WEIR)
     for path, text in pages.items():
         assert path.read_text() == text, "run `make docs`"
