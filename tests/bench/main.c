@@ -36,8 +36,13 @@ static size_t run_round(const struct options *options, const struct row *row, si
         struct series *series = &result->series[product];
         if (!takes_part(options, row, product) || series->failed || (row->runs_once && round > 0))
             continue;
+        series->is_cut_short |= report_is_settled(row, result, product);
+        if (series->is_cut_short)
+            continue;
         struct sample *sample = &series->samples[series->count++];
+        int64_t began_ns = clock_read_ns(CLOCK_MONOTONIC);
         series->failed = !trial_run(row, &options->settings, product, program, sample);
+        series->wall_seconds += (double)(clock_read_ns(CLOCK_MONOTONIC) - began_ns) / 1e9;
         if (series->failed)
             fprintf(stderr, "FAILED: %s on %s", row->name, product_name(product));
         else

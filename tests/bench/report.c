@@ -8,6 +8,9 @@ static const double doubling_goal = 3;
 
 static const double wide_allowance = 1.1;
 
+/* A peer is settled once it has had this long, and its best round is this far behind weir. */
+static const double settling_seconds = 10, settling_ratio = 2;
+
 struct spread {
     double least, median, most;
 };
@@ -56,6 +59,14 @@ static double best_figure(const struct result *result, enum metric metric)
             best = fmin(best, median(&result->series[peer], metric));
     }
     return best;
+}
+
+bool report_is_settled(const struct row *row, const struct result *result, enum product peer)
+{
+    const struct series *series = &result->series[peer];
+    return row->is_wide && series->wall_seconds > settling_seconds &&
+           spread_of(series, METRIC_FIGURE).least >
+               settling_ratio * own_figure(result, METRIC_FIGURE);
 }
 
 static void print_grouped(FILE *out, long long value)
@@ -110,6 +121,8 @@ static void print_figures(FILE *out, const struct row *row, const struct result 
             report_figure(out, row->unit, median(series, metric));
         else
             fputs(series->failed ? "**FAILED**" : "-", out);
+        if (series->is_cut_short)
+            fprintf(out, " (%zu round%s)", series->count, series->count == 1 ? "" : "s");
         fputs(" |", out);
     }
 }

@@ -9,12 +9,17 @@
 struct series {
     struct sample samples[MAX_ROUNDS];
     size_t count;
-    bool failed;
+    double wall_seconds; /* of them all */
+    bool failed, is_cut_short;
 };
 
 struct result {
     struct series series[PRODUCT_COUNT];
 };
+
+/* Whether a peer has taken so long over a wide row, and is so far behind weir, that more of its
+ * rounds would only cost time. The tables say how many it had. */
+bool report_is_settled(const struct row *row, const struct result *result, enum product peer);
 
 void report_figure(FILE *out, enum unit unit, double figure);
 
