@@ -92,15 +92,24 @@ def test_jobs_that_never_reached_the_socket_go_back_in_order(server, client, tim
     wait_until(lambda: client.call("LRANGE", "q", 0, -1) == [b"c", b"b", b"a"], "they are back")
 
 
+def output_is_stalled(client):
+    def most_unsent():
+        return max(int(row["omem"]) for row in client.clients())
+
+    before = most_unsent()
+    return client.is_silent(0.3) and most_unsent() == before
+
+
 @pytest.mark.parametrize("timeout", [0, 60_000])
 def test_each_job_of_a_stalled_browser_either_arrives_or_goes_back(server, client, timeout):
     browser = WebSocket(server, receive_buffer=65536)
     client.call("LPUSH", "q", *(f"{number:020000}" for number in range(900)))
     browser.send_raw(request("pop", queue="q", timeout=timeout) * 900)
     wait_until(lambda: client.call("LLEN", "q") == 0, "all are popped")
-    assert client.is_silent(0.3)  # while the socket fills
+    # A job that is being written at the kill would come twice.
+    wait_until(lambda: output_is_stalled(client), "the socket is full")
     client.call("CLIENT", "KILL", "TYPE", "normal")
-    assert client.is_silent(0.3)  # a job written while the close is on its way would come twice
+    assert client.is_silent(0.3)  # and so would one written while the close is on its way
     arrived = [reply["ok"] for reply in browser.read_until_close()[0]]
     returned = client.call("RPOP", "q", 900)
     assert arrived and [int(data[-3:]) for data in arrived + returned] == list(range(900))

@@ -248,7 +248,8 @@ class Reader:
         else:
             assert number_of(message["after"]) == self.cursor
             if message["reason"] == "reset":
-                assert message["incarnation"] != self.incarnation
+                # A stream can come and go before the reader has been told its incarnation.
+                assert not self.incarnation or message["incarnation"] != self.incarnation
             else:
                 assert message["reason"] == "trimmed"
                 assert self.incarnation in (None, message["incarnation"])
@@ -265,6 +266,19 @@ class Reader:
             assert value is None or life.values[number] == value
             passed = range(after + 1, number + (value is None))
             assert all(n in life.deleted or n not in life.values for n in passed)
+
+
+def test_a_stream_that_comes_and_goes_before_its_reader_is_live_ends_in_a_reset(server, client):
+    reader = Reader(server, {None: Life()})
+    reader.step()
+    adds = [["XADD", "s", number, "n", "x" * 20_000] for number in range(1, 1000)]
+    client.pipeline([["MULTI"], *adds, ["EXEC"]])
+    message = reader.browser.read()
+    client.call("DEL", "s")
+    while message["ev"] == "entry":
+        last, message = message, reader.browser.read()
+    assert (message["reason"], message["incarnation"]) == ("reset", None)
+    assert message["after"] == last["sid"]
 
 
 @pytest.mark.parametrize("flags", [(), CHURNING], ids=["in-memory", "on-disk"])

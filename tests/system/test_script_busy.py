@@ -12,8 +12,8 @@ KILLED = "ERR Script killed by user with SCRIPT KILL..."
 
 
 @pytest.fixture
-def server(start_server):
-    return start_server("--lua-time-limit", 5, http=True)
+def server(start_server, request):
+    return start_server("--lua-time-limit", 5, *getattr(request, "param", ()), http=True)
 
 
 @pytest.fixture
@@ -157,9 +157,10 @@ def test_the_transactions_of_others_fail_whole(server, client, latch):
     assert client.call("LLEN", "jobs") == 0
 
 
+# Only requests that one thread reads are sure to share a turn, and to keep their order.
+@pytest.mark.parametrize("server", [("--io-threads", 1), ("--io-threads", 2)], indirect=True,
+                         ids=["alone", "relayed"])
 def test_clients_that_share_a_turn_with_the_script_are_answered(server, latch):
-    if server.connect().call("CONFIG", "GET", "io-threads")[1] != b"1":
-        pytest.skip("I/O threads deliver the three requests in any order")
     before, runner, after = (server.connect() for _ in range(3))
     for each in (after, runner, before):  # epoll may list the latest reader first
         each.call("PING")
