@@ -114,6 +114,6 @@ void intake_run(struct intake *intake, struct parsers *parsers, struct slice inp
         client_close(client, CLOSE_NORMAL);
     }
     bool stuck = client->waiter || left == 0 || (client_can_run(client) && !intake->backlogged);
-    if (intake->input_ended && stuck)
+    if ((intake->input_ended && stuck) || (intake->hung_up && client->waiter))
         client_input_ended(client);
 }

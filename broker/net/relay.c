@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "broker/core/blocking.h"
 #include "broker/core/refund.h"
 #include "broker/core/shedding.h"
+#include "broker/net/hang_ups.h"
 #include "broker/net/intake.h"
 #include "broker/net/io_thread.h"
 #include "broker/net/linger.h"
@@ -31,6 +33,7 @@ struct relays {
     struct loop *loop;
     struct doorbell doorbell;
     struct mailbox reports;
+    struct hang_ups hang_ups; /* of clients that have blocked */
     struct task read_reports, post_orders;
     struct parsers parsers[2];
     size_t desk_count;
@@ -45,7 +48,8 @@ struct relay {
     struct chain arrivals;
     uint32_t arrived_bytes; /* their cost */
     uint16_t desk_index;
-    bool has_last_arrival, is_input_broken;
+    bool has_last_arrival : 1, is_input_broken : 1;
+    bool is_watched : 1; /* in `hang_ups` */
 };
 
 static struct relay *relay_of(const struct client *client)
@@ -261,6 +265,9 @@ static void run_input(struct task *task)
         client_queue_input(client);
     if (relay->arrived_bytes > 0 && client->state != CLIENT_CLOSED)
         client_set_input_bytes(client, buffer_size(&relay->intake.unread) + relay->arrived_bytes);
+    if (client->waiter && !relay->is_watched)
+        relay->is_watched =
+            hang_ups_watch(&relays_of(relay)->hang_ups, relay->line->conduit.descriptor, relay);
 }
 
 /* Reports. */
@@ -274,6 +281,24 @@ static void note_input(struct client *client)
         run_input(&client->input);
     else
         client_queue_input(client);
+}
+
+static void stop_watching(struct relay *relay)
+{
+    if (relay->is_watched)
+        hang_ups_forget(&relays_of(relay)->hang_ups, relay->line->conduit.descriptor);
+    relay->is_watched = false;
+}
+
+/* One that is not waiting may have sent more, so its I/O thread tells of it in order. */
+static void note_hang_up(void *owner)
+{
+    struct relay *relay = owner;
+    stop_watching(relay);
+    if (!relay->intake.client.waiter)
+        return;
+    relay->intake.hung_up = true;
+    note_input(&relay->intake.client);
 }
 
 static void note_shipped(struct relay *relay)
@@ -333,11 +358,15 @@ static void read_report(const struct letter *report)
 
 static void read_reports(struct task *task)
 {
-    struct buffer batch = mailbox_take(&CONTAINER_OF(task, struct relays, read_reports)->reports);
+    struct relays *relays = CONTAINER_OF(task, struct relays, read_reports);
+    struct buffer batch = mailbox_take(&relays->reports);
     const struct letter *reports = buffer_begin(&batch);
     for (size_t i = 0; i < BUFFER_COUNT(&batch, struct letter); i++)
         read_report(&reports[i]);
     buffer_close(&batch);
+    /* A waiter may have left before these requests were sent, and its own thread not yet know. */
+    if (relays->hang_ups.has_news || blocking_client_count(relays->loop->broker->blocking) > 0)
+        hang_ups_take(&relays->hang_ups, note_hang_up);
 }
 
 /* Connections. */
@@ -346,6 +375,7 @@ static void close_line(struct client *client)
 {
     struct relay *relay = relay_of(client);
     buffer_close(&relay->intake.unread);
+    stop_watching(relay);
     relays_of(relay)->loop->lingering++;
     order(relay, ORDER_CLOSE, NULL);
 }
@@ -385,7 +415,12 @@ struct relays *relays_start(struct loop *loop, size_t thread_count, struct error
     relays->loop = loop;
     relays->read_reports.run = read_reports;
     relays->post_orders.run = post_orders;
+    if (!hang_ups_init(&relays->hang_ups, loop, &relays->read_reports, error)) {
+        free(relays);
+        return NULL;
+    }
     if (!doorbell_init(&relays->doorbell, loop, &relays->read_reports, error)) {
+        hang_ups_close(&relays->hang_ups);
         free(relays);
         return NULL;
     }
@@ -407,6 +442,7 @@ void relays_stop(struct relays *relays)
         io_thread_stop(relays->desks[i].thread);
     link_remove(&relays->post_orders.link);
     doorbell_close(&relays->doorbell);
+    hang_ups_close(&relays->hang_ups);
     mailbox_close(&relays->reports);
     for (size_t i = 0; i < COUNT_OF(relays->parsers); i++)
         parsers_close(&relays->parsers[i]);
