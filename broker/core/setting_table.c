@@ -49,7 +49,7 @@ static const struct setting rows[] = {
      FIELD(tcp_keepalive_seconds), CHANGEABLE, .max = INT32_MAX},
     {"maxclients", &setting_integer, "65536", "Connections past this number are refused.",
      FIELD(maxclients), CHANGEABLE, .min = 1, .max = UINT32_MAX},
-    {"io-threads", &setting_threads, "1",
+    {"io-threads", &setting_threads, "auto",
      "Threads for sockets, with the one that runs commands. auto is 1 below four cores, and then "
      "half of them, up to 8.",
      FIELD(io_threads), .min = 1, .max = 128},

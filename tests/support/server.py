@@ -12,7 +12,8 @@ from support.wait import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 WEIR = Path(os.environ.get("WEIR_BINARY", ROOT / "build/weir")).resolve()
-IO_THREADS = os.environ.get("WEIR_TEST_IO_THREADS")
+# Where the default would use threads, their number is fixed, for tests that count resources.
+IO_THREADS = os.environ.get("WEIR_TEST_IO_THREADS", 4 if len(os.sched_getaffinity(0)) >= 4 else "")
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 MIB = 1 << 20
 # Flags that keep backlogs on disk, and take one checkpoint after another.

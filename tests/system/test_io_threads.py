@@ -1,4 +1,4 @@
-"""What hand-offs between threads could break. `make test-threads` runs every test with them."""
+"""What hand-offs between threads could break. `make test-io-threads` runs all tests with them."""
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +6,7 @@ import pytest
 
 from support.resp import encode
 from support.server import MIB
-from support.wait import wait_for_info, wait_until
+from support.wait import block, wait_for_info, wait_until
 
 
 @pytest.fixture
@@ -14,10 +14,19 @@ def server(start_server):
     return start_server("--io-threads", 3)
 
 
+def thread_count(server):
+    return int(server.start().connect().call("CONFIG", "GET", "io-threads")[1])
+
+
 def test_auto_uses_no_threads_on_one_core(new_server):
-    server = new_server("--io-threads", "auto",
-                        wrapper=["taskset", "-c", min(os.sched_getaffinity(0))]).start()
-    assert server.connect().call("CONFIG", "GET", "io-threads") == [b"io-threads", b"1"]
+    one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    assert thread_count(new_server("--io-threads", "auto", wrapper=one_core)) == 1
+
+
+def test_the_default_is_auto(new_server):
+    server = new_server()
+    server.arguments = ["--port", server.port, "--http-port", 0, "--dir", server.dir]
+    assert thread_count(server) == thread_count(new_server("--io-threads", "auto"))
 
 
 @pytest.mark.parametrize("count, cause", [("0", "between 1 and 128"), ("many", "'auto' or")])
@@ -72,6 +81,31 @@ def test_jobs_stay_when_their_waiters_hang_up_as_they_are_pushed(server, client)
         client.send("LPUSH", "jobs", *range(40))
     assert client.read() == 40
     wait_until(lambda: client.call("LLEN", "jobs") == 40, "every job is in the list")
+
+
+@pytest.mark.parametrize("behind", [b"", encode("PING")], ids=["alone", "in-a-pipeline"])
+def test_group_readers_that_have_hung_up_are_given_nothing(server, client, behind):
+    client.call("XGROUP", "CREATE", "s", "g", 0, "MKSTREAM")
+    read = ("XREADGROUP", "GROUP", "g", "gone", "BLOCK", 0, "COUNT", 1, "STREAMS", "s", ">")
+    for _ in range(30):
+        reader = block(server, *read)
+        with server.paused():
+            reader.send_raw(behind)
+            reader.close()
+            client.send("XADD", "s", "*", "n", 1)
+        assert client.call("XDEL", "s", client.read()) == 1
+        assert client.call("XPENDING", "s", "g")[0] == 0
+
+
+def test_what_a_worker_sends_between_its_job_and_its_hang_up_runs(server, client):
+    for number in range(50):
+        worker = block(server, "BLPOP", "jobs", 0)
+        client.send("RPUSH", "jobs", number)
+        worker.send("RPUSH", "done", worker.read()[1])
+        worker.close()
+        assert client.read() == 1
+    wait_until(lambda: client.call("LLEN", "done") == 50, "every job is done")
+    assert client.call("LLEN", "jobs") == 0
 
 
 def test_a_killed_worker_has_each_job_or_returns_it(server, client):
