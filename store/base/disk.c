@@ -197,6 +197,12 @@ static bool file_sync(struct disk_file *file, struct error *error)
     return false;
 }
 
+static void file_forget(struct disk_file *file, uint64_t offset, uint64_t end)
+{
+    if (offset < end)
+        posix_fadvise(file->descriptor, (off_t)offset, (off_t)(end - offset), POSIX_FADV_DONTNEED);
+}
+
 static void file_close(struct disk_file *file)
 {
     close(file->descriptor);
@@ -279,6 +285,7 @@ struct disk *disk_open_existing(const char *path, bool lock, struct error *error
         .close = file_close,
         .free = folder_free,
         .space = folder_space,
+        .forget = file_forget,
     };
     return &folder->disk;
 }

@@ -55,6 +55,10 @@ struct disk {
 
     /* Of the whole file system. One that does not say counts as huge. */
     struct disk_space (*space)(struct disk *disk);
+
+    /* A hint that the synced bytes from `offset` up to `end` need not stay in the system's cache.
+     */
+    void (*forget)(struct disk_file *file, uint64_t offset, uint64_t end);
 };
 
 static inline bool disk_is_full(const struct error *error)

@@ -13,6 +13,10 @@
 #define FILL_BYTES (512 * KIB)
 #define PAGE_BYTES (4 * KIB)
 
+/* Only recovery reads the log. Pages that were just freed cost the kernel far less than fresh ones,
+ * which pays for the system call once writes are this large. */
+#define LARGE_WRITE_BYTES (256 * KIB)
+
 #define FIRST_STEP_BYTES MIB
 #define LEAST_STEP_BYTES (32 * KIB)
 
@@ -226,4 +230,11 @@ bool log_tail_fill_ahead(struct log_tail *tail, size_t written_bytes, struct err
         tail->zeroed += size;
     }
     return !count || tail->disk->write(tail->file, offset, parts, count, error);
+}
+
+void log_tail_forget(struct log_tail *tail)
+{
+    /* From the start, because the kernel keeps any run of pages that a range only partly covers. */
+    if (tail->file && tail->typical_bytes >= LARGE_WRITE_BYTES)
+        tail->disk->forget(tail->file, 0, end_offset(tail) / PAGE_BYTES * PAGE_BYTES);
 }

@@ -48,6 +48,9 @@ bool log_tail_write(struct log_tail *tail, const struct buffer *bodies, size_t c
 /* Call between a write of `written_bytes` and its sync, to make later syncs cheaper. */
 bool log_tail_fill_ahead(struct log_tail *tail, size_t written_bytes, struct error *error);
 
+/* Call after that sync. While writes are large, gives their cache back for the next ones to use. */
+void log_tail_forget(struct log_tail *tail);
+
 bool log_tail_is_full(const struct log_tail *tail);
 
 /* Finishes the file and starts the next, or stays on it while no descriptor or room is to be had.

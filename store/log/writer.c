@@ -379,6 +379,8 @@ static void process_batch(struct log_writer *writer)
     writer->is_syncing = false;
     if (writer->has_failed || writer->taken.requests & REQUEST_STOP)
         return;
+    if (writer->taken.requests & LOG_REQUEST_SYNC)
+        log_tail_forget(&writer->tail);
     if (log_tail_is_full(&writer->tail))
         leave_full_file(writer);
     if (writer->wants_sync)

@@ -434,12 +434,17 @@ static struct disk_space fake_space(struct disk *disk)
     return space;
 }
 
+static void fake_forget(UNUSED struct disk_file *file, UNUSED uint64_t offset, UNUSED uint64_t end)
+{
+}
+
 struct disk *fake_disk_new(uint64_t seed)
 {
     struct fake *fake = memory_zeroed(sizeof *fake);
-    fake->disk = (struct disk){"fake",           fake_list, fake_open,  fake_rename, fake_remove,
-                               fake_sync_folder, fake_size, fake_read,  fake_write,  fake_reserve,
-                               fake_truncate,    fake_sync, fake_close, fake_free,   fake_space};
+    fake->disk = (struct disk){"fake",      fake_list,        fake_open,     fake_rename,
+                               fake_remove, fake_sync_folder, fake_size,     fake_read,
+                               fake_write,  fake_reserve,     fake_truncate, fake_sync,
+                               fake_close,  fake_free,        fake_space,    fake_forget};
     fake->capacity = 1024 * GIB;
     fake->random.state = seed;
     pthread_mutex_init(&fake->lock, NULL);
