@@ -5,7 +5,7 @@
 
 #include "store/base/memory.h"
 
-enum { SMALLEST_CAPACITY = 64 };
+enum { SMALLEST_CAPACITY = 64, LARGE_PIECE_BYTES = 64 * 1024 };
 
 void buffer_grow(struct buffer *buffer, size_t room)
 {
@@ -21,6 +21,9 @@ void buffer_grow(struct buffer *buffer, size_t room)
     size_t doubled = MAX_OF(buffer->capacity * 2, (size_t)SMALLEST_CAPACITY);
     buffer->capacity = MAX_OF(doubled, buffer->end + room);
     buffer->data = memory_resize(buffer->data, buffer->capacity);
+    /* Or one more byte after a large piece would move all of it. */
+    if (room >= LARGE_PIECE_BYTES)
+        buffer->capacity = memory_size(buffer->data);
 }
 
 size_t buffer_footprint(const struct buffer *buffer)
