@@ -127,23 +127,55 @@ void pages_start_loading(struct pages *pages)
 
 /* Writing. */
 
-static void pack(struct page_job *job, struct buffer *out)
+/* Bytes that are written straight from their page, after the first `at` of the packed ones. */
+struct loan {
+    size_t at;
+    struct slice bytes;
+};
+
+/* Returns the size of all that is to be written. */
+static size_t pack(struct page_job *job, struct buffer *out, struct buffer *loans)
 {
     struct segment_codec *codec = &job->pages->writer_codec;
+    size_t lent = 0;
     if (job->offset == 0)
         segment_pack_header(out, job->target->id);
     for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++) {
         char *bytes = at->source ? read_source(job, codec, at) : at->memory;
         if (!bytes)
             continue;
-        size_t before = out->end;
+        size_t before = out->end + lent;
         uint32_t offset = (uint32_t)(job->offset + before);
-        segment_pack(codec, out, job->target->id, offset, (struct slice){bytes, at->size});
-        at->to = (struct extent){job->target->number, offset, (uint32_t)(out->end - before)};
+        struct slice plain =
+            segment_pack(codec, out, job->target->id, offset, (struct slice){bytes, at->size});
+        if (at->source || plain.size < LARGE_BLOCK_BYTES) {
+            buffer_append(out, plain);
+        } else {
+            *BUFFER_PUSH(loans, struct loan) = (struct loan){out->end, plain};
+            lent += plain.size;
+        }
+        at->to = (struct extent){job->target->number, offset, (uint32_t)(out->end + lent - before)};
         if (at->source)
             free(bytes);
     }
     segment_codec_rest(codec);
+    return out->end + lent;
+}
+
+static bool write_packed(struct page_job *job, struct disk_file *file, const struct buffer *out,
+                         const struct buffer *loans)
+{
+    const struct loan *loan = buffer_begin(loans);
+    size_t count = BUFFER_COUNT(loans, struct loan), done = 0;
+    struct iovec *parts = memory_alloc((2 * count + 1) * sizeof *parts);
+    for (size_t i = 0; i < count; done = loan[i++].at) {
+        parts[2 * i] = (struct iovec){out->data + done, loan[i].at - done};
+        parts[2 * i + 1] = (struct iovec){(char *)loan[i].bytes.data, loan[i].bytes.size};
+    }
+    parts[2 * count] = (struct iovec){out->data + done, out->end - done};
+    bool written = job->pages->disk->write(file, job->offset, parts, 2 * count + 1, &job->error);
+    free(parts);
+    return written;
 }
 
 /* Each batch is synced at once. So a checkpoint may name any written page, and the log's syncs
@@ -154,21 +186,26 @@ static void run_write(struct job *work)
     struct disk *disk = job->pages->disk;
     struct error *error = &job->error;
     struct buffer *out = &job->pages->packed;
-    pack(job, out);
+    struct buffer loans = {0};
+    size_t size = pack(job, out, &loans);
 
     bool is_new = job->offset == 0;
     struct ballast *ballast = job->pages->ballast;
     struct segment_name name = segment_name(job->target->number);
     struct disk_file *file = is_new ? ballast_create(ballast, disk, name.text, error)
                                     : disk->open(disk, name.text, DISK_WRITE, error);
-    job->failed = !file || !ballast_reserve(ballast, disk, file, job->offset + out->end, error) ||
-                  !disk->write(file, job->offset, &(struct iovec){out->data, out->end}, 1, error) ||
-                  !disk->sync(file, error) || (is_new && !disk->sync_folder(disk, error));
+    job->failed = !file || !ballast_reserve(ballast, disk, file, job->offset + size, error) ||
+                  !write_packed(job, file, out, &loans) || !disk->sync(file, error) ||
+                  (is_new && !disk->sync_folder(disk, error));
     if (file && job->failed)
         disk->truncate(file, job->offset, &(struct error){0});
+    /* Large blocks come back at the disk's full rate, so caching them costs more than it saves. */
+    if (!job->failed && size / BUFFER_COUNT(&job->transfers, struct transfer) >= LARGE_BLOCK_BYTES)
+        disk->forget(file, job->offset, job->offset + size);
     if (file)
         disk->close(file);
-    job->offset += out->end;
+    job->offset += size;
+    buffer_close(&loans);
     buffer_clear(out);
     if (out->capacity > 2 * WRITE_MAX_BYTES)
         buffer_close(out);

@@ -12,7 +12,9 @@
 
 enum { VERSION_AT = 8, ID_AT = 12, HEADER_CHECKSUM_AT = 20 };
 enum { STORED_SIZE_AT = 4, SIZE_AT = 8 };
-enum { COMPRESSION_LEVEL = 1, SKIPS_AFTER_POOR_RESULT = 31 };
+/* A negative level finds repeats but does no entropy coding, which for a large element without
+ * repeats, such as base64, costs more than writing it. */
+enum { COMPRESSION_LEVEL = 1, LARGE_COMPRESSION_LEVEL = -1, SKIPS_AFTER_POOR_RESULT = 31 };
 
 struct segment_name segment_name(uint32_t number)
 {
@@ -69,7 +71,7 @@ static uint32_t block_checksum(uint64_t id, uint32_t offset, struct slice stored
                     slice_skip(stored, STORED_SIZE_AT));
 }
 
-/* Returns how many bytes it wrote: at most as many as it was given. */
+/* Returns how many bytes it wrote, or 0 if they are better stored as they are. */
 static size_t compress(struct segment_codec *codec, char *out, struct slice bytes)
 {
     if (codec->skips > 0) {
@@ -78,26 +80,28 @@ static size_t compress(struct segment_codec *codec, char *out, struct slice byte
         if (!codec->compressor)
             codec->compressor = ZSTD_createCCtx();
         size_t worthwhile = bytes.size - bytes.size / 5 - 1;
-        size_t size = ZSTD_compressCCtx(codec->compressor, out, worthwhile, bytes.data, bytes.size,
-                                        COMPRESSION_LEVEL);
+        int level = bytes.size < LARGE_BLOCK_BYTES ? COMPRESSION_LEVEL : LARGE_COMPRESSION_LEVEL;
+        size_t size =
+            ZSTD_compressCCtx(codec->compressor, out, worthwhile, bytes.data, bytes.size, level);
         if (!ZSTD_isError(size))
             return size;
         codec->skips = SKIPS_AFTER_POOR_RESULT;
     }
-    slice_write(out, bytes);
-    return bytes.size;
+    return 0;
 }
 
-void segment_pack(struct segment_codec *codec, struct buffer *out, uint64_t id, uint32_t offset,
-                  struct slice bytes)
+struct slice segment_pack(struct segment_codec *codec, struct buffer *out, uint64_t id,
+                          uint32_t offset, struct slice bytes)
 {
     char *header = buffer_reserve(out, STORED_HEADER_BYTES + bytes.size);
-    size_t stored_size = compress(codec, header + STORED_HEADER_BYTES, bytes);
-    put_32(header + STORED_SIZE_AT, (uint32_t)stored_size);
+    size_t compressed_size = compress(codec, header + STORED_HEADER_BYTES, bytes);
+    struct slice packed = {header, STORED_HEADER_BYTES + compressed_size};
+    struct slice plain = compressed_size ? SLICE("") : bytes;
+    put_32(header + STORED_SIZE_AT, (uint32_t)(compressed_size + plain.size));
     put_32(header + SIZE_AT, (uint32_t)bytes.size);
-    struct slice stored = {header, STORED_HEADER_BYTES + stored_size};
-    put_32(header, block_checksum(id, offset, stored));
-    buffer_commit(out, header + stored.size);
+    put_32(header, checksum(block_checksum(id, offset, packed), plain));
+    buffer_commit(out, header + packed.size);
+    return plain;
 }
 
 static bool damaged(const struct disk *disk, uint32_t number, uint64_t offset, const char *fault,

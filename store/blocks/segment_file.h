@@ -16,6 +16,9 @@
 
 enum { SEGMENT_FORMAT_VERSION = 1, SEGMENT_HEADER_BYTES = 24, STORED_HEADER_BYTES = 12 };
 
+/* Such a block is one large element. */
+enum { LARGE_BLOCK_BYTES = 64 * 1024 };
+
 /* Where a block is stored, its header included. Segments are numbered from 1. */
 struct extent {
     uint32_t segment, offset, size;
@@ -46,9 +49,10 @@ void segment_codec_close(struct segment_codec *codec);
 
 void segment_pack_header(struct buffer *out, uint64_t id);
 
-/* Appends a block that will lie at `offset` in the file. */
-void segment_pack(struct segment_codec *codec, struct buffer *out, uint64_t id, uint32_t offset,
-                  struct slice bytes);
+/* Appends a block that will lie at `offset` in the file. One that is not compressed gets only its
+ * header, and the bytes that must follow that are returned. */
+struct slice segment_pack(struct segment_codec *codec, struct buffer *out, uint64_t id,
+                          uint32_t offset, struct slice bytes);
 
 /* Returns the block's `size` bytes, for the caller to free, or NULL. `error->code` is 0 for damage.
  */

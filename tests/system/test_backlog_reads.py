@@ -227,3 +227,16 @@ def test_scans_and_scripts_pass_over_a_list_without_holding_it(start_server, rng
     script = "for i = 0, 25599 do redis.call('LINDEX', 'l', i) end return 1"
     assert client.call("EVAL", script, 0) == 1
     server.assert_memory_below(peak_bytes + 32 * MIB)
+
+
+def test_large_and_small_blocks_share_a_segment_whether_or_not_they_shrink(start_server, rng):
+    server = start_server(*SMALL_CACHE)
+    client = server.connect()
+    sizes = [rng.choice([100, 9000, 65000, 65536, 300000]) for _ in range(200)]
+    values = [rng.randbytes(size) if i % 50 > 45 else (rng.randbytes(20) * size)[:size]
+              for i, size in enumerate(sizes)]
+    client.call("RPUSH", "l", *values)
+    client.call("SAVE")
+    spill(server, client, rng)
+    server.restart()
+    assert server.connect().call("LRANGE", "l", 0, -1) == values
