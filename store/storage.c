@@ -177,14 +177,16 @@ bool storage_close(struct storage *storage, struct error *error)
     return closed;
 }
 
-/* Replaying a pop or a delivery may mean reading a block, so that counts toward the log's size. */
+/* Replaying a pop or a delivery may mean reading a block, and replaying a recipe its sources, so
+ * those count toward the log's size. */
 static bool has_log_outgrown(const struct storage *storage)
 {
     const struct checkpoint_summary *last = &storage->checkpointer.installed;
     uint64_t logged = storage->log->sealed - last->position;
     uint64_t loaded = storage->keyspace->backlog.pages.loaded_bytes - storage->loaded_at_checkpoint;
-    return logged > 0 && logged + loaded / 4 >= MAX_OF(storage->policy.min_bytes,
-                                                       last->bytes / 100 * storage->policy.percent);
+    uint64_t read = loaded + storage->keyspace->recipe_bytes;
+    return logged > 0 && logged + read / 4 >= MAX_OF(storage->policy.min_bytes,
+                                                     last->bytes / 100 * storage->policy.percent);
 }
 
 /* Only a checkpoint lets go of the files that the last one named. */

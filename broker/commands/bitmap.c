@@ -3,6 +3,7 @@
 
 #include "broker/commands/commands.h"
 #include "store/base/number.h"
+#include "store/keyspace/string_recipes.h"
 
 bool call_bit_offset(struct call *call, struct slice text, unsigned unit_bits, uint64_t *offset)
 {
@@ -130,21 +131,16 @@ static void bitop(struct call *call)
     enum bitmap_operation operation;
     if (!read_operation(call, &operation))
         return;
-    size_t count = call->argc - 3, size = 0;
-    struct slice *sources = arena_alloc(call->scratch, count * sizeof *sources);
-    for (size_t i = 0; i < count; i++) {
-        struct key *source;
-        if (!string_find_source(call, 3 + i, &source))
+    struct string_sources sources = {.count = call->argc - 3};
+    sources.keys = arena_alloc(call->scratch, sources.count * sizeof(struct key *));
+    for (size_t i = 0; i < sources.count; i++)
+        if (!string_find_source(call, 3 + i, &sources.keys[i]))
             return;
-        sources[i] = string_of(source);
-        size = MAX_OF(size, sources[i].size);
-    }
 
+    size_t size = sources_longest_bytes(sources);
     struct key *key = call_lookup(call, call->argv[2]);
     if (size) {
-        char *result = arena_alloc(call->scratch, size);
-        bitmap_combine(operation, sources, count, result, size);
-        key = string_put_revised(call->database, key, call->argv[2], (struct slice){result, size});
+        key = string_put_combined(call->database, key, call->argv[2], operation, sources);
         key_changed(call->database, key, EVENT_STRING, "set");
     } else if (key) {
         key_delete(call->database, key, EVENT_GENERIC, "del");

@@ -4,6 +4,7 @@
 
 #include "broker/commands/commands.h"
 #include "broker/commands/string.h"
+#include "store/keyspace/string_recipes.h"
 
 #define ERR_CORRUPT "INVALIDOBJ Corrupted HLL object detected"
 
@@ -93,12 +94,13 @@ static void pfadd(struct call *call)
 struct sketch_union {
     struct registers registers;
     bool has_dense;
-    struct key *first;
+    struct string_sources sources;
 };
 
 /* Of all the keys that the command names. */
 static bool unite(struct call *call, struct sketch_union *all)
 {
+    all->sources.keys = arena_alloc(call->scratch, call->argc * sizeof(struct key *));
     for (size_t i = 1; i < call->argc; i++) {
         struct key *key;
         if (!string_find_source(call, i, &key) || !is_sketch_or_absent(call, key))
@@ -106,8 +108,7 @@ static bool unite(struct call *call, struct sketch_union *all)
         if (key && !sketch_merge_into(string_of(key), &all->registers))
             return refuse(call, ERR_CORRUPT);
         all->has_dense |= is_dense(key);
-        if (i == 1)
-            all->first = key;
+        all->sources.keys[all->sources.count++] = key;
     }
     return true;
 }
@@ -148,10 +149,15 @@ static void pfmerge(struct call *call)
 {
     struct sketch_union all = {0};
     struct sketch_draft draft;
-    if (!unite(call, &all) || !start_draft(call, all.first, &draft))
+    if (!unite(call, &all) || !start_draft(call, all.sources.keys[0], &draft))
         return;
     draft_fill(&draft, &all.registers, !all.has_dense);
-    store_draft(call, all.first, &draft);
+    struct key *key = string_or_new(call, all.sources.keys[0]);
+    if (all.has_dense)
+        string_set_united(call->database, key, all.sources, draft_slice(&draft));
+    else
+        string_revise(call->database, key, draft_slice(&draft));
+    key_changed(call->database, key, EVENT_STRING, "pfadd");
     reply_ok(call);
 }
 

@@ -3,6 +3,7 @@
 #include "broker/commands/commands.h"
 #include "broker/core/cold.h"
 #include "store/keyspace/expiry.h"
+#include "store/keyspace/list_changes.h"
 #include "store/keyspace/value.h"
 
 #define ERR_SAME_KEY "ERR source and destination objects are the same"
@@ -82,7 +83,10 @@ static void run_copy(struct call *call)
     if (old)
         key_delete(to, old, 0, NULL);
     struct key *key = key_create(to, name, source->type);
-    key_kind(key)->copy(to, key, source->value);
+    if (key->type == TYPE_LIST)
+        list_copy(to, key, call->database, source);
+    else
+        key_kind(key)->copy(to, key, source->value);
     key_set_expiry(to, key, source->expires_ms);
     database_announce(to, name, EVENT_GENERIC, "copy_to");
     reply_integer(call, 1);

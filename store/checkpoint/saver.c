@@ -88,6 +88,7 @@ void saver_begin(struct saver *saver, struct keyspace *keyspace)
     *saver = (struct saver){.hooks = {save_key, key_moved}, .keyspace = keyspace};
     chain_init(&saver->remainders);
     keyspace->saver = &saver->hooks;
+    keyspace->recipe_bytes = 0;
     keyspace->generation = (keyspace->generation + 1) & KEY_GENERATION_MASK;
     for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
         keyspace->databases[i].saving =

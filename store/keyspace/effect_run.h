@@ -10,6 +10,12 @@ struct effect_run {
     bool has_begun;
 };
 
+/* False where a value is only being put together, as for RESTORE, and nothing follows effects. */
+static inline bool effects_are_followed(const struct keyspace *keyspace)
+{
+    return keyspace->log || keyspace->observer || keyspace->saver;
+}
+
 static inline void effect_run_record(struct effect_run *run, const struct effect *effect,
                                      const uint64_t *numbers, const struct slice *strings)
 {

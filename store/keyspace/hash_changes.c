@@ -54,7 +54,8 @@ static void record_field(const struct dictionary_entry *entry, void *run)
 void hash_adopt(struct database *database, struct key *key, struct dictionary *fields)
 {
     assert(dictionary_count(hash_of(key)) == 0);
-    dictionary_each(fields, record_field, &(struct effect_run){database, .key = key});
+    if (effects_are_followed(database->keyspace))
+        dictionary_each(fields, record_field, &(struct effect_run){database, .key = key});
     dictionary_free(hash_of(key));
     key->value = fields;
 }

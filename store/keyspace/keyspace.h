@@ -114,6 +114,7 @@ struct keyspace {
 
     struct keyspace_saver *saver; /* or NULL */
     uint32_t generation;          /* counts checkpoints */
+    uint64_t recipe_bytes;        /* what recipes have read since the last one began */
     struct chain discarded;       /* see reclaim.h */
     struct worker disposer;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "store/blocks/sequence_blocks.h"
 #include "store/keyspace/effect.h"
 
 static bool is_end(uint64_t number)
@@ -69,6 +70,33 @@ static bool replay_remove_alike(struct database *database, struct key *key,
     return true;
 }
 
+/* | elements, framed as in a block | */
+static bool replay_append_block(struct database *database, struct key *key,
+                                const struct operands *operands)
+{
+    struct block block;
+    if (!block_parse(&block, operands->strings[0]))
+        return false;
+    list_append_block(database, key, &block);
+    block_close(&block);
+    return true;
+}
+
+static void copy_by_recipe(struct database *database, struct key *key, const struct database *from,
+                           const struct key *source);
+
+/* | the source's database | its length | its name | */
+static bool replay_copy(struct database *database, struct key *key, const struct operands *operands)
+{
+    struct database *from = keyspace_database(database->keyspace, operands->numbers[0]);
+    const struct key *source = from ? database_peek(from, operands->strings[0]) : NULL;
+    if (!source || source == key || source->type != TYPE_LIST ||
+        list_of(source)->length != operands->numbers[1])
+        return false;
+    copy_by_recipe(database, key, from, source);
+    return true;
+}
+
 /* None of these wakes anyone: clients wait only for a list that does not exist yet. */
 static const struct effect push_effect = {16, 1, 1, 0, TYPE_LIST, "list-push", replay_push};
 static const struct effect drop_effect = {17, 2, 0, 0, TYPE_LIST, "list-drop", replay_drop};
@@ -79,9 +107,14 @@ static const struct effect replace_effect = {
 static const struct effect remove_alike_effect = {
     20, 2, 0, 0, TYPE_LIST, "list-remove-alike", replay_remove_alike,
 };
+static const struct effect append_block_effect = {
+    21, 0, 1, 0, TYPE_LIST, "list-append-block", replay_append_block,
+};
+static const struct effect copy_effect = {22, 2, 1, 0, TYPE_LIST, "list-copy", replay_copy};
 
 const struct effect *const list_effects[] = {
-    &push_effect, &drop_effect, &insert_effect, &replace_effect, &remove_alike_effect, NULL,
+    &push_effect,         &drop_effect,         &insert_effect, &replace_effect,
+    &remove_alike_effect, &append_block_effect, &copy_effect,   NULL,
 };
 
 void list_push(struct database *database, struct key *key, enum sequence_end end,
@@ -89,6 +122,47 @@ void list_push(struct database *database, struct key *key, enum sequence_end end
 {
     effect_record(database, key, &push_effect, (uint64_t[]){end}, &element);
     sequence_push(list_of(key), end, element);
+}
+
+void list_append_block(struct database *database, struct key *key, const struct block *block)
+{
+    effect_record(database, key, &append_block_effect, NULL, (struct slice[]){block_frames(block)});
+    sequence_append_block(list_of(key), block);
+}
+
+void list_append_all(struct database *database, struct key *key, struct sequence *elements)
+{
+    for (uint64_t index = 0; index < elements->length;) {
+        struct block block = sequence_block_at(elements, index);
+        list_append_block(database, key, &block);
+        index += block.count;
+    }
+}
+
+static void copy_by_recipe(struct database *database, struct key *key, const struct database *from,
+                           const struct key *source)
+{
+    struct sequence *elements = list_of(source);
+    effect_record(database, key, &copy_effect, (uint64_t[]){from->index, elements->length},
+                  (struct slice[]){key_name(source)});
+    database->keyspace->recipe_bytes += sequence_footprint(elements);
+    for (uint64_t index = 0; index < elements->length;) {
+        struct block block = sequence_block_at(elements, index);
+        sequence_append_block(list_of(key), &block);
+        index += block.count;
+    }
+}
+
+void list_copy(struct database *database, struct key *key, const struct database *from,
+               const struct key *source)
+{
+    /* Were replay to read the source from a segment, damage there would spread to the copy. A
+     * checkpoint under way may yet put it in one. */
+    const struct keyspace *keyspace = database->keyspace;
+    if (keyspace->saver || keyspace->backlog.pages.segments.by_number.weight > 0)
+        list_append_all(database, key, list_of(source));
+    else
+        copy_by_recipe(database, key, from, source);
 }
 
 void list_drop(struct database *database, struct key *key, enum sequence_end end, uint64_t count)

@@ -13,6 +13,14 @@ static inline struct sequence *list_of(const struct key *key)
 void list_push(struct database *database, struct key *key, enum sequence_end end,
                struct slice element);
 
+/* Pushes all of a block's elements, one at least, at the tail. */
+void list_append_block(struct database *database, struct key *key, const struct block *block);
+void list_append_all(struct database *database, struct key *key, struct sequence *elements);
+
+/* Has the result of list_append_all from another list, but records only its name where it can. */
+void list_copy(struct database *database, struct key *key, const struct database *from,
+               const struct key *source);
+
 /* Removes `count` elements from one end: at least one, and no more than there are. */
 void list_drop(struct database *database, struct key *key, enum sequence_end end, uint64_t count);
 

@@ -24,9 +24,7 @@ static bool is_spent(const void *list)
 
 static void copy(struct database *database, struct key *key, void *source)
 {
-    struct sequence_cursor cursor;
-    for (bool more = sequence_seek(source, 0, &cursor); more; more = sequence_next(&cursor))
-        list_push(database, key, SEQUENCE_TAIL, cursor.element);
+    list_append_all(database, key, source);
 }
 
 static size_t footprint(void *list, size_t samples UNUSED)

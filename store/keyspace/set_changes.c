@@ -59,7 +59,8 @@ static void record_member(const struct dictionary_entry *entry, void *run)
 void set_adopt(struct database *database, struct key *key, struct dictionary *members)
 {
     assert(dictionary_count(set_of(key)) == 0);
-    dictionary_each(members, record_member, &(struct effect_run){database, .key = key});
+    if (effects_are_followed(database->keyspace))
+        dictionary_each(members, record_member, &(struct effect_run){database, .key = key});
     dictionary_free(set_of(key));
     key->value = members;
 }

@@ -41,7 +41,7 @@ static const struct effect remove_effect = {113, 0, 1, 0, TYPE_ZSET, "zset-remov
 
 const struct effect *const zset_effects[] = {&zset_put_effect, &remove_effect, NULL};
 
-static void record_put(struct effect_run *run, struct zset_entry entry)
+static inline void record_put(struct effect_run *run, struct zset_entry entry)
 {
     effect_run_record(run, &zset_put_effect, (uint64_t[]){score_to_operand(entry.score)},
                       &entry.member);

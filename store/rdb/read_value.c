@@ -44,6 +44,8 @@ struct builder {
     struct database *database;
     struct key *key;
     struct buffer holders[2];
+    struct block staged;      /* of a list: the elements not yet pushed */
+    struct dictionary *large; /* of a hash or a set, if it is built at its final size */
 };
 
 /* An element of a list, a member, or a field. */
@@ -62,6 +64,31 @@ static bool add_scored(struct builder *builder, const struct element *element)
     return true;
 }
 
+static void push_staged(struct builder *builder)
+{
+    if (builder->staged.count == 0)
+        return;
+    list_append_block(builder->database, builder->key, &builder->staged);
+    block_drop(&builder->staged, BLOCK_FRONT, builder->staged.count);
+    block_rewind(&builder->staged, BLOCK_BACK);
+    backlog_relieve(&builder->database->keyspace->backlog);
+}
+
+static inline void add_to_list(struct builder *builder, struct slice element)
+{
+    struct block *staged = &builder->staged;
+    if (UNLIKELY(!block_has_room(staged, BLOCK_BACK, element.size))) {
+        push_staged(builder);
+        if (frame_size(element.size) > BLOCK_BYTES) {
+            list_push(builder->database, builder->key, SEQUENCE_TAIL, element);
+            return backlog_relieve(&builder->database->keyspace->backlog);
+        }
+        if (!staged->memory)
+            block_reshape(staged, 0, BLOCK_BYTES);
+    }
+    slice_write(block_push(staged, BLOCK_BACK, element.size), element);
+}
+
 static bool add(struct builder *builder, const struct element *element)
 {
     struct rdb_input *input = builder->input;
@@ -76,14 +103,17 @@ static bool add(struct builder *builder, const struct element *element)
         string_set(database, key, element->name);
         return true;
     case TYPE_LIST:
-        list_push(database, key, SEQUENCE_TAIL, element->name);
-        backlog_relieve(&database->keyspace->backlog);
+        add_to_list(builder, element->name);
         return true;
     case TYPE_SET:
-        return set_add(database, key, element->name) || rdb_damaged(input, "a member is repeated");
+        return (builder->large ? dictionary_build_add(builder->large, element->name, SLICE(""))
+                               : set_add(database, key, element->name)) ||
+               rdb_damaged(input, "a member is repeated");
     case TYPE_HASH:
         return rdb_admit(input, element->value) &&
-               (hash_put(database, key, element->name, element->value) ||
+               ((builder->large
+                     ? dictionary_build_add(builder->large, element->name, element->value)
+                     : hash_put(database, key, element->name, element->value)) ||
                 rdb_damaged(input, "a field is repeated"));
     default:
         return add_scored(builder, element);
@@ -147,6 +177,37 @@ static bool read_list_node(void *context)
                                    : rdb_damaged(builder->input, "a list node is of no known kind");
 }
 
+/* As read_element, with nothing to decide for each. */
+static bool read_list_element(void *context)
+{
+    struct builder *builder = context;
+    struct slice element;
+    if (!rdb_take_string(builder->input, &builder->holders[0], &element) ||
+        !rdb_admit(builder->input, element))
+        return false;
+    add_to_list(builder, element);
+    return true;
+}
+
+static bool read_dictionary(struct builder *builder)
+{
+    uint64_t count;
+    if (!rdb_take_length(builder->input, &count))
+        return false;
+    /* The count is not trusted with much memory: past this, the table grows as usual. */
+    enum { MOST_RESERVED = 1 << 20 };
+    uint64_t reserved = MIN_OF(count, (uint64_t)MOST_RESERVED);
+    if (reserved <= rdb_input_left(builder->input))
+        builder->large = dictionary_build_begin(reserved);
+    bool is_sound = true;
+    for (; is_sound && count > 0; count--)
+        is_sound = read_element(builder);
+    if (builder->large)
+        (builder->key->type == TYPE_SET ? set_adopt : hash_adopt)(builder->database, builder->key,
+                                                                  builder->large);
+    return is_sound;
+}
+
 static bool read_body(struct builder *builder)
 {
     enum rdb_type type = builder->type;
@@ -156,6 +217,10 @@ static bool read_body(struct builder *builder)
         return false;
     if (type == RDB_STRING)
         return read_element(builder);
+    if (type == RDB_LIST)
+        return rdb_take_each(builder->input, builder, read_list_element);
+    if (type == RDB_SET || type == RDB_HASH)
+        return read_dictionary(builder);
     if (type == RDB_LIST_OF_ZIPLISTS)
         return rdb_take_each(builder->input, builder, read_packed);
     if (type == RDB_LIST_OF_LISTPACKS)
@@ -191,6 +256,8 @@ struct key *rdb_read_value(struct rdb_input *input, uint8_t type, struct databas
     struct builder builder = {input, type, database,
                               .key = key_create(database, name, layouts[type].type)};
     bool was_read = read_body(&builder);
+    push_staged(&builder);
+    block_close(&builder.staged);
     buffer_close(&builder.holders[0]);
     buffer_close(&builder.holders[1]);
     return was_read ? builder.key : NULL;

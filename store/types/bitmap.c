@@ -97,41 +97,47 @@ bool bitmap_find(struct slice bytes, uint64_t first, uint64_t count, bool bit, u
 }
 
 /* For bytes and for vectors. */
-#define FOLD(operation, result, source)     \
+#define COMBINE(operation, result, a, b)    \
     do {                                    \
         if ((operation) == BITMAP_AND)      \
-            (result) &= (source);           \
+            (result) = (a) & (b);           \
         else if ((operation) == BITMAP_OR)  \
-            (result) |= (source);           \
+            (result) = (a) | (b);           \
         else if ((operation) == BITMAP_XOR) \
-            (result) ^= (source);           \
+            (result) = (a) ^ (b);           \
         else                                \
-            (result) = ~(source);           \
+            (result) = ~(a);                \
     } while (0)
 
-VECTORISED static void fold(enum bitmap_operation operation, char *out, const char *in, size_t size)
+/* `out` may be `a`. */
+VECTORISED static void combine_two(enum bitmap_operation operation, char *out, const char *a,
+                                   const char *b, size_t size)
 {
     size_t i = 0;
     for (; i + VECTOR_BYTES <= size; i += VECTOR_BYTES)
-        FOLD(operation, *(word_vector *)(out + i), *(const word_vector *)(in + i));
+        COMBINE(operation, *(word_vector *)(out + i), *(const word_vector *)(a + i),
+                *(const word_vector *)(b + i));
     for (; i < size; i++)
-        FOLD(operation, out[i], in[i]);
+        COMBINE(operation, out[i], a[i], b[i]);
 }
 
 void bitmap_combine(enum bitmap_operation operation, const struct slice *sources, size_t count,
                     char *out, size_t size)
 {
-    if (operation == BITMAP_NOT) {
-        fold(operation, out, sources[0].data, size);
-        return;
+    if (operation == BITMAP_NOT)
+        return combine_two(operation, out, sources[0].data, sources[0].data, size);
+    struct slice so_far = sources[0]; /* the result is all zeroes past its end */
+    for (size_t i = 1; i < count; i++) {
+        size_t common = MIN_OF(so_far.size, sources[i].size);
+        combine_two(operation, out, so_far.data, sources[i].data, common);
+        struct slice longer = so_far.size > common ? so_far : sources[i];
+        if (operation != BITMAP_AND && longer.data != out)
+            slice_write(out + common, slice_skip(longer, common));
+        so_far = (struct slice){out, operation == BITMAP_AND ? common : longer.size};
     }
-    size_t reach = size; /* the result is all zeroes from here on */
-    for (size_t i = 0; operation == BITMAP_AND && i < count; i++)
-        reach = MIN_OF(reach, sources[i].size);
-    size_t copied = MIN_OF(reach, sources[0].size);
-    memset(slice_write(out, (struct slice){sources[0].data, copied}), 0, size - copied);
-    for (size_t i = 1; i < count; i++)
-        fold(operation, out, sources[i].data, MIN_OF(reach, sources[i].size));
+    if (count == 1)
+        slice_write(out, so_far);
+    memset(out + so_far.size, 0, size - so_far.size);
 }
 
 /* The bytes that hold a field, as one number. */

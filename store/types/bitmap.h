@@ -9,7 +9,8 @@
 uint64_t bitmap_count_ones(struct slice bytes, uint64_t first, uint64_t count);
 bool bitmap_find(struct slice bytes, uint64_t first, uint64_t count, bool bit, uint64_t *position);
 
-enum bitmap_operation { BITMAP_AND, BITMAP_OR, BITMAP_XOR, BITMAP_NOT };
+/* Stored in the log: never renumber. */
+enum bitmap_operation { BITMAP_AND = 0, BITMAP_OR = 1, BITMAP_XOR = 2, BITMAP_NOT = 3 };
 
 /* Fills `out`, whose `size` is that of the longest source. NOT takes one source. */
 void bitmap_combine(enum bitmap_operation operation, const struct slice *sources, size_t count,

@@ -349,6 +349,26 @@ struct dictionary *dictionary_of_members(const struct dictionary_member *members
     return dictionary;
 }
 
+struct dictionary *dictionary_build_begin(size_t count)
+{
+    return count > PACKED_MAX_COUNT ? build_large(count) : NULL;
+}
+
+bool dictionary_build_add(struct dictionary *large, struct slice name, struct slice value)
+{
+    struct table *table = table_of(large);
+    uint32_t hash = table_hash(name);
+    if (table_find_hashed(table, name, hash))
+        return false;
+    struct table_node *node = node_new(name, value);
+    node->hash = hash;
+    if (table->count <= table->mask && !table->old_buckets)
+        table_build_add(table, node);
+    else
+        table_add_hashed(table, node);
+    return true;
+}
+
 void dictionary_free(struct dictionary *dictionary)
 {
     if (!is_packed(dictionary))

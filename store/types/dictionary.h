@@ -32,6 +32,11 @@ struct dictionary_member {
 /* A set of these members, which are all different. Quicker than adding them one by one. */
 struct dictionary *dictionary_of_members(const struct dictionary_member *members, size_t count);
 
+/* A large dictionary with room for `count` entries, or NULL if so few might be packed. Add them
+ * with dictionary_build_add, which returns false for a name that is there already. */
+struct dictionary *dictionary_build_begin(size_t count);
+bool dictionary_build_add(struct dictionary *large, struct slice name, struct slice value);
+
 void dictionary_free(struct dictionary *dictionary);
 
 size_t dictionary_count(const struct dictionary *dictionary);

@@ -30,28 +30,41 @@ bool dense_tally(const uint8_t *dense, struct histogram *histogram)
     return true;
 }
 
-VECTORISED static bool merge_vectors(const uint8_t *dense, uint8_t *ranks)
-{
-    typedef int8_t rank_vector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
-    rank_vector too_high = {0};
-    uint8_t last[VECTOR_BYTES] = {0}; /* a whole vector read there would run past the end */
-    memcpy(last, dense + DENSE_BYTES - PACKED_VECTOR_BYTES, PACKED_VECTOR_BYTES);
+/* Shuffles are quick within each half of a vector, so 12 packed bytes lie either side of its
+ * middle. */
+enum { MARGIN_BYTES = (VECTOR_BYTES - PACKED_VECTOR_BYTES) / 2 };
 
-    for (size_t i = 0; i < REGISTER_COUNT; i += VECTOR_BYTES, dense += PACKED_VECTOR_BYTES) {
-        byte_vector packed =
-            *(const byte_vector *)(i + VECTOR_BYTES < REGISTER_COUNT ? dense : last);
-        quad_vector quads = (quad_vector)__builtin_shufflevector(
-            packed, packed, 0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 8, 8, 9, 10, 11, 11, 12, 13, 14, 14, 15,
-            16, 17, 17, 18, 19, 20, 20, 21, 22, 23, 23);
-        rank_vector stored = (rank_vector)((quads & 0x3f) | (quads << 2 & 0x3f00) |
+static inline __attribute__((always_inline)) void merge_vector(const uint8_t *from_margin,
+                                                               uint8_t *ranks, uint8_t *highest)
+{
+    byte_vector packed = *(const byte_vector *)from_margin;
+    quad_vector quads = (quad_vector)__builtin_shufflevector(
+        packed, packed, 4, 5, 6, 6, 7, 8, 9, 9, 10, 11, 12, 12, 13, 14, 15, 15, 16, 17, 18, 18, 19,
+        20, 21, 21, 22, 23, 24, 24, 25, 26, 27, 27);
+    uint8_t stored[VECTOR_BYTES];
+    *(byte_vector *)stored = (byte_vector)((quads & 0x3f) | (quads << 2 & 0x3f00) |
                                            (quads << 4 & 0x3f0000) | (quads << 6 & 0x3f000000));
-        rank_vector *merged = (rank_vector *)(ranks + i);
-        rank_vector higher = stored > *merged;
-        *merged = (stored & higher) | (*merged & ~higher);
-        too_high |= stored > (int8_t)REGISTER_MAX_RANK;
+    for (size_t i = 0; i < VECTOR_BYTES; i++) {
+        ranks[i] = stored[i] > ranks[i] ? stored[i] : ranks[i];
+        highest[i] = stored[i] > highest[i] ? stored[i] : highest[i];
     }
-    word_vector found = (word_vector)too_high;
-    return !(found[0] | found[1] | found[2] | found[3]);
+}
+
+VECTORISED static bool merge_vectors(const uint8_t *restrict dense, uint8_t *restrict ranks)
+{
+    uint8_t highest[VECTOR_BYTES] = {0};
+    uint8_t edge[VECTOR_BYTES] = {0}; /* the first and the last have no margins to read */
+    memcpy(edge + MARGIN_BYTES, dense, PACKED_VECTOR_BYTES);
+    merge_vector(edge, ranks, highest);
+    for (size_t i = 1; i + 1 < REGISTER_COUNT / VECTOR_BYTES; i++)
+        merge_vector(dense + i * PACKED_VECTOR_BYTES - MARGIN_BYTES, ranks + i * VECTOR_BYTES,
+                     highest);
+    memcpy(edge + MARGIN_BYTES, dense + DENSE_BYTES - PACKED_VECTOR_BYTES, PACKED_VECTOR_BYTES);
+    merge_vector(edge, ranks + REGISTER_COUNT - VECTOR_BYTES, highest);
+    for (size_t i = 0; i < VECTOR_BYTES; i++)
+        if (highest[i] > REGISTER_MAX_RANK)
+            return false;
+    return true;
 }
 
 bool dense_merge(const uint8_t *dense, struct registers *registers)
@@ -66,10 +79,16 @@ VECTORISED static void pack_vectors(const uint8_t *ranks, uint8_t *dense)
         quad_vector quads = (quad_vector)spread;
         byte_vector triples = (byte_vector)((quads & 0x3f) | (quads >> 2 & 0xfc0) |
                                             (quads >> 4 & 0x3f000) | (quads >> 6 & 0xfc0000));
-        byte_vector packed = __builtin_shufflevector(triples, triples, 0, 1, 2, 4, 5, 6, 8, 9, 10,
-                                                     12, 13, 14, 16, 17, 18, 20, 21, 22, 24, 25, 26,
-                                                     28, 29, 30, 0, 0, 0, 0, 0, 0, 0, 0);
-        memcpy(dense, &packed, PACKED_VECTOR_BYTES);
+        byte_vector halves = __builtin_shufflevector(triples, triples, 0, 1, 2, 4, 5, 6, 8, 9, 10,
+                                                     12, 13, 14, 0, 0, 0, 0, 16, 17, 18, 20, 21, 22,
+                                                     24, 25, 26, 28, 29, 30, 16, 16, 16, 16);
+        quad_vector packed = __builtin_shufflevector((quad_vector)halves, (quad_vector)halves, 0, 1,
+                                                     2, 4, 5, 6, 3, 7);
+        /* What a whole vector spills is written over by the next. */
+        if (i + VECTOR_BYTES < REGISTER_COUNT)
+            *(byte_vector *)dense = (byte_vector)packed;
+        else
+            memcpy(dense, &(quad_vector[]){packed}, PACKED_VECTOR_BYTES);
     }
 }
 

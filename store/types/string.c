@@ -26,14 +26,20 @@ static bool suits(const struct string *string, size_t size)
     return string && size <= string->capacity && string->capacity <= size + size / 2 + SLACK_BYTES;
 }
 
+struct string *string_unfilled(struct string *string, size_t size)
+{
+    assert(size <= STRING_MAX_BYTES);
+    if (!suits(string, size)) {
+        free(string);
+        string = with_capacity_noted(memory_alloc(sizeof *string + size));
+    }
+    set_size(string, size);
+    return string;
+}
+
 struct string *string_assign(struct string *string, struct slice bytes)
 {
-    assert(bytes.size <= STRING_MAX_BYTES);
-    if (!suits(string, bytes.size)) {
-        free(string);
-        string = with_capacity_noted(memory_alloc(sizeof *string + bytes.size));
-    }
-    set_size(string, bytes.size);
+    string = string_unfilled(string, bytes.size);
     slice_write(string->bytes, bytes);
     return string;
 }

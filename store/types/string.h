@@ -23,7 +23,8 @@ static inline struct slice string_bytes(const struct string *string)
     return string ? (struct slice){string->bytes, string->size} : SLICE("");
 }
 
-/* Keeps the memory if it is about right for `bytes`. */
+/* Both keep the memory if it is about right. The first leaves the bytes for the caller to fill. */
+struct string *string_unfilled(struct string *string, size_t size);
 struct string *string_assign(struct string *string, struct slice bytes);
 
 /* Zeroes fill any gap before `offset`. Growing takes amortised constant time for each byte. */

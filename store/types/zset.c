@@ -57,11 +57,11 @@ static void enter_order(struct large *large, struct table_node *node)
 {
     struct item item = {member_of(node)->score, node};
     struct btree_cursor cursor;
-    /* Scores are often times, so a new one is likely the highest. */
+    /* Scores are often times, so a new one is likely the highest. A dump gives the lowest. */
     const struct item *last = btree_last(&large->order, &cursor);
     if (last && order_items(last, &item) < 0)
         btree_next(&cursor);
-    else
+    else if (last && order_items(btree_first(&large->order, &cursor), &item) < 0)
         seek_member(large, node, &cursor);
     btree_insert(&cursor, &item);
 }
@@ -140,6 +140,8 @@ struct zset *zset_from_sorted(const struct zset_entry *entries, size_t count)
 
 struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count)
 {
+    if (zset_is_packed(source) && count == source->count)
+        return memcpy(memory_alloc(source->capacity), source, source->capacity);
     struct zset_entry entries[BATCH];
     struct zset_cursor cursor;
     zset_seek(source, first, &cursor);

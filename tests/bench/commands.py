@@ -130,22 +130,24 @@ def run_family(subjects, family, size, patterns, rng, serials):
 def report(costs):
     print("| Row | Size | weir, ns | Redis, ns | Valkey, ns | Best peer / weir | |\n"
           "| --- | ---: | ---: | ---: | ---: | ---: | --- |")
-    behind = 0
+    behind = []
     for (row, size), rounds in sorted(costs.items()):
         medians = [statistics.median(each[name] for each in rounds) for name in NAMES]
         weir, *peers = medians
         is_behind = weir > MARGIN * min(peers)
-        behind += is_behind
+        if is_behind:
+            behind.append(f"- {row}, {size:,}: {min(peers) / weir:.2f}x")
         print(f"| {row} | {size:,} | {' | '.join(f'{ns:,.0f}' for ns in medians)} "
               f"| {min(peers) / weir:.2f}x | {'behind' if is_behind else ''} |")
-    print(f"\n{behind} of {len(costs)} rows cost over {MARGIN - 1:.0%} more than on the best peer.")
+    print(f"\n{len(behind)} of {len(costs)} rows cost over {MARGIN - 1:.0%} more than on the best "
+          "peer.", *behind, sep="\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for peer in ("--redis", "--valkey"):
         parser.add_argument(peer, type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="each row is their median")
     parser.add_argument("--size", type=int, action="append", help=f"by default each of {SIZES}")
     parser.add_argument("rows", nargs="*", default=["*"], help="patterns, such as 'set.*store'")
     options = parser.parse_args()

@@ -43,6 +43,24 @@ def test_restored_keys_are_equal_and_durable(server, start_server, rng):
     assert_same(read_all(copy.crash_and_restart().connect()), read_all(source))
 
 
+@pytest.mark.parametrize("is_saving", [False, True])
+def test_copies_of_a_ragged_list_are_equal_usable_and_durable(server, client, rng, is_saving):
+    sizes = rng.choices([0, 5, 63, 64, 200, 5000, 20000], [9, 900, 9, 9, 30, 4, 2], k=3000)
+    client.pipeline([(rng.choice(["LPUSH", "RPUSH"]), "list", rng.randbytes(size))
+                     for size in sizes])
+    client.pipeline([("COPY", "list", "away", "DB", 1), ("SELECT", 1),
+                     ("COPY", "away", "copied", "DB", 0), ("SELECT", 0),
+                     ("BGSAVE",) if is_saving else ("PING",), ("COPY", "list", "second")])
+    client.call("RESTORE", "restored", 0, client.call("DUMP", "list"))
+    names = "list", "copied", "second", "restored"
+    for command, *rest in ("RPUSH", "a"), ("LPUSH", "b"), ("LSET", 999, "c"), ("RPOP", 300):
+        client.pipeline([(command, name, *rest) for name in names])
+    expected = client.call("LRANGE", "list", 0, -1)
+    reading = [("LRANGE", name, 0, -1) for name in names]
+    assert client.pipeline(reading) == [expected] * 4
+    assert server.crash_and_restart().connect().pipeline(reading) == [expected] * 4
+
+
 def test_options(client):
     payload = sealed(b"\0\x01v")
     client.call("RESTORE", "k", 50000, payload, "IDLETIME", 1000)
@@ -63,6 +81,8 @@ BAD_VALUES = {
     "empty list": b"\x01\0",
     "empty packed set": b"\x14" + listpack(),
     "repeated member": b"\x02\x02\x01a\x01a",
+    "one of many": b"\x02\x42\x01" + b"".join(b"\x03%03d" % (i % 512) for i in range(513)),
+    "fewer members than stated": b"\x02\x42\x01" + b"".join(b"\x03%03d" % i for i in range(512)),
     "repeated field": b"\x10" + listpack(1, 2, 1, 3),
     "field without a value": b"\x10" + listpack(1),
     "repeated scored member": b"\x11" + listpack(1, 2, 1, 3),

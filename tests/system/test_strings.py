@@ -1,6 +1,8 @@
 """What a comparison of replies cannot show about strings, bitmaps and HyperLogLogs."""
 import pytest
 
+from support.wait import wait_for_info, wait_until
+
 MIB = 1 << 20
 
 
@@ -39,6 +41,40 @@ def test_a_command_that_changes_nothing_logs_nothing(client, idle):
     client.call("SET", "k", "a")
     client.call("PFADD", "sketch", "a")
     assert logged_bytes(client, *idle) == 0
+
+
+@pytest.mark.parametrize("recipe", [
+    ("BITOP", "NOT", "out", "big"), ("BITOP", "XOR", "big", "absent", "sketch", "big"),
+    ("PFMERGE", "out", "absent", "sketch"),
+], ids=lambda recipe: " ".join(recipe[:2]))
+def test_a_large_result_is_logged_as_its_recipe(server, client, rng, recipe):
+    client.call("SET", "big", rng.randbytes(MIB))
+    client.call("PFADD", "sketch", *range(3000))
+    assert 0 < logged_bytes(client, *recipe) < 100
+    expected = client.call("MGET", "out", "big")
+    assert server.crash_and_restart().connect().call("MGET", "out", "big") == expected
+
+
+def test_results_are_right_though_a_checkpoint_read_their_sources_later(server, client, rng):
+    def steps(number):
+        return [("BITOP", "NOT", f"out{number}", "big"),
+                ("SETRANGE", "big", MIB - 8, rng.randbytes(8))]
+
+    client.call("SET", "big", rng.randbytes(MIB))
+    client.pipeline([*steps(0), ("BGSAVE",), *steps(1), *steps(2)])
+    wait_for_info(client, "rdb_saves", 1)
+    client.pipeline(steps(3))
+    reading = ("MGET", "big", *(f"out{number}" for number in range(4)))
+    expected = client.call(*reading)
+    is_same = server.crash_and_restart().connect().call(*reading) == expected
+    assert is_same
+
+
+def test_recipes_bring_a_checkpoint_nearer(start_server):
+    client = start_server("--auto-aof-rewrite-min-size", "4mb").connect()
+    client.call("SET", "big", b"x" * MIB)
+    client.pipeline([("BITOP", "NOT", "out", "big")] * 20)
+    wait_until(lambda: client.info("persistence")["rdb_saves"] != "0", "a checkpoint")
 
 
 def test_a_count_comes_from_the_registers_not_the_header(client):

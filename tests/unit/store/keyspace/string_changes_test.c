@@ -95,6 +95,21 @@ static void each_code_keeps_its_meaning(void **state)
     assert_slice_equal(replayed(pair), SLICE("xyz\0p"));
 }
 
+static void a_recipe_needs_its_sources_as_they_were(void **state)
+{
+    struct pair *pair = *state;
+    assert_true(replay(pair, SLICE(SELECT "\x40\2\x0f\xf0")));
+    assert_true(replay(pair, SLICE(SELECT "\x43\3\3\2\1k")));
+    assert_true(replay(pair, SLICE(SELECT "\x43\2\4\0\2\1k")));
+    assert_false(replay(pair, SLICE(SELECT "\x43\3\3\3\1k")));   /* another size */
+    assert_false(replay(pair, SLICE(SELECT "\x43\3\3\2\1j")));   /* no such key */
+    assert_false(replay(pair, SLICE(SELECT "\x43\4\3\2\1k")));   /* no such operation */
+    assert_false(replay(pair, SLICE(SELECT "\x43\3\4\0\2\1k"))); /* NOT of two */
+    assert_false(replay(pair, SLICE(SELECT "\x43\0\0")));
+    assert_false(replay(pair, SLICE(SELECT "\x44\3\2\1k"))); /* not a sketch */
+    assert_slice_equal(replayed(pair), SLICE("\xf0\x0f"));
+}
+
 static void a_revision_records_only_what_differs(void **state)
 {
     struct pair *pair = *state;
@@ -127,6 +142,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(replaying_a_change_once_or_twice_gives_the_original, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(each_code_keeps_its_meaning, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_recipe_needs_its_sources_as_they_were, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_revision_records_only_what_differs, set_up, tear_down),
         cmocka_unit_test_setup_teardown(scattered_differences_and_new_zeroes_cost_little, set_up,
                                         tear_down),

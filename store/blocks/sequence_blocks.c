@@ -1,0 +1,34 @@
+#include "store/blocks/sequence_blocks.h"
+
+#include "store/base/memory.h"
+#include "store/blocks/sequence_place.h"
+
+struct block sequence_block_at(struct sequence *sequence, uint64_t index)
+{
+    struct place place;
+    locate(sequence, index, &place);
+    return place_view(sequence, &place);
+}
+
+void sequence_append_block(struct sequence *sequence, const struct block *block)
+{
+    uint32_t size = (uint32_t)block_used(block);
+    struct block copy = {memory_alloc(size), 0, size, size, block->count, block->framing};
+    slice_write(copy.memory, block_frames(block));
+
+    struct keyed_block *tail = &sequence->ends[SEQUENCE_TAIL];
+    if (tail->block.count == 0) {
+        block_close(&tail->block);
+        tail->block = copy;
+    } else if (tail->block.count + copy.count <= BLOCK_MAX_COUNT &&
+               block_used(&tail->block) + size <= BLOCK_BYTES) {
+        block_join(&tail->block, &copy);
+    } else {
+        seal_at(sequence, sealed_end(sequence), *tail);
+        tail->block = copy;
+    }
+    sequence->taken_over[SEQUENCE_TAIL] = false;
+    sequence->length += block->count;
+    count_bytes(sequence, block_payload(block));
+    sequence_settle_ends(sequence);
+}
