@@ -9,7 +9,10 @@ static void offer_key(struct table_node *node, void *context)
 {
     struct scan *scan = context;
     const struct key *key = key_of(node);
-    if (scan_offer(scan, key_name(key)) && !key_is_expired(scan->call->database->keyspace, key) &&
+    const struct database *database = scan->call->database;
+    /* A key's deadline often lies in another cache line than its name. */
+    if (scan_offer(scan, key_name(key)) &&
+        !(database->expiring.weight > 0 && key_is_expired(database->keyspace, key)) &&
         (!scan->type || slice_is(*scan->type, key_kind(key)->name)))
         scan_add(scan, key_name(key));
 }

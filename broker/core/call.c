@@ -12,8 +12,12 @@ void reply_bulks(struct call *call, enum aggregate_kind kind, const struct buffe
     const struct slice *each = buffer_begin(strings);
     size_t count = BUFFER_COUNT(strings, struct slice);
     call->encoder->as->aggregate(call->encoder, kind, count);
-    for (size_t i = 0; i < count; i++)
+    enum { AHEAD = 16 };
+    for (size_t i = 0; i < count; i++) {
+        if (i + AHEAD < count)
+            __builtin_prefetch(each[i + AHEAD].data);
         reply_bulk(call, each[i]);
+    }
 }
 
 void reply_error(struct call *call, const char *message)

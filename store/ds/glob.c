@@ -185,10 +185,23 @@ void glob_free(struct glob *glob)
     free(glob);
 }
 
+/* memcmp reads a whole vector, and so may wait for a cache line that a short text does not reach.
+ */
+static inline bool literals_match(const char *literals, const char *text, size_t size)
+{
+    enum { SHORT_BYTES = 8 };
+    if (size > SHORT_BYTES)
+        return memcmp(literals, text, size) == 0;
+    for (size_t i = 0; i < size; i++)
+        if (literals[i] != text[i])
+            return false;
+    return true;
+}
+
 static inline bool atoms_match(const struct glob *glob, size_t start, size_t end, const char *text)
 {
     if (!glob->automaton)
-        return start == end || memcmp(glob->literals + start, text, end - start) == 0;
+        return literals_match(glob->literals + start, text, end - start);
     for (size_t atom = start; atom < end; atom++)
         if (!has_bit(row_for(glob->automaton, *text++), atom))
             return false;
