@@ -14,3 +14,12 @@ static inline void table_build_add(struct table *table, struct table_node *node)
     *bucket = node;
     table->count++;
 }
+
+/* The same, where more may come than were announced. The table may be searched meanwhile. */
+static inline void table_build_add_or_grow(struct table *table, struct table_node *node)
+{
+    if (table->count <= table->mask && !table->old_buckets)
+        table_build_add(table, node);
+    else
+        table_add_hashed(table, node);
+}

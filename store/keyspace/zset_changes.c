@@ -88,8 +88,9 @@ void zset_adopt(struct database *database, struct key *key, struct zset *zset)
 {
     struct effect_run run = {database, .key = key};
     struct zset_cursor cursor;
-    for (bool more = zset_seek(zset, 0, &cursor); more; more = zset_next(&cursor))
-        record_put(&run, cursor.entry);
+    if (effects_are_followed(database->keyspace))
+        for (bool more = zset_seek(zset, 0, &cursor); more; more = zset_next(&cursor))
+            record_put(&run, cursor.entry);
     zset_free(zset_of(key));
     key->value = zset;
 }

@@ -46,18 +46,6 @@ void rdb_put_length(struct rdb_output *output, uint64_t length)
         rdb_put_byte(output, (uint8_t)(length >> 8 * following));
 }
 
-void rdb_put_string(struct rdb_output *output, struct slice string)
-{
-    if (string.size < RDB_LENGTH_14_BITS && !output->drain) {
-        char *out = buffer_extend(&output->bytes, 1 + string.size);
-        *out = (char)string.size;
-        slice_write(out + 1, string);
-        return;
-    }
-    rdb_put_length(output, string.size);
-    rdb_put(output, string);
-}
-
 void rdb_output_finish(struct rdb_output *output)
 {
     rdb_put_64(output, rdb_checksum(output->checksum, buffer_slice(&output->bytes)));

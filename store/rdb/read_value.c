@@ -44,8 +44,8 @@ struct builder {
     struct database *database;
     struct key *key;
     struct buffer holders[2];
-    struct block staged;      /* of a list: the elements not yet pushed */
-    struct dictionary *large; /* of a hash or a set, if it is built at its final size */
+    struct block staged; /* of a list: the elements not yet pushed */
+    void *large;         /* a hash, set or sorted set that is being built at its final size */
 };
 
 /* An element of a list, a member, or a field. */
@@ -55,11 +55,13 @@ struct element {
     bool expires;
 };
 
-static bool add_scored(struct builder *builder, const struct element *element)
+static bool add_new_scored(struct builder *builder, const struct element *element)
 {
+    if (builder->large)
+        return zset_build_add(builder->large, element->name, element->score);
     struct zset_place place;
-    if (isnan(element->score) || zset_find(zset_of(builder->key), element->name, &place))
-        return rdb_damaged(builder->input, "a member is repeated, or its score is not a number");
+    if (zset_find(zset_of(builder->key), element->name, &place))
+        return false;
     zset_put(builder->database, builder->key, &place, element->score);
     return true;
 }
@@ -116,7 +118,8 @@ static bool add(struct builder *builder, const struct element *element)
                      : hash_put(database, key, element->name, element->value)) ||
                 rdb_damaged(input, "a field is repeated"));
     default:
-        return add_scored(builder, element);
+        return (!isnan(element->score) && add_new_scored(builder, element)) ||
+               rdb_damaged(input, "a member is repeated, or its score is not a number");
     }
 }
 
@@ -189,7 +192,7 @@ static bool read_list_element(void *context)
     return true;
 }
 
-static bool read_dictionary(struct builder *builder)
+static bool read_collection(struct builder *builder)
 {
     uint64_t count;
     if (!rdb_take_length(builder->input, &count))
@@ -197,14 +200,18 @@ static bool read_dictionary(struct builder *builder)
     /* The count is not trusted with much memory: past this, the table grows as usual. */
     enum { MOST_RESERVED = 1 << 20 };
     uint64_t reserved = MIN_OF(count, (uint64_t)MOST_RESERVED);
+    enum value_type type = builder->key->type;
     if (reserved <= rdb_input_left(builder->input))
-        builder->large = dictionary_build_begin(reserved);
+        builder->large = type == TYPE_ZSET ? (void *)zset_build_begin(reserved)
+                                           : dictionary_build_begin(reserved);
     bool is_sound = true;
     for (; is_sound && count > 0; count--)
         is_sound = read_element(builder);
-    if (builder->large)
-        (builder->key->type == TYPE_SET ? set_adopt : hash_adopt)(builder->database, builder->key,
-                                                                  builder->large);
+    if (builder->large && type == TYPE_ZSET)
+        zset_adopt(builder->database, builder->key, builder->large);
+    else if (builder->large)
+        (type == TYPE_SET ? set_adopt : hash_adopt)(builder->database, builder->key,
+                                                    builder->large);
     return is_sound;
 }
 
@@ -219,8 +226,8 @@ static bool read_body(struct builder *builder)
         return read_element(builder);
     if (type == RDB_LIST)
         return rdb_take_each(builder->input, builder, read_list_element);
-    if (type == RDB_SET || type == RDB_HASH)
-        return read_dictionary(builder);
+    if (type == RDB_SET || type == RDB_HASH || type == RDB_ZSET)
+        return read_collection(builder);
     if (type == RDB_LIST_OF_ZIPLISTS)
         return rdb_take_each(builder->input, builder, read_packed);
     if (type == RDB_LIST_OF_LISTPACKS)

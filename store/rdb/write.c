@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "store/blocks/sequence_blocks.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/list_changes.h"
 #include "store/keyspace/string_changes.h"
@@ -42,10 +43,18 @@ unsigned rdb_file_version(const struct keyspace *keyspace)
 static void write_list(struct rdb_output *output, struct sequence *list)
 {
     rdb_put_length(output, list->length);
-    struct sequence_cursor cursor;
-    for (bool more = sequence_seek(list, 0, &cursor); more && !output->failed;
-         more = sequence_scan_from(&cursor, SEQUENCE_HEAD))
-        rdb_put_string(output, cursor.element);
+    for (uint64_t index = 0; index < list->length && !output->failed;) {
+        if (index > 0)
+            pages_shed(&list->backlog->pages);
+        struct block block = sequence_block_at(list, index);
+        const char *at = block_frames(&block).data;
+        for (size_t i = 0; i < block.count; i++) {
+            struct slice element = frame_read(at);
+            rdb_put_string(output, element);
+            at = frame_end(element);
+        }
+        index += block.count;
+    }
 }
 
 static void write_member(const struct dictionary_entry *entry, void *output)

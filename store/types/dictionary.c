@@ -237,7 +237,10 @@ static struct dictionary *packed_add(struct dictionary *dictionary, struct slice
     move_slots(dictionary, index + 1, index, count);
     dictionary->slots[index] = start << NAME_SIZE_BITS | name.size;
     tags_of(dictionary)[index] = tag_of(name);
-    move_end(dictionary, index, start + name.size + value.size);
+    if (index == count)
+        dictionary->slots[index] += (name.size + value.size) << NAME_SIZE_BITS;
+    else
+        move_end(dictionary, index, start + name.size + value.size);
     slice_write(slice_write(bytes_of(dictionary) + start, name), value);
     return dictionary;
 }
@@ -362,10 +365,7 @@ bool dictionary_build_add(struct dictionary *large, struct slice name, struct sl
         return false;
     struct table_node *node = node_new(name, value);
     node->hash = hash;
-    if (table->count <= table->mask && !table->old_buckets)
-        table_build_add(table, node);
-    else
-        table_add_hashed(table, node);
+    table_build_add_or_grow(table, node);
     return true;
 }
 

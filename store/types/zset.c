@@ -4,6 +4,7 @@
 
 #include "store/base/memory.h"
 #include "store/base/util.h"
+#include "store/ds/table_build.h"
 #include "store/types/zset_packed.h"
 
 struct large {
@@ -57,11 +58,11 @@ static void enter_order(struct large *large, struct table_node *node)
 {
     struct item item = {member_of(node)->score, node};
     struct btree_cursor cursor;
-    /* Scores are often times, so a new one is likely the highest. A dump gives the lowest. */
+    /* Scores are often times, so a new one is likely the highest. */
     const struct item *last = btree_last(&large->order, &cursor);
     if (last && order_items(last, &item) < 0)
         btree_next(&cursor);
-    else if (last && order_items(btree_first(&large->order, &cursor), &item) < 0)
+    else
         seek_member(large, node, &cursor);
     btree_insert(&cursor, &item);
 }
@@ -78,12 +79,18 @@ static double without_negative_zero(double score)
     return score == 0 ? 0 : score;
 }
 
-/* The caller enters it in the order. */
-static struct item add_member(struct large *large, const struct zset_entry *entry)
+static struct member *member_new(const struct zset_entry *entry)
 {
     struct member *member = TABLE_ENTRY_NEW(struct member, node, entry->member);
     member->score = without_negative_zero(entry->score);
     member->node.hash = zset_entry_hash(entry);
+    return member;
+}
+
+/* The caller enters it in the order. */
+static struct item add_member(struct large *large, const struct zset_entry *entry)
+{
+    struct member *member = member_new(entry);
     table_add_hashed(&large->members, &member->node);
     return (struct item){member->score, &member->node};
 }
@@ -157,6 +164,33 @@ struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count)
         count -= run;
     }
     return zset ? zset : zset_new();
+}
+
+struct zset *zset_build_begin(size_t count)
+{
+    if (count <= ZSET_PACKED_MAX_COUNT)
+        return NULL;
+    struct zset *zset = large_new();
+    table_build_begin(&large_of(zset)->members, count);
+    return zset;
+}
+
+bool zset_build_add(struct zset *zset, struct slice name, double score)
+{
+    struct large *large = large_of(zset);
+    struct zset_entry entry = {name, score, table_hash(name)};
+    if (table_find_hashed(&large->members, name, entry.hash))
+        return false;
+    struct member *member = member_new(&entry);
+    table_build_add_or_grow(&large->members, &member->node);
+    struct item item = {member->score, &member->node};
+    struct btree_cursor cursor;
+    const struct item *first = btree_first(&large->order, &cursor);
+    if (first && order_items(&item, first) < 0)
+        btree_insert(&cursor, &item);
+    else
+        enter_order(large, item.node);
+    return true;
 }
 
 struct zset *zset_new(void)

@@ -48,6 +48,12 @@ struct zset *zset_from_sorted(const struct zset_entry *entries, size_t count);
 
 /* A new set of `count` members from rank `first` on, which must exist. */
 struct zset *zset_copy(struct zset *source, uint64_t first, uint64_t count);
+
+/* A large set with room for `count` members, or NULL if so few might be packed. zset_build_add is
+ * quickest from the top down, and returns false for a member that is there already. */
+struct zset *zset_build_begin(size_t count);
+bool zset_build_add(struct zset *zset, struct slice name, double score);
+
 void zset_free(struct zset *zset);
 
 uint64_t zset_size(const struct zset *zset);

@@ -86,6 +86,8 @@ BAD_VALUES = {
     "repeated field": b"\x10" + listpack(1, 2, 1, 3),
     "field without a value": b"\x10" + listpack(1),
     "repeated scored member": b"\x11" + listpack(1, 2, 1, 3),
+    "one of many scored": b"\x05\x40\x81" + b"".join(
+        b"\x03%03d" % (i % 128) + struct.pack("<d", i % 7) for i in range(129)),
     "NaN": b"\x05\x01\x01a" + struct.pack("<d", float("nan")),
     "huge count": b"\x01\x81" + b"\xff" * 8 + b"\x01a",
     "huge string": b"\0\x80\x7f\xff\xff\xffa",
