@@ -3,11 +3,21 @@
 #include "store/base/memory.h"
 #include "store/blocks/sequence_place.h"
 
-struct block sequence_block_at(struct sequence *sequence, uint64_t index)
+void sequence_each_block(struct sequence *sequence, block_visitor *visit, void *context)
 {
-    struct place place;
-    locate(sequence, index, &place);
-    return place_view(sequence, &place);
+    const struct block *head = &sequence->ends[SEQUENCE_HEAD].block;
+    const struct block *tail = &sequence->ends[SEQUENCE_TAIL].block;
+    if (head->count && !visit(head, context))
+        return;
+    struct place place = {0};
+    for (place.sealed = btree_first(&sequence->sealed, &place.cursor); place.sealed;
+         place.sealed = btree_next(&place.cursor)) {
+        struct block block = place_view(sequence, &place);
+        if (!visit(&block, context))
+            return;
+    }
+    if (tail->count)
+        visit(tail, context);
 }
 
 void sequence_append_block(struct sequence *sequence, const struct block *block)

@@ -3,8 +3,11 @@
 
 #include "store/blocks/sequence.h"
 
-/* The block that holds `index`, which must exist. It is borrowed, and lasts as a cursor would. */
-struct block sequence_block_at(struct sequence *sequence, uint64_t index);
+/* The block is borrowed, and not empty. Must not change the sequence. Returns whether to go on. */
+typedef bool block_visitor(const struct block *block, void *context);
+
+/* From the head to the tail. Waits for blocks that are on disk, as a cursor does. */
+void sequence_each_block(struct sequence *sequence, block_visitor *visit, void *context);
 
 /* Adds a copy of the elements at the tail. `block` is not empty, nor one of the sequence's own. */
 void sequence_append_block(struct sequence *sequence, const struct block *block);

@@ -130,13 +130,27 @@ void list_append_block(struct database *database, struct key *key, const struct 
     sequence_append_block(list_of(key), block);
 }
 
+struct destination {
+    struct database *database;
+    struct key *key;
+};
+
+static bool append_recorded(const struct block *block, void *context)
+{
+    const struct destination *destination = context;
+    list_append_block(destination->database, destination->key, block);
+    return true;
+}
+
 void list_append_all(struct database *database, struct key *key, struct sequence *elements)
 {
-    for (uint64_t index = 0; index < elements->length;) {
-        struct block block = sequence_block_at(elements, index);
-        list_append_block(database, key, &block);
-        index += block.count;
-    }
+    sequence_each_block(elements, append_recorded, &(struct destination){database, key});
+}
+
+static bool append_unrecorded(const struct block *block, void *list)
+{
+    sequence_append_block(list, block);
+    return true;
 }
 
 static void copy_by_recipe(struct database *database, struct key *key, const struct database *from,
@@ -146,11 +160,7 @@ static void copy_by_recipe(struct database *database, struct key *key, const str
     effect_record(database, key, &copy_effect, (uint64_t[]){from->index, elements->length},
                   (struct slice[]){key_name(source)});
     database->keyspace->recipe_bytes += sequence_footprint(elements);
-    for (uint64_t index = 0; index < elements->length;) {
-        struct block block = sequence_block_at(elements, index);
-        sequence_append_block(list_of(key), &block);
-        index += block.count;
-    }
+    sequence_each_block(elements, append_unrecorded, list_of(key));
 }
 
 void list_copy(struct database *database, struct key *key, const struct database *from,

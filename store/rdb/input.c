@@ -170,9 +170,7 @@ static bool decompress(struct rdb_input *input, struct buffer *holder)
             rdb_damaged(input, "a string does not decompress"));
 }
 
-/* Kept apart, so that the short way below saves no registers. */
-__attribute__((noinline)) static bool take_any_string(struct rdb_input *input,
-                                                      struct buffer *holder, struct slice *string)
+bool rdb_take_any_string(struct rdb_input *input, struct buffer *holder, struct slice *string)
 {
     uint8_t prefix;
     if (!rdb_take_byte(input, &prefix))
@@ -195,17 +193,6 @@ __attribute__((noinline)) static bool take_any_string(struct rdb_input *input,
         buffer_append(holder, *string);
     }
     *string = buffer_slice(holder);
-    return true;
-}
-
-bool rdb_take_string(struct rdb_input *input, struct buffer *holder, struct slice *string)
-{
-    struct slice rest = input->rest;
-    size_t size = rest.size ? (uint8_t)rest.data[0] : 0;
-    if (input->read || size >= RDB_LENGTH_14_BITS || size >= rest.size)
-        return take_any_string(input, holder, string);
-    *string = (struct slice){rest.data + 1, size};
-    input->rest = slice_skip(rest, 1 + size);
     return true;
 }
 

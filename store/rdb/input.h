@@ -6,6 +6,7 @@
 
 #include "store/base/buffer.h"
 #include "store/base/error.h"
+#include "store/rdb/format.h"
 
 struct rdb_input {
     struct slice rest; /* at hand, and not yet taken */
@@ -52,7 +53,20 @@ bool rdb_skip_lengths(struct rdb_input *input, unsigned count);
 bool rdb_take_each(struct rdb_input *input, void *context, bool (*take_one)(void *context));
 
 /* `string` lasts until `holder` is next used. */
-bool rdb_take_string(struct rdb_input *input, struct buffer *holder, struct slice *string);
+bool rdb_take_any_string(struct rdb_input *input, struct buffer *holder, struct slice *string);
+
+/* The same, and quicker for a short one in memory. */
+static inline bool rdb_take_string(struct rdb_input *input, struct buffer *holder,
+                                   struct slice *string)
+{
+    struct slice rest = input->rest;
+    size_t size = rest.size ? (uint8_t)rest.data[0] : 0;
+    if (input->read || size >= RDB_LENGTH_14_BITS || size >= rest.size)
+        return rdb_take_any_string(input, holder, string);
+    *string = (struct slice){rest.data + 1, size};
+    input->rest = slice_skip(rest, 1 + size);
+    return true;
+}
 
 /* Reads the id that a module's data begins with, and refuses it by name. */
 bool rdb_refuse_module(struct rdb_input *input);

@@ -180,15 +180,18 @@ static bool read_list_node(void *context)
                                    : rdb_damaged(builder->input, "a list node is of no known kind");
 }
 
-/* As read_element, with nothing to decide for each. */
-static bool read_list_element(void *context)
+/* As read_element for each, with nothing to decide. */
+static bool read_list(struct builder *builder)
 {
-    struct builder *builder = context;
-    struct slice element;
-    if (!rdb_take_string(builder->input, &builder->holders[0], &element) ||
-        !rdb_admit(builder->input, element))
+    uint64_t count;
+    if (!rdb_take_length(builder->input, &count))
         return false;
-    add_to_list(builder, element);
+    for (struct slice element; count > 0; count--) {
+        if (!rdb_take_string(builder->input, &builder->holders[0], &element) ||
+            !rdb_admit(builder->input, element))
+            return false;
+        add_to_list(builder, element);
+    }
     return true;
 }
 
@@ -225,7 +228,7 @@ static bool read_body(struct builder *builder)
     if (type == RDB_STRING)
         return read_element(builder);
     if (type == RDB_LIST)
-        return rdb_take_each(builder->input, builder, read_list_element);
+        return read_list(builder);
     if (type == RDB_SET || type == RDB_HASH || type == RDB_ZSET)
         return read_collection(builder);
     if (type == RDB_LIST_OF_ZIPLISTS)

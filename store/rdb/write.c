@@ -40,21 +40,28 @@ unsigned rdb_file_version(const struct keyspace *keyspace)
     return version;
 }
 
+struct list_output {
+    struct rdb_output *output;
+    struct pages *pages;
+};
+
+static bool write_block(const struct block *block, void *context)
+{
+    struct rdb_output *output = ((struct list_output *)context)->output;
+    struct slice frames = block_frames(block);
+    for (const char *at = frames.data; at < frames.data + frames.size;) {
+        struct slice element = frame_read(at);
+        rdb_put_string(output, element);
+        at = frame_end(element);
+    }
+    pages_shed(((struct list_output *)context)->pages);
+    return !output->failed;
+}
+
 static void write_list(struct rdb_output *output, struct sequence *list)
 {
     rdb_put_length(output, list->length);
-    for (uint64_t index = 0; index < list->length && !output->failed;) {
-        if (index > 0)
-            pages_shed(&list->backlog->pages);
-        struct block block = sequence_block_at(list, index);
-        const char *at = block_frames(&block).data;
-        for (size_t i = 0; i < block.count; i++) {
-            struct slice element = frame_read(at);
-            rdb_put_string(output, element);
-            at = frame_end(element);
-        }
-        index += block.count;
-    }
+    sequence_each_block(list, write_block, &(struct list_output){output, &list->backlog->pages});
 }
 
 static void write_member(const struct dictionary_entry *entry, void *output)

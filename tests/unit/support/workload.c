@@ -65,6 +65,7 @@ static const char *const changes[] = {
     "SETRANGE string@ ~00 $",
     "INCR count@",
     "PFADD estimate $ $",
+    "BITOP XOR string@ string0 string@",
     "SET brief# $ PX 1~",
     "MSET a# $ b# $ c# $",
 };
