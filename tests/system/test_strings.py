@@ -55,19 +55,17 @@ def test_a_large_result_is_logged_as_its_recipe(server, client, rng, recipe):
     assert server.crash_and_restart().connect().call("MGET", "out", "big") == expected
 
 
-def test_results_are_right_though_a_checkpoint_read_their_sources_later(server, client, rng):
-    def steps(number):
-        return [("BITOP", "NOT", f"out{number}", "big"),
-                ("SETRANGE", "big", MIB - 8, rng.randbytes(8))]
-
-    client.call("SET", "big", rng.randbytes(MIB))
-    client.pipeline([*steps(0), ("BGSAVE",), *steps(1), *steps(2)])
+def test_a_result_is_right_though_a_checkpoint_read_its_source_later(server, client):
+    size = 24 * MIB
+    client.call("SETRANGE", "zeroes", size - 1, b"\0")
+    client.call("BITOP", "NOT", "ones", "zeroes")
+    client.call("DEL", "zeroes")
+    client.pipeline([("BGSAVE",), ("BLPOP", "until it has begun", 0.001), ("MULTI",),
+                     ("BITOP", "NOT", "out", "ones"), ("SETRANGE", "ones", size - 1, b"\0"),
+                     ("EXEC",)])
     wait_for_info(client, "rdb_saves", 1)
-    client.pipeline(steps(3))
-    reading = ("MGET", "big", *(f"out{number}" for number in range(4)))
-    expected = client.call(*reading)
-    is_same = server.crash_and_restart().connect().call(*reading) == expected
-    assert is_same
+    assert server.crash_and_restart().connect().pipeline([
+        ("STRLEN", "out"), ("BITCOUNT", "out"), ("BITCOUNT", "ones")]) == [size, 0, 8 * size - 8]
 
 
 def test_recipes_bring_a_checkpoint_nearer(start_server):
