@@ -20,6 +20,9 @@
 
 enum { TICK_US = 100000, DRAIN_US = 5000000, BACKGROUND_US = 500, EXPIRED_PER_TURN = 2000 };
 
+/* Fewer clients have little to add to a record. More, or a larger record, are worth a sync. */
+enum { GATHER_MIN_CLIENTS = 4, GATHER_MAX_CLIENTS = 128, GATHER_MAX_BYTES = 32 * 1024 };
+
 void broker_read_clock(struct broker *broker)
 {
     int64_t steady_us = broker->clock->steady_us(broker->clock);
@@ -310,12 +313,46 @@ static void do_what_is_due(struct broker *broker)
     }
 }
 
+/* Stops at GATHER_MAX_CLIENTS. */
+static size_t count_clients(struct chain *chain)
+{
+    size_t count = 0;
+    chain_each (link, chain)
+        if (++count == GATHER_MAX_CLIENTS)
+            break;
+    return count;
+}
+
+static bool is_committing(const struct broker *broker)
+{
+    return broker->committed < broker->log.sealed;
+}
+
+static size_t count_awaiting_sync(struct broker *broker)
+{
+    bool is_syncing =
+        broker->log.writer && broker->log.sync == LOG_SYNC_ALWAYS && is_committing(broker);
+    return is_syncing ? count_clients(&broker->held) : 0;
+}
+
+/* Clients that each wait for one reply fall into two groups, which take turns to pay for a sync.
+ * To join them, a small record stays open during the sync before it, which it could not overtake,
+ * and for one more poll while that sync's replies go out. With the log idle, it never waits.
+ * `awaiting_sync` is as of the turn's start. */
+static bool should_gather(struct broker *broker, size_t awaiting_sync)
+{
+    return awaiting_sync >= GATHER_MIN_CLIENTS && awaiting_sync < GATHER_MAX_CLIENTS &&
+           buffer_size(&broker->log.record) <= GATHER_MAX_BYTES &&
+           count_clients(&broker->unflushed) < GATHER_MAX_CLIENTS;
+}
+
 bool broker_turn(struct broker *broker, struct error *error)
 {
     if (log_failed(&broker->log, error))
         return false;
     set_clock(broker);
     int64_t began_us = broker->steady_us;
+    size_t awaiting_sync = count_awaiting_sync(broker);
     note_commits(broker);
     if (storage_collect(&broker->storage))
         retry_throttled(broker);
@@ -333,7 +370,8 @@ bool broker_turn(struct broker *broker, struct error *error)
     /* Clients that were just woken carry on, so that their next commands share this commit. */
     run_tasks(broker, &broker->ready);
     monitors_deliver(broker);
-    log_submit(&broker->log);
+    if (!should_gather(broker, awaiting_sync))
+        log_submit(&broker->log);
 
     int64_t step_began_us = latency_begin(broker);
     output_flush(broker);
@@ -394,7 +432,7 @@ int64_t broker_idle_us(struct broker *broker)
                 !chain_is_empty(&broker->closed) || storage_has_work(&broker->storage) ||
                 (!broker->pause.level && !chain_is_empty(&broker->changed_keys)) ||
                 buffer_size(&broker->monitors.lines) > 0 || broker->has_changed_feeds ||
-                buffer_size(&broker->log.record) > 0 ||
+                (buffer_size(&broker->log.record) > 0 && !is_committing(broker)) ||
                 log_committed(&broker->log) != broker->committed;
     int64_t idle_us = timers_next_us(&broker->timers) - broker->steady_us;
     if (broker->pause.level)

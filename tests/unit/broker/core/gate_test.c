@@ -141,6 +141,45 @@ static void a_subscriber_hears_of_an_expiry_that_it_caused_only_after_the_commit
                "+OK\r\n>3\r\n$7\r\nmessage\r\n$16\r\n__keyspace@0__:k\r\n$7\r\nexpired\r\n");
 }
 
+static void a_lone_write_is_submitted_in_its_own_turn(void **state)
+{
+    struct rig *rig = *state;
+    rig_send(rig, WRITER, "INCR n");
+    log_write_submitted(&rig->broker.log);
+    rig_send(rig, READER, "INCR n");
+    rig_expect(rig, WRITER, ":1\r\n");
+    log_write_submitted(&rig->broker.log);
+    rig_turn(rig);
+    rig_expect(rig, READER, ":2\r\n");
+}
+
+static void writes_that_miss_a_busy_sync_share_the_next_and_wait_one_poll_at_most(void **state)
+{
+    struct rig *rig = *state;
+    struct log *log = &rig->broker.log;
+    for (int who = 0; who < RIG_CLIENTS; who++)
+        rig_queue(rig, who, "SET k v");
+    rig_turn(rig);
+    uint64_t first = log->sealed;
+    rig_send(rig, READER, "INCR n");
+    assert_true(broker_idle_us(&rig->broker) > 0);
+
+    log_write_submitted(log);
+    rig_turn(rig);
+    for (int who = 0; who < RIG_CLIENTS; who++)
+        rig_expect(rig, who, "+OK\r\n");
+    assert_int_equal(log->sealed, first);
+    assert_int_equal(broker_idle_us(&rig->broker), 0);
+
+    rig_send(rig, WRITER, "INCR n");
+    log_write_submitted(log);
+    rig_turn(rig);
+    rig_expect(rig, READER, ":1\r\n");
+    rig_expect(rig, WRITER, ":2\r\n");
+    rig_lose_power(rig);
+    rig_expect_reply(rig, "INCR n", ":3\r\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +193,8 @@ int main(void)
         RIG_TEST(a_client_that_half_closes_after_a_pop_gets_its_job),
         RIG_TEST(writers_wait_while_the_log_is_far_behind),
         RIG_TEST(nothing_is_acknowledged_after_a_failed_sync),
+        RIG_TEST(a_lone_write_is_submitted_in_its_own_turn),
+        RIG_TEST(writes_that_miss_a_busy_sync_share_the_next_and_wait_one_poll_at_most),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
