@@ -1,15 +1,25 @@
 #include "broker/core/admission.h"
 
 #include "broker/core/access.h"
+#include "broker/core/command_name.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/eviction.h"
 #include "broker/core/secrets.h"
 #include "broker/core/transaction.h"
 #include "store/base/inlining.h"
 
+/* A pipeline mostly repeats the command that is being timed. */
+static inline struct command_entry *find_command(const struct broker *broker, struct slice name)
+{
+    struct command_entry *last = broker->timed;
+    if (last && command_is_named(last, name) && !command_is_subcommand(last))
+        return last;
+    return command_find(&broker->commands, name);
+}
+
 static inline enum resolution resolve(struct call *call)
 {
-    call->entry = command_find(&call->broker->commands, call->argv[0]);
+    call->entry = find_command(call->broker, call->argv[0]);
     if (UNLIKELY(!call->entry))
         return UNKNOWN_COMMAND;
     if (UNLIKELY(call->entry->subcommands && call->argc > 1)) {

@@ -3,51 +3,16 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "broker/core/command_name.h"
 #include "broker/core/key_rights.h"
 #include "store/base/memory.h"
 #include "store/base/number.h"
 
-#define LOWER_CASE_BITS 0x2020202020202020
-
-static uint64_t four_bytes(const char *at)
-{
-    uint32_t bytes;
-    memcpy(&bytes, at, sizeof bytes);
-    return bytes;
-}
-
-/* The first and last four bytes of a name, which for most is all of it. It must not be empty. */
-static inline uint64_t ends_of(const char *name, size_t size)
-{
-    if (size >= 4)
-        return four_bytes(name) | four_bytes(name + size - 4) << 32;
-    const unsigned char *bytes = (const unsigned char *)name;
-    return bytes[0] | bytes[size / 2] << 8 | bytes[size - 1] << 16;
-}
-
 /* The set of names is fixed, so a weak hash cannot be turned against it. */
 static inline size_t first_slot(struct slice name)
 {
-    uint64_t letters = ends_of(name.data, name.size) | LOWER_CASE_BITS;
+    uint64_t letters = name_ends(name.data, name.size) | LOWER_CASE_BITS;
     return (letters * 0x9e3779b97f4a7c15) / (UINT64_MAX / COMMAND_SLOTS + 1);
-}
-
-/* Only a letter has bit 6 and bit 5 set in a name, and only there may bit 5 differ. */
-static inline bool bytes_match(uint64_t given, uint64_t wanted)
-{
-    return (given | (wanted & wanted >> 1 & LOWER_CASE_BITS)) == wanted;
-}
-
-static inline bool is_named(const struct command_entry *entry, struct slice name)
-{
-    const char *wanted = entry->command.name;
-    if (entry->name_size != name.size ||
-        !bytes_match(ends_of(name.data, name.size), ends_of(wanted, name.size)))
-        return false;
-    for (size_t i = 4; i + 4 < name.size; i += 4)
-        if (!bytes_match(four_bytes(name.data + i), four_bytes(wanted + i)))
-            return false;
-    return true;
 }
 
 /* HELP belongs with the other subcommands. */
@@ -124,7 +89,7 @@ struct command_entry *command_find(const struct command_table *table, struct sli
     if (name.size == 0)
         return NULL;
     size_t slot = first_slot(name);
-    while (table->slots[slot] && !is_named(table->slots[slot], name))
+    while (table->slots[slot] && !command_is_named(table->slots[slot], name))
         slot = (slot + 1) % COMMAND_SLOTS;
     return table->slots[slot];
 }
@@ -132,7 +97,7 @@ struct command_entry *command_find(const struct command_table *table, struct sli
 struct command_entry *command_find_sub(const struct command_entry *parent, struct slice name)
 {
     for (size_t i = 0; i < parent->subcommand_count; i++)
-        if (is_named(&parent->subcommands[i], name))
+        if (command_is_named(&parent->subcommands[i], name))
             return &parent->subcommands[i];
     return NULL;
 }

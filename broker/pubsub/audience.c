@@ -63,10 +63,13 @@ static void deliver(struct pubsub *pubsub, struct section *section, const struct
 void audience_deliver(struct pubsub *pubsub, struct audience *audience,
                       const struct message *message, uint64_t depends_on)
 {
-    for (int format = 0; format < FORMAT_COUNT; format++)
-        if (audience->sections[format].attendees.data)
-            deliver(pubsub, &audience->sections[format], pubsub->framings[format], message,
-                    depends_on);
+    for (size_t format = 0, left = audience->count; left > 0; format++) {
+        struct section *section = &audience->sections[format];
+        if (!section->attendees.data)
+            continue;
+        left -= BUFFER_COUNT(&section->attendees, struct attendee);
+        deliver(pubsub, section, pubsub->framings[format], message, depends_on);
+    }
 }
 
 void client_deliver(struct client *client, const struct message *message, uint64_t depends_on)

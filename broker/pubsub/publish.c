@@ -99,17 +99,16 @@ OUT_OF_LINE static void defer(struct buffer *deferred, enum topic_kind kind, str
     buffer_commit(deferred, slice_write(varint_write(out, payload.size), payload));
 }
 
-ALWAYS_INLINE static inline bool publish(struct pubsub *pubsub, enum topic_kind kind,
-                                         struct slice channel, struct slice payload,
+ALWAYS_INLINE static inline bool publish(struct pubsub *pubsub, struct message *message,
                                          uint64_t depends_on, size_t most_steps, size_t *reached)
 {
     struct client *publisher = pubsub->broker->current;
     bool deferring = publisher && (client_is_subscribed(publisher) || pubsub->broker->nesting > 0);
-    struct message message = {.kind = kind, .channel = channel, .payload = payload};
-    if (!reach(pubsub, &message, depends_on, deferring, most_steps, reached))
+    enum topic_kind kind = message->kind;
+    if (!reach(pubsub, message, depends_on, deferring, most_steps, reached))
         return false;
     if (deferring && *reached > 0) {
-        defer(&publisher->deferred, kind, channel, payload);
+        defer(&publisher->deferred, kind, message->channel, message->payload);
         publisher->depends_on = MAX_OF(publisher->depends_on, depends_on);
     }
     return true;
@@ -118,14 +117,14 @@ ALWAYS_INLINE static inline bool publish(struct pubsub *pubsub, enum topic_kind 
 const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struct slice channel,
                            struct slice payload, size_t *reached)
 {
+    struct message message = {.kind = kind, .channel = channel, .payload = payload};
     struct broker *broker = publisher->broker;
     size_t limit = (size_t)broker->config->maxmemory_clients_bytes;
     if (UNLIKELY(slice_equal(channel, SLICE(MISSED_CHANNEL))))
         return "ERR the channel " MISSED_CHANNEL " is reserved for weir's own notices";
     if (UNLIKELY(limit && buffer_size(&publisher->deferred) > limit))
         return "ERR the messages of this script or transaction are past maxmemory-clients";
-    if (!publish(broker->pubsub, kind, channel, payload, publisher->depends_on, MATCH_MAX_STEPS,
-                 reached))
+    if (!publish(broker->pubsub, &message, publisher->depends_on, MATCH_MAX_STEPS, reached))
         return "ERR channel name is too long to match against the subscribed patterns in time";
     broker->stats.messages_published++;
     broker->stats.messages_delivered += *reached;
@@ -134,8 +133,8 @@ const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struc
 
 void pubsub_announce(struct pubsub *pubsub, struct slice channel, struct slice payload)
 {
-    publish(pubsub, TOPIC_CHANNEL, channel, payload, log_position(&pubsub->broker->log), SIZE_MAX,
-            &(size_t){0});
+    struct message message = {.kind = TOPIC_CHANNEL, .channel = channel, .payload = payload};
+    publish(pubsub, &message, log_position(&pubsub->broker->log), SIZE_MAX, &(size_t){0});
 }
 
 void pubsub_deliver_deferred(struct client *client)

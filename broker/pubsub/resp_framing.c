@@ -34,8 +34,9 @@ static size_t measure(const struct message *message)
 {
     if (UNLIKELY(is_notice(message)))
         return measure_notice(message);
-    return sizeof "*4\r\n$8\r\npmessage\r\n" + resp_bulk_room(message->pattern) +
-           resp_bulk_room(message->channel) + resp_bulk_room(message->payload);
+    size_t size = sizeof "*4\r\n$8\r\npmessage\r\n" + resp_bulk_room(message->channel) +
+                  resp_bulk_room(message->payload);
+    return message->kind == TOPIC_PATTERN ? size + resp_bulk_room(message->pattern) : size;
 }
 
 static char *write_id(char *out, struct stream_id id)
