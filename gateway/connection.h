@@ -44,7 +44,8 @@ struct connection {
 
     struct {
         struct reader *reader; /* NULL once no more requests are taken */
-        bool input_ended, output_blocked, awaits_prefix;
+        bool input_ended, output_blocked;
+        uint8_t held_prefix_bytes; /* of a request that may yet turn out to be for /ws */
         bool sends_events, is_between_events;
     } http;
 

@@ -117,8 +117,8 @@ void connections_poll(struct connections *all)
             continue;
         }
         struct connection *connection = CONTAINER_OF(events[i].data.ptr, struct connection, wire);
-        if (connection->wire.events && !http_socket_handle(connection, events[i].events))
-            websocket_take_over(connection);
+        if (connection->wire.events)
+            http_socket_handle(connection, events[i].events);
     }
 }
 

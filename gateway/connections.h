@@ -22,6 +22,7 @@ struct connections {
 
     struct registry by_id; /* those that the broker has not closed */
     size_t count;
+    struct connection *adoptee; /* while libwebsockets is making its socket */
     struct chain living;
     struct chain due;      /* have something to write, their flow control to change, or are gone */
     struct chain stalled;  /* WebSockets whose socket is full */

@@ -110,6 +110,9 @@ static int handle_event(struct lws *socket, enum lws_callback_reasons reason, vo
     case LWS_CALLBACK_EVENT_WAIT_CANCELLED:
         take_orders(server);
         return 0;
+    case LWS_CALLBACK_SERVER_NEW_CLIENT_INSTANTIATED:
+        websocket_attach(&server->connections, socket);
+        return 0;
     case LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS:
         tls_identity_attach(&server->identity, user);
         return 0;

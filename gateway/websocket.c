@@ -10,19 +10,29 @@ static const struct farewell request_too_large = {1009, "too large: past http-ma
 
 /* Opening. */
 
-static bool adopt(struct connection *connection)
+/* libwebsockets acts on `input` before it returns the socket, which websocket_attach gets sooner.
+ */
+static bool adopt(struct connection *connection, struct slice input)
 {
-    connection->socket = lws_adopt_socket_vhost(connection->all->host, connection->wire.descriptor);
-    if (connection->socket)
-        lws_set_opaque_user_data(connection->socket, connection);
-    else /* and the descriptor has been closed */
+    struct connections *all = connection->all;
+    all->adoptee = connection;
+    bool is_adopted = lws_adopt_socket_vhost_readbuf(all->host, connection->wire.descriptor,
+                                                     input.data, input.size) != NULL;
+    all->adoptee = NULL;
+    if (!is_adopted) /* and the descriptor has been closed */
         connection_abandon(connection);
-    return connection->socket != NULL;
+    return is_adopted;
+}
+
+void websocket_attach(struct connections *all, struct lws *socket)
+{
+    all->adoptee->socket = socket;
+    lws_set_opaque_user_data(socket, all->adoptee);
 }
 
 bool websocket_lend_tls(struct connection *connection)
 {
-    if (!adopt(connection))
+    if (!adopt(connection, SLICE("")))
         return false;
     lws_rx_flow_control(connection->socket, 0);
     lws_set_timeout(connection->socket, NO_PENDING_TIMEOUT, 0);
@@ -30,7 +40,7 @@ bool websocket_lend_tls(struct connection *connection)
     return true;
 }
 
-void websocket_take_over(struct connection *connection)
+void websocket_take_over(struct connection *connection, struct slice input)
 {
     wire_unwatch(&connection->wire, connection->all->poller);
     connection_drop_input(connection);
@@ -38,7 +48,9 @@ void websocket_take_over(struct connection *connection)
     connection->is_websocket = true;
     connection->state = CONNECTION_OPENING;
     if (!connection->socket) {
-        adopt(connection);
+        /* The wake-up makes it look at what followed the request. */
+        if (adopt(connection, input))
+            lws_cancel_service_pt(connection->socket);
         return;
     }
     /* Or each write would stop after one record, and a close from the peer could cut it there. */

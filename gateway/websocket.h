@@ -10,8 +10,12 @@ enum { WEBSOCKET_READ_BYTES = 512 };
  * then kept from reading until websocket_take_over. Returns false if the connection is gone. */
 bool websocket_lend_tls(struct connection *connection);
 
-/* Has libwebsockets read the next request, and all that follows. */
-void websocket_take_over(struct connection *connection);
+/* Has libwebsockets read the next request, and all that follows. `input` is what has been read of
+ * that already, which under TLS must be nothing. */
+void websocket_take_over(struct connection *connection, struct slice input);
+
+/* Call when libwebsockets announces a new socket. */
+void websocket_attach(struct connections *all, struct lws *socket);
 
 /* Takes what libwebsockets says of a socket. Returns false if the socket is to be closed. */
 bool websocket_handle(struct lws *socket, enum lws_callback_reasons reason, struct slice bytes);

@@ -95,8 +95,3 @@ void wire_end_output(struct wire *wire)
         SSL_shutdown(wire->tls);
     shutdown(wire->descriptor, SHUT_WR);
 }
-
-void wire_await_bytes(struct wire *wire, int count)
-{
-    setsockopt(wire->descriptor, SOL_SOCKET, SO_RCVLOWAT, &count, sizeof count);
-}

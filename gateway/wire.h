@@ -34,6 +34,3 @@ ssize_t wire_write(struct wire *wire, struct slice bytes);
 
 /* Tells the peer that nothing more will be written. */
 void wire_end_output(struct wire *wire);
-
-/* Makes a plain socket count as readable only once it holds that much, or has ended. */
-void wire_await_bytes(struct wire *wire, int count);

@@ -8,6 +8,7 @@
 #include "store/base/memory.h"
 
 enum { CARRY_ON = 0, STOP = -1 }; /* what the parser's callbacks return */
+enum { KEPT_BUFFER_BYTES = 256 };
 
 struct reader {
     http_parser parser;
@@ -20,6 +21,7 @@ struct reader {
     struct buffer target, body, headers[HEADER_COUNT];
     struct buffer name;   /* of the header that is arriving, until its value begins */
     struct buffer *value; /* NULL if that header is of no interest */
+    bool awaits_screening;
 };
 
 static const char *const header_names[HEADER_COUNT] = {
@@ -39,15 +41,23 @@ static struct reader *reader_of(http_parser *parser)
     return CONTAINER_OF(parser, struct reader, parser);
 }
 
-static void forget_request(struct reader *reader)
+static void empty(struct buffer *buffer, size_t kept_bytes)
 {
-    buffer_close(&reader->target);
-    buffer_close(&reader->body);
-    buffer_close(&reader->name);
+    if (buffer->capacity > kept_bytes)
+        buffer_close(buffer);
+    buffer_clear(buffer);
+}
+
+/* Buffers of up to `kept_bytes` are kept for the next one. */
+static void forget_request(struct reader *reader, size_t kept_bytes)
+{
+    empty(&reader->target, kept_bytes);
+    empty(&reader->body, kept_bytes);
+    empty(&reader->name, kept_bytes);
     for (size_t i = 0; i < HEADER_COUNT; i++)
-        if (reader->headers[i].data)
-            buffer_close(&reader->headers[i]);
+        empty(&reader->headers[i], kept_bytes);
     reader->head_bytes = 0;
+    reader->awaits_screening = false;
 }
 
 static enum method method_of(const http_parser *parser)
@@ -80,7 +90,7 @@ static int finish_request(struct reader *reader, struct route *route)
     reader->state = route->exchange.is_last ? READER_ENDED : READER_IDLE;
     reader->handle(reader->context, &route->exchange);
     route_close(route);
-    forget_request(reader);
+    forget_request(reader, KEPT_BUFFER_BYTES);
     return reader->state == READER_ENDED ? STOP : CARRY_ON;
 }
 
@@ -147,6 +157,21 @@ static int take_value(http_parser *parser, const char *data, size_t size)
 }
 
 /* A request that will be refused is refused before its body is sent. */
+static int screen(struct reader *reader)
+{
+    reader->awaits_screening = false;
+    struct http_request request = current_request(reader);
+    struct route route = {0};
+    route_request(&route, reader->access, &request);
+    if (route.exchange.kind == EXCHANGE_TEXT && route.exchange.is_last)
+        return finish_request(reader, &route);
+    route_close(&route);
+    if (slice_is(request.headers[HEADER_EXPECT], "100-continue") && reader->parser.http_minor > 0)
+        reader->handle(reader->context,
+                       &(struct exchange){.text = SLICE("HTTP/1.1 100 Continue\r\n\r\n")});
+    return CARRY_ON;
+}
+
 static int end_head(http_parser *parser)
 {
     struct reader *reader = reader_of(parser);
@@ -156,17 +181,9 @@ static int end_head(http_parser *parser)
         return CARRY_ON;
     if (has_length && parser->content_length > reader->access->request_max_bytes)
         return refuse_body(reader);
-
-    struct http_request request = current_request(reader);
-    struct route route = {0};
-    route_request(&route, reader->access, &request);
-    if (route.exchange.kind == EXCHANGE_TEXT && route.exchange.is_last)
-        return finish_request(reader, &route);
-    route_close(&route);
-    if (slice_is(request.headers[HEADER_EXPECT], "100-continue") && parser->http_minor > 0)
-        reader->handle(reader->context,
-                       &(struct exchange){.text = SLICE("HTTP/1.1 100 Continue\r\n\r\n")});
-    return CARRY_ON;
+    /* Most bodies come in the same read as their head, and then one routing will do. */
+    reader->awaits_screening = has_length && !buffer_size(&reader->headers[HEADER_EXPECT]);
+    return reader->awaits_screening ? CARRY_ON : screen(reader);
 }
 
 static int take_body(http_parser *parser, const char *data, size_t size)
@@ -205,6 +222,8 @@ void reader_take(struct reader *reader, struct slice bytes)
         if (parser->http_errno != HPE_OK && reader->state != READER_ENDED)
             refuse(reader, HTTP_STATUS_BAD_REQUEST, http_errno_description(parser->http_errno));
     }
+    if (reader->awaits_screening)
+        screen(reader);
 }
 
 enum reader_state reader_state(const struct reader *reader)
@@ -228,6 +247,6 @@ struct reader *reader_new(const struct access *access, exchange_handler *handle,
 void reader_free(struct reader *reader)
 {
     if (reader)
-        forget_request(reader);
+        forget_request(reader, 0);
     free(reader);
 }

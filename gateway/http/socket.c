@@ -5,6 +5,7 @@
 #include "gateway/http/probe.h"
 #include "gateway/http/reader.h"
 #include "gateway/http/sse.h"
+#include "gateway/websocket.h"
 
 /* Between requests. Proxies commonly keep a connection for 60 seconds, and should be the side that
  * closes it. */
@@ -91,61 +92,71 @@ static void end_input(struct connection *connection)
     }
 }
 
-enum next_request { NEXT_IS_HTTP, NEXT_IS_WEBSOCKET, NEXT_IS_UNKNOWN, NEXT_IS_BROKEN };
-
-static enum next_request peek_at_request(struct connection *connection)
+/* Whether the next request could be handed to libwebsockets. */
+static bool may_upgrade(const struct connection *connection)
 {
-    struct slice prefix = WEBSOCKET_PREFIX;
-    char *seen = connection->all->scratch;
-    ssize_t size = wire_peek(&connection->wire, seen, prefix.size + 1);
-    if (size < 0)
-        return size == WIRE_BLOCKED ? NEXT_IS_UNKNOWN : NEXT_IS_BROKEN;
-    bool matches = size > 0 && memcmp(seen, prefix.data, MIN_OF((size_t)size, prefix.size)) == 0;
-    bool is_whole = (size_t)size > prefix.size;
-    /* TLS shows one record at a time, and no client cuts its first one this short. */
-    bool awaits = matches && !is_whole && !connection->http.awaits_prefix && !connection->wire.tls;
-    if (awaits != connection->http.awaits_prefix)
-        wire_await_bytes(&connection->wire, awaits ? (int)prefix.size + 1 : 1);
-    connection->http.awaits_prefix = awaits;
-    if (awaits)
-        return NEXT_IS_UNKNOWN;
-    return matches && is_whole && (seen[prefix.size] == ' ' || seen[prefix.size] == '?')
-               ? NEXT_IS_WEBSOCKET
-               : NEXT_IS_HTTP;
+    const struct reader *reader = connection->http.reader;
+    return reader && reader_state(reader) == READER_IDLE && !connection_has_output(connection) &&
+           !connection_is_orphan(connection);
 }
 
+static bool agrees_with_prefix(struct slice bytes)
+{
+    return memcmp(bytes.data, WEBSOCKET_PREFIX.data, MIN_OF(bytes.size, WEBSOCKET_PREFIX.size)) ==
+           0;
+}
+
+static bool asks_for_websocket(struct slice bytes)
+{
+    size_t size = WEBSOCKET_PREFIX.size;
+    return bytes.size > size && agrees_with_prefix(bytes) &&
+           (bytes.data[size] == ' ' || bytes.data[size] == '?');
+}
+
+static void take_input(struct connection *connection, struct slice bytes)
+{
+    bool may_hand_over = !connection->wire.tls && may_upgrade(connection);
+    if (may_hand_over && asks_for_websocket(bytes))
+        websocket_take_over(connection, bytes);
+    else if (may_hand_over && bytes.size <= WEBSOCKET_PREFIX.size && agrees_with_prefix(bytes))
+        connection->http.held_prefix_bytes = (uint8_t)bytes.size;
+    else
+        take_requests(connection, bytes);
+}
+
+/* What OpenSSL has given out cannot be put back, so under TLS a request is looked at first. That
+ * shows one record at a time, and no client cuts its first one shorter than the prefix. */
 static void read_input(struct connection *connection)
 {
     char *room = connection->all->scratch;
-    ssize_t size = wire_read(&connection->wire, room, sizeof connection->all->scratch);
-    if (size == WIRE_BROKEN)
+    size_t held = connection->http.held_prefix_bytes;
+    ssize_t size = 0;
+    if (connection->wire.tls && may_upgrade(connection))
+        size = wire_peek(&connection->wire, room, WEBSOCKET_PREFIX.size + 1);
+    if (size > 0 && asks_for_websocket((struct slice){room, (size_t)size}))
+        return websocket_take_over(connection, SLICE(""));
+    if (size >= 0)
+        size = wire_read(&connection->wire, room + held, sizeof connection->all->scratch - held);
+
+    if (size == WIRE_BROKEN) {
         connection_drop(connection);
-    else if (size == 0)
+    } else if (size == 0) {
         end_input(connection);
-    else if (size > 0 && connection->http.reader)
-        take_requests(connection, (struct slice){room, (size_t)size});
+    } else if (size > 0 && connection->http.reader) {
+        slice_write(room, (struct slice){WEBSOCKET_PREFIX.data, held});
+        connection->http.held_prefix_bytes = 0;
+        take_input(connection, (struct slice){room, held + (size_t)size});
+    }
 }
 
-bool http_socket_handle(struct connection *connection, uint32_t events)
+void http_socket_handle(struct connection *connection, uint32_t events)
 {
     connection->http.output_blocked &= !(events & EPOLLOUT);
     connection_make_due(connection);
-    if (!wants_input(connection)) {
-        if (events & (EPOLLERR | EPOLLHUP))
-            connection_drop(connection);
-        return true;
-    }
-    const struct reader *reader = connection->http.reader;
-    enum next_request next = reader && reader_state(reader) == READER_IDLE &&
-                                     !connection_has_output(connection) &&
-                                     !connection_is_orphan(connection)
-                                 ? peek_at_request(connection)
-                                 : NEXT_IS_HTTP;
-    if (next == NEXT_IS_HTTP)
+    if (wants_input(connection))
         read_input(connection);
-    else if (next == NEXT_IS_BROKEN)
+    else if (events & (EPOLLERR | EPOLLHUP))
         connection_drop(connection);
-    return next != NEXT_IS_WEBSOCKET;
 }
 
 static bool flush(struct connection *connection)

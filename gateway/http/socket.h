@@ -8,9 +8,8 @@
 
 void http_socket_open(struct connection *connection);
 
-/* Takes what epoll says of the wire. Returns false, having read nothing, if the next request is
- * for /ws. */
-bool http_socket_handle(struct connection *connection, uint32_t events);
+/* Takes what epoll says of the wire. A request for /ws hands the connection to libwebsockets. */
+void http_socket_handle(struct connection *connection, uint32_t events);
 
 /* Writes what it can, and pauses or resumes the input. Returns false if it is to be closed. */
 bool http_socket_serve(struct connection *connection);

@@ -7,7 +7,7 @@ import pytest
 from support.http import Http
 from support.server import ROOT
 from support.tls import tls_flags
-from support.websocket import HANDSHAKE, WebSocket, connect_http, http_request, read_head
+from support.websocket import HANDSHAKE, WebSocket, connect_http, http_request, read_head, request
 
 
 @pytest.fixture
@@ -154,6 +154,25 @@ def test_a_handshake_may_arrive_a_byte_at_a_time(start_server):
         wire.send_raw(bytes([byte]))
         time.sleep(0.001)
     assert read_head(wire).startswith("HTTP/1.1 101 ")
+
+
+def test_a_kept_connection_upgrades_with_a_request_right_behind_the_handshake(server):
+    wire = connect_http(server)
+    wire.send_raw(http_request("/channels/news", method="OPTIONS"))
+    assert read_head(wire).startswith("HTTP/1.1 204 ")
+    client = server.connect()
+    client.call("SUBSCRIBE", "news")
+    wire.send_raw(http_request("/ws", HANDSHAKE) + request("pub", channel="news", data="early"))
+    assert read_head(wire).startswith("HTTP/1.1 101 ")
+    assert client.read() == [b"message", b"news", b"early"]
+
+
+def test_a_path_that_only_begins_like_the_websockets_is_read_whole(server):
+    wire = connect_http(server)
+    for byte in http_request("/weir.js"):
+        wire.send_raw(bytes([byte]))
+        time.sleep(0.001)
+    assert read_head(wire).startswith("HTTP/1.1 200 ")
 
 
 def test_a_bad_certificate_or_key_stops_start_up_with_its_name(new_server, tmp_path):
