@@ -90,14 +90,20 @@ static void encode_aggregate(struct encoder *encoder, enum aggregate_kind kind, 
     outbox_commit(outbox, out);
 }
 
+static const struct encoding encoding = {
+    .bulk = encode_bulk,
+    .text = encode_text,
+    .integer = encode_integer,
+    .null = encode_null,
+    .aggregate = encode_aggregate,
+};
+
 void resp_encoder_init(struct resp_encoder *resp, struct outbox *outbox)
 {
-    static const struct encoding encoding = {
-        .bulk = encode_bulk,
-        .text = encode_text,
-        .integer = encode_integer,
-        .null = encode_null,
-        .aggregate = encode_aggregate,
-    };
     *resp = (struct resp_encoder){{.as = &encoding, .protocol = 2}, outbox};
+}
+
+struct outbox *resp_outbox_of(struct encoder *encoder)
+{
+    return encoder->as == &encoding ? outbox_of(encoder) : NULL;
 }

@@ -13,6 +13,9 @@ struct resp_encoder {
 /* It starts in RESP2. */
 void resp_encoder_init(struct resp_encoder *resp, struct outbox *outbox);
 
+/* Lets a long reply be written in place. NULL if the encoder is not one of RESP. */
+struct outbox *resp_outbox_of(struct encoder *encoder);
+
 enum { RESP_HEADER_MAX_BYTES = 1 + NUMBER_MAX_DIGITS + 2 };
 
 /* These return the end of what they wrote. */

@@ -49,7 +49,7 @@ void sequence_read_ahead_from(struct sequence *sequence, enum sequence_end end)
 }
 
 /* Leaves `cursor` on the sealed block that holds the first of the range's sealed elements, and
- * returns how many elements there are from that block's first to the range's last sealed one. */
+ * returns how many of those there are. */
 static uint64_t seek_sealed_part(struct sequence *sequence, uint64_t index, uint64_t count,
                                  struct btree_cursor *cursor)
 {
@@ -58,7 +58,7 @@ static uint64_t seek_sealed_part(struct sequence *sequence, uint64_t index, uint
     if (from >= to)
         return 0;
     btree_seek_rank(&sequence->sealed, from - sealed_begin(sequence), cursor);
-    return to - sealed_begin(sequence) - btree_rank(cursor);
+    return to - from;
 }
 
 static void survey_block(struct pages *pages, const struct sealed_block *sealed,
@@ -78,8 +78,10 @@ void sequence_survey(struct sequence *sequence, uint64_t index, uint64_t count,
                      struct cold_blocks *cold)
 {
     struct btree_cursor cursor;
-    for (uint64_t left = seek_sealed_part(sequence, index, count, &cursor);
-         left > 0 && !cold_blocks_are_too_many(cold); btree_next(&cursor)) {
+    uint64_t left = seek_sealed_part(sequence, index, count, &cursor);
+    if (left > 1) /* count from the first block's first element */
+        left += index - MIN_OF(index, sealed_begin(sequence)) - btree_rank(&cursor);
+    for (; left > 0 && !cold_blocks_are_too_many(cold); btree_next(&cursor)) {
         const struct sealed_block *sealed = cursor.item;
         if (sealed->page != cold->last)
             survey_block(pages_of(sequence), sealed, cold);
