@@ -6,6 +6,7 @@
 #include "store/blocks/pages.h"
 
 #define WRITE_MAX_BYTES (4 * MIB)
+#define READ_MAX_BYTES (1 * MIB)
 
 struct transfer {
     struct page *page;
@@ -79,12 +80,36 @@ static void page_job_free(struct page_job *job, enum page_flag flag)
 
 /* Loading. */
 
+/* Grows `span` by a block that touches it on either side. */
+static bool extend(struct extent *span, struct extent block)
+{
+    bool follows = block.offset == span->offset + span->size;
+    bool precedes = block.offset + block.size == span->offset;
+    if (block.segment != span->segment || !(follows || precedes) ||
+        (size_t)span->size + block.size > READ_MAX_BYTES)
+        return false;
+    span->offset = MIN_OF(span->offset, block.offset);
+    span->size += block.size;
+    return true;
+}
+
+/* The file stays open for the next load, since the kernel reads ahead for each descriptor, and only
+ * once it has seen a run of reads. */
 static void run_load(struct job *work)
 {
     struct page_job *job = page_job_of(work);
-    for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++)
-        at->memory = read_source(job, &job->pages->reader_codec, at);
-    segment_codec_rest(&job->pages->reader_codec);
+    struct segment_codec *codec = &job->pages->reader_codec;
+    for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job);) {
+        struct extent span = at->from;
+        const struct transfer *end = at + 1;
+        while (end < transfers_end(job) && extend(&span, end->from))
+            end++;
+        if (end > at + 1)
+            segment_fetch(codec, job->pages->disk, span);
+        for (; at < end; at++)
+            at->memory = read_source(job, codec, at);
+    }
+    segment_codec_forget(codec);
 }
 
 static void finish_load(struct job *work)
@@ -111,15 +136,39 @@ uint64_t page_prefetch(struct pages *pages, struct page *page)
     return pages_last_load(pages);
 }
 
+static void run_rest(struct job *work)
+{
+    segment_codec_rest(&page_job_of(work)->pages->reader_codec);
+}
+
+static void finish_rest(struct job *work)
+{
+    free(page_job_of(work));
+}
+
+/* A file that is open keeps its space, even once it has been removed. */
+static void close_if_dead(struct pages *pages)
+{
+    const struct segment *segment = segments_find(&pages->segments, pages->last_loaded_segment);
+    if (segment && segment->live_bytes)
+        return;
+    pages->last_loaded_segment = 0;
+    worker_submit(pages->reader, &page_job_new(pages, run_rest, finish_rest)->job);
+}
+
 void pages_start_loading(struct pages *pages)
 {
     size_t count = BUFFER_COUNT(&pages->wanted, struct page *);
-    if (count == 0)
+    if (count == 0) {
+        if (pages->last_loaded_segment)
+            close_if_dead(pages);
         return;
+    }
     struct page_job *job = page_job_new(pages, run_load, finish_load);
     struct page **wanted = buffer_begin(&pages->wanted);
     for (size_t i = 0; i < count; i++)
         add_transfer(job, wanted[i]);
+    pages->last_loaded_segment = wanted[count - 1]->extent.segment;
     buffer_close(&pages->wanted);
     pages->loads_begun++;
     worker_submit(pages->reader, &job->job);

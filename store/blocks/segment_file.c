@@ -38,11 +38,17 @@ static void close_file(struct segment_codec *codec)
     codec->file = NULL;
 }
 
+void segment_codec_forget(struct segment_codec *codec)
+{
+    codec->fetched = (struct extent){0};
+    if (codec->stored.capacity > 64 * KIB)
+        buffer_close(&codec->stored);
+}
+
 void segment_codec_rest(struct segment_codec *codec)
 {
     close_file(codec);
-    if (codec->stored.capacity > 64 * KIB)
-        buffer_close(&codec->stored);
+    segment_codec_forget(codec);
 }
 
 void segment_codec_close(struct segment_codec *codec)
@@ -125,8 +131,8 @@ static bool unpack(struct segment_codec *codec, struct slice stored, char *bytes
     return ZSTD_decompressDCtx(codec->decompressor, bytes, size, body.data, body.size) == size;
 }
 
-char *segment_read(struct segment_codec *codec, struct disk *disk, uint64_t id,
-                   struct extent extent, size_t size, struct error *error)
+static bool fetch(struct segment_codec *codec, struct disk *disk, struct extent extent,
+                  struct error *error)
 {
     if (!codec->file || codec->file_number != extent.segment) {
         close_file(codec);
@@ -135,14 +141,34 @@ char *segment_read(struct segment_codec *codec, struct disk *disk, uint64_t id,
         codec->file = disk->open(disk, segment_name(extent.segment).text, DISK_READ, error);
     }
     char *room = buffer_reserve(&codec->stored, extent.size);
-    if (!codec->file || !disk->read(codec->file, extent.offset, room, extent.size, error)) {
+    bool fetched = codec->file && disk->read(codec->file, extent.offset, room, extent.size, error);
+    codec->fetched = fetched ? extent : (struct extent){0};
+    return fetched;
+}
+
+void segment_fetch(struct segment_codec *codec, struct disk *disk, struct extent span)
+{
+    fetch(codec, disk, span, &(struct error){0});
+}
+
+static bool lies_within(struct extent part, struct extent whole)
+{
+    return part.segment == whole.segment && part.offset >= whole.offset &&
+           (uint64_t)part.offset + part.size <= (uint64_t)whole.offset + whole.size;
+}
+
+char *segment_read(struct segment_codec *codec, struct disk *disk, uint64_t id,
+                   struct extent extent, size_t size, struct error *error)
+{
+    if (!lies_within(extent, codec->fetched) && !fetch(codec, disk, extent, error)) {
         error_wrap(error, "the block at offset %" PRIu32, extent.offset);
         return NULL;
     }
 
-    struct slice stored = {room, extent.size};
+    struct slice stored = {codec->stored.data + (extent.offset - codec->fetched.offset),
+                           extent.size};
     char *bytes = memory_alloc(size);
-    if (get_32(room) == block_checksum(id, extent.offset, stored) &&
+    if (get_32(stored.data) == block_checksum(id, extent.offset, stored) &&
         unpack(codec, stored, bytes, size))
         return bytes;
     free(bytes);

@@ -37,13 +37,17 @@ struct segment_codec {
     ZSTD_DCtx *decompressor;
     unsigned skips; /* blocks still to store plain, after one that hardly shrank */
     struct buffer stored;
+    struct extent fetched; /* what `stored` holds */
 
     struct disk *disk;
     struct disk_file *file; /* the last one read */
     uint32_t file_number;
 };
 
-/* Closes the file and frees what only a large block needed. Call after a run of reads. */
+/* Drops what was fetched, and frees what only a large read needed. Call after a run of reads. */
+void segment_codec_forget(struct segment_codec *codec);
+
+/* The same, and closes the file. */
 void segment_codec_rest(struct segment_codec *codec);
 void segment_codec_close(struct segment_codec *codec);
 
@@ -53,6 +57,10 @@ void segment_pack_header(struct buffer *out, uint64_t id);
  * header, and the bytes that must follow that are returned. */
 struct slice segment_pack(struct segment_codec *codec, struct buffer *out, uint64_t id,
                           uint32_t offset, struct slice bytes);
+
+/* Reads a run of blocks in one call, for segment_read to take them from. If that fails, it reads
+ * each by itself. */
+void segment_fetch(struct segment_codec *codec, struct disk *disk, struct extent span);
 
 /* Returns the block's `size` bytes, for the caller to free, or NULL. `error->code` is 0 for damage.
  */
