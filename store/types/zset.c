@@ -326,10 +326,14 @@ static bool arrive(struct zset_cursor *cursor, uint64_t rank, void *(*move)(stru
     cursor->rank = rank;
     if (rank >= zset_size(cursor->zset))
         return false;
-    if (zset_is_packed(cursor->zset))
-        cursor->entry = zset_packed_entry(cursor->zset, rank);
-    else
-        cursor->entry = entry_of(move ? move(&cursor->in_tree) : cursor->in_tree.item);
+    struct zset_entry entry = zset_is_packed(cursor->zset)
+                                  ? zset_packed_entry(cursor->zset, rank)
+                                  : entry_of(move ? move(&cursor->in_tree) : cursor->in_tree.item);
+    /* Copied whole, it would go through the stack in pieces of other sizes, which stalls. */
+    cursor->entry.member.data = entry.member.data;
+    cursor->entry.member.size = entry.member.size;
+    cursor->entry.score = entry.score;
+    cursor->entry.hash = entry.hash;
     return true;
 }
 
