@@ -180,6 +180,30 @@ static bool read_list_node(void *context)
                                    : rdb_damaged(builder->input, "a list node is of no known kind");
 }
 
+/* Stages up to `count` short strings that are at hand, and returns how many. It works on copies,
+ * which stay in registers although bytes are being stored. */
+static uint64_t stage_short_strings(struct builder *builder, uint64_t count)
+{
+    struct rdb_input *input = builder->input;
+    struct block staged = builder->staged;
+    /* Each takes as much of the allowance as of the input. */
+    const char *at = input->rest.data, *end = at + MIN_OF(input->rest.size, input->allowance);
+    uint64_t taken = 0;
+    for (; taken < count && at < end; taken++) {
+        size_t size = (uint8_t)*at;
+        if (size >= RDB_LENGTH_14_BITS || size >= (size_t)(end - at) ||
+            !block_has_room(&staged, BLOCK_BACK, size))
+            break;
+        slice_write(block_push(&staged, BLOCK_BACK, size), (struct slice){at + 1, size});
+        at += 1 + size;
+    }
+    size_t used = (size_t)(at - input->rest.data);
+    input->allowance -= used;
+    input->rest = slice_skip(input->rest, used);
+    builder->staged = staged;
+    return taken;
+}
+
 /* As read_element for each, with nothing to decide. */
 static bool read_list(struct builder *builder)
 {
@@ -191,6 +215,7 @@ static bool read_list(struct builder *builder)
             !rdb_admit(builder->input, element))
             return false;
         add_to_list(builder, element);
+        count -= stage_short_strings(builder, count - 1);
     }
     return true;
 }
