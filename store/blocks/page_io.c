@@ -6,7 +6,7 @@
 #include "store/blocks/pages.h"
 
 #define WRITE_MAX_BYTES (4 * MIB)
-#define READ_MAX_BYTES (1 * MIB)
+#define READ_MAX_BYTES (256 * KIB) /* stays in the processor's cache until it is unpacked */
 
 struct transfer {
     struct page *page;
