@@ -6,6 +6,7 @@
 #include "broker/net/connection.h"
 #include "broker/net/listener.h"
 #include "broker/node.h"
+#include "broker/replication/replication.h"
 #include "cli/import.h"
 #include "cli/log_output.h"
 #include "cli/preflight.h"
@@ -81,6 +82,8 @@ static void serve(struct instance *instance, struct loop *loop)
     chain_append(&loop->broker->config_listeners, &instance->output.listener.link);
     loop->on_stopping = report_stopping;
     loop_catch_signals(loop);
+    if (!replication_start(loop, &error))
+        fail(instance, &error);
     struct resp_server *resp = resp_server_start(loop, &error);
     if (!resp)
         fail(instance, &error);
@@ -95,6 +98,7 @@ static void serve(struct instance *instance, struct loop *loop)
     if (gateway)
         gateway_stop(gateway);
     resp_server_free(resp);
+    replication_stop(loop->broker->replication);
 }
 
 static void run(struct instance *instance)

@@ -47,7 +47,9 @@ struct storage {
     struct space space;
 
     bool checkpoint_wanted;
-    unsigned pins; /* while there are any, no file is removed */
+    uint64_t
+        kept_log_bytes; /* once there are terms, so much stays for followers, if there is room */
+    unsigned pins;      /* while there are any, no file is removed */
 
     /* Of the attempts that have ended. Before the first, the time is that of the start. */
     int64_t saved_unix_seconds, attempt_us;
@@ -76,6 +78,10 @@ bool storage_close(struct storage *storage, struct error *error);
 
 /* Keeps the present mode, and logs why, if it cannot note that commits will be unsynced. */
 void storage_set_sync(struct storage *storage, enum log_sync sync);
+
+/* For a follower: drops the records from `position` on, none of which has been applied, and waits
+ * until that is durable. After a failure the process must exit. */
+bool storage_cut_log(struct storage *storage, uint64_t position, struct error *error);
 
 /* A turn is: storage_collect, commands, storage_step. One is due after each wake, and ten times a
  * second. */

@@ -97,8 +97,10 @@ static void add_client_survey(struct buffer *out, struct broker *broker)
 
 static void add_pause(struct buffer *out, const struct broker *broker)
 {
-    static const char *const levels[] = {
-        [PAUSE_NONE] = "none", [PAUSE_WRITES] = "write", [PAUSE_ALL] = "all"};
+    static const char *const levels[] = {[PAUSE_NONE] = "none",
+                                         [PAUSE_BACKGROUND] = "none",
+                                         [PAUSE_WRITES] = "write",
+                                         [PAUSE_ALL] = "all"};
     add_text(out, "paused_actions", levels[broker->pause.level]);
     add_number(out, "paused_timeout_milliseconds",
                MAX_OF(broker->pause.deadline.due_us - broker->steady_us, 0) / 1000);

@@ -42,7 +42,11 @@ static void run_shutdown(struct call *call)
         return reply_error(call, "ERR weir is memory-only and cannot save. Use SHUTDOWN NOSAVE.");
     if (call->broker->busy && !no_save)
         return reply_error(call, ERR_BUSY);
-    broker_stop(call->broker);
+    if (hurry)
+        return broker_stop(call->broker);
+    /* Nothing more of its input may run while a handover goes on. */
+    client_finish(call->client, CLOSE_SHUTDOWN);
+    broker_request_stop(call->broker);
 }
 
 void command_out_of_scope(struct call *call)

@@ -133,6 +133,11 @@ bool admit(struct call *call)
             call->entry->full_name);
     if (UNLIKELY(broker->current))
         return (flags & COMMAND_WHILE_BUSY) || reject(call, ERR_BUSY);
+    if (UNLIKELY(broker->standing.is_guarded)) {
+        const char *refusal = standing_refusal(&broker->standing, flags);
+        if (refusal || broker->standing.follows)
+            return !refusal || reject(call, "%s", refusal);
+    }
     /* A script is judged at its first write, but keys are evicted for it now or not at all. */
     if (flags & (COMMAND_GROWS | COMMAND_MAY_WRITE)) {
         broker->out_of_memory = !broker_has_room(broker);

@@ -335,7 +335,7 @@ static void serve_lane(struct lane *lane)
 
 void blocking_serve(struct blocking *blocking)
 {
-    if (UNLIKELY(blocking->broker->pause.level))
+    if (UNLIKELY(blocking->broker->pause.level) && !pause_lets_waiters_run(blocking->broker))
         return;
     for (struct link *changed; (changed = chain_shift(&blocking->broker->changed_keys));) {
         struct awaited_key *key = CONTAINER_OF(changed, struct awaited_key, changed_link);

@@ -1,18 +1,17 @@
 #include "broker/core/broker.h"
 
-#include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "broker/core/access.h"
 #include "broker/core/blocking.h"
+#include "broker/core/dataset.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
 #include "broker/core/eviction.h"
 #include "broker/core/output.h"
 #include "broker/core/timing.h"
-#include "broker/core/watch.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/lease_clock.h"
 #include "store/keyspace/schedule_changes.h"
@@ -33,7 +32,7 @@ void broker_read_clock(struct broker *broker)
         broker->keyspace.now_ms = (steady_us + broker->unix_offset_us) / 1000;
 }
 
-static void set_clock(struct broker *broker)
+void broker_set_clock(struct broker *broker)
 {
     int64_t unix_us = broker->clock->unix_us(broker->clock);
     broker_read_clock(broker);
@@ -80,98 +79,9 @@ static void tick(struct timer *timer)
     timer_start(&broker->timers, timer, broker->steady_us + TICK_US);
 }
 
-static void key_changing(struct keyspace_observer *observer, struct database *database,
-                         const struct key *key, unsigned flags)
-{
-    struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
-    broker->keyspace.has_uncounted_change = true;
-    if (key->type == TYPE_SCHEDULE)
-        return;
-    if (flags & EFFECT_WAKES) {
-        blocking_key_changed(broker->blocking, database, key);
-        if (key->type == TYPE_STREAM)
-            broker->hooks.key_changing(broker, database, key);
-    }
-    if (UNLIKELY(broker->watched[database->index].count > 0) && !(flags & EFFECT_METADATA))
-        watch_key_changed(broker, database, key);
-}
-
-static void report_flushed_parcels(struct broker *broker, const struct database *database)
-{
-    const uint64_t *counts = database_schedules(database)->parcel_counts;
-    if (counts[PARCEL_DELAYED] || counts[PARCEL_FAILED] || counts[PARCEL_LEASED])
-        logger_write(broker->logger, LEVEL_WARNING,
-                     "Flushing database %u drops delayed messages and leases: %" PRIu64
-                     " delayed, %" PRIu64 " failed, %" PRIu64 " leased",
-                     database->index, counts[PARCEL_DELAYED], counts[PARCEL_FAILED],
-                     counts[PARCEL_LEASED]);
-}
-
-static void database_replacing(struct keyspace_observer *observer, struct database *database,
-                               struct database *successor)
-{
-    struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
-    broker->keyspace.has_uncounted_change = true;
-    if (!successor)
-        report_flushed_parcels(broker, database);
-    blocking_database_changed(broker->blocking, database);
-    broker->hooks.key_changing(broker, database, NULL);
-    watch_database_replaced(broker, database, successor);
-}
-
 static void evict(struct task *task)
 {
     broker_has_room(CONTAINER_OF(task, struct broker, evict));
-}
-
-/* A backlog that could be on disk is never the reason to refuse a write or evict a key. */
-static void configure_backlog(struct broker *broker)
-{
-    const struct config *config = broker->config;
-    int64_t most = config->maxmemory_bytes ? config->maxmemory_bytes / 4 : INT64_MAX / 4;
-    /* What is in memory takes room on a small disk twice: in a checkpoint, and for the next. */
-    uint64_t disk_bytes = broker->storage.space.disk.total_bytes;
-    if (disk_bytes)
-        most = MIN_OF(most, (int64_t)(disk_bytes / 16));
-    broker->keyspace.backlog.limit_bytes = (size_t)MIN_OF(config->backlog_memory_bytes, most);
-}
-
-static void configure_keyspace(struct broker *broker)
-{
-    const struct config *config = broker->config;
-    configure_backlog(broker);
-    broker->storage.policy =
-        (struct checkpoint_policy){config->checkpoint_min_bytes, config->checkpoint_percent};
-    bool by_frequency = config->maxmemory_policy == EVICT_VOLATILE_LFU ||
-                        config->maxmemory_policy == EVICT_ALLKEYS_LFU;
-    broker->keyspace.usage_kind = by_frequency ? USAGE_FREQUENCY : USAGE_RECENCY;
-    broker->keyspace.announced_classes =
-        config->notify_by_key || config->notify_by_event ? config->notify_classes : 0;
-}
-
-static bool recover(struct broker *broker, const struct broker_options *options,
-                    struct error *error)
-{
-    uint64_t seed;
-    randombytes_buf(&seed, sizeof seed);
-    keyspace_init(&broker->keyspace, (unsigned)broker->config->databases, seed);
-
-    configure_backlog(broker);
-    struct storage_options storage_options = {
-        .disk = options->disk,
-        .logger = options->logger,
-        .clock = options->clock,
-        .sync = config_log_sync(broker->config),
-        .file_bytes = options->file_bytes,
-        .waker = options->waker,
-        .progress = options->progress,
-        .boot_id = options->boot_id,
-    };
-    if (!storage_open(&broker->storage, &broker->keyspace, &broker->log, &storage_options, error))
-        return false;
-    broker->committed = log_committed(&broker->log);
-    broker->keyspace.observer = &broker->observer;
-    return true;
 }
 
 bool broker_open(struct broker *broker, const struct broker_options *options, struct error *error)
@@ -183,7 +93,6 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
         .config = options->config,
         .logger = options->logger,
         .clock = options->clock,
-        .observer = {.changing = key_changing, .replacing = database_replacing},
         .evict = {.run = evict},
         .clients = {.type = &client_type},
         .tick = {.fire = tick},
@@ -203,7 +112,7 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
     pause_init(&broker->pause);
-    if (!recover(broker, options, error))
+    if (!dataset_open(broker, options, error))
         return false;
 
     unsigned char run_id[sizeof broker->run_id / 2];
@@ -211,10 +120,9 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     sodium_bin2hex(broker->run_id, sizeof broker->run_id, run_id, sizeof run_id);
     broker->blocking = blocking_new(broker);
     broker->watched = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
-    configure_keyspace(broker);
     timing_configure(broker);
     timers_init(&broker->timers);
-    set_clock(broker);
+    broker_set_clock(broker);
     broker_calibrate_memory(broker);
     lease_clock_start(&broker->keyspace);
     broker->keyspace.started_ticks = usage_ticks(&broker->keyspace);
@@ -224,10 +132,12 @@ bool broker_open(struct broker *broker, const struct broker_options *options, st
     return true;
 }
 
-static void free_closed(struct broker *broker)
+void broker_free_closed(struct broker *broker)
 {
     for (struct link *link; (link = chain_shift(&broker->closed));) {
         struct client *client = CONTAINER_OF(link, struct client, flush_link);
+        if (UNLIKELY(broker->standing.follows))
+            buffer_close(&client->refunds);
         if (UNLIKELY(broker->pause.level) && buffer_size(&client->refunds) > 0)
             chain_append(&broker->pause.departed, link);
         else
@@ -240,12 +150,13 @@ void broker_close_clients(struct broker *broker)
     pause_abandon(broker);
     for (struct client *client; (client = client_after(broker, 0));)
         client_close(client, CLOSE_SHUTDOWN);
-    free_closed(broker);
+    broker_free_closed(broker);
 }
 
 bool broker_close(struct broker *broker, struct error *error)
 {
-    record_lease_clock(broker);
+    if (!broker->standing.follows)
+        record_lease_clock(broker);
     bool closed = storage_close(&broker->storage, error);
     timer_stop(&broker->timers, &broker->tick);
     blocking_free(broker->blocking);
@@ -288,9 +199,9 @@ static void retry_throttled(struct broker *broker)
 
 /* Only what was submitted before the last poll can be committed here. So between handing a waiter
  * its job and sending it, there is always a chance to see that the waiter has left. */
-static void note_commits(struct broker *broker)
+void broker_note_commits(struct broker *broker)
 {
-    uint64_t committed = log_committed(&broker->log);
+    uint64_t committed = log_agreed(&broker->log);
     if (committed == broker->committed)
         return;
     broker->committed = committed;
@@ -350,16 +261,19 @@ bool broker_turn(struct broker *broker, struct error *error)
 {
     if (log_failed(&broker->log, error))
         return false;
-    set_clock(broker);
+    broker_set_clock(broker);
     int64_t began_us = broker->steady_us;
     size_t awaiting_sync = count_awaiting_sync(broker);
-    note_commits(broker);
     if (storage_collect(&broker->storage))
         retry_throttled(broker);
+    if (UNLIKELY(broker->hooks.begin_replicating) &&
+        !broker->hooks.begin_replicating(broker, error))
+        return false;
+    broker_note_commits(broker);
     if (broker->hooks.collect)
         broker->hooks.collect(broker);
     run_tasks(broker, &broker->early);
-    free_closed(broker);
+    broker_free_closed(broker);
     blocking_poll(broker->blocking);
     timers_fire(&broker->timers, broker->steady_us);
     if (!broker->pause.level)
@@ -372,11 +286,13 @@ bool broker_turn(struct broker *broker, struct error *error)
     monitors_deliver(broker);
     if (!should_gather(broker, awaiting_sync))
         log_submit(&broker->log);
+    if (UNLIKELY(broker->hooks.end_replicating))
+        broker->hooks.end_replicating(broker);
 
     int64_t step_began_us = latency_begin(broker);
     output_flush(broker);
     latency_end(broker, LATENCY_OUTPUT, step_began_us);
-    free_closed(broker);
+    broker_free_closed(broker);
     run_tasks(broker, &broker->after_flush);
     /* Last, so that no reply waits for it. However busy the clients are, it gets its share. */
     int64_t budget_us =
@@ -397,7 +313,7 @@ void broker_serve_while_busy(struct broker *broker)
     broker->busy = true;
     if (broker->hooks.poll)
         broker->hooks.poll(broker->hooks.poller);
-    note_commits(broker);
+    broker_note_commits(broker);
 
     /* The script's own client is in the middle of both its input and its reply. */
     link_remove(&scripted->input.link);
@@ -430,10 +346,10 @@ int64_t broker_idle_us(struct broker *broker)
     bool busy = !chain_is_empty(&broker->early) || !chain_is_empty(&broker->ready) ||
                 !chain_is_empty(&broker->unflushed) || !chain_is_empty(&broker->after_flush) ||
                 !chain_is_empty(&broker->closed) || storage_has_work(&broker->storage) ||
-                (!broker->pause.level && !chain_is_empty(&broker->changed_keys)) ||
+                (pause_lets_waiters_run(broker) && !chain_is_empty(&broker->changed_keys)) ||
                 buffer_size(&broker->monitors.lines) > 0 || broker->has_changed_feeds ||
                 (buffer_size(&broker->log.record) > 0 && !is_committing(broker)) ||
-                log_committed(&broker->log) != broker->committed;
+                log_agreed(&broker->log) != broker->committed;
     int64_t idle_us = timers_next_us(&broker->timers) - broker->steady_us;
     if (broker->pause.level)
         return busy || idle_us < 0 ? 0 : idle_us;
@@ -444,6 +360,12 @@ int64_t broker_idle_us(struct broker *broker)
     if (!broker->stopping && alarm_ms - broker->keyspace.now_ms <= idle_us / 1000 + 1)
         idle_us = MIN_OF(idle_us, alarm_ms * 1000 - broker->unix_offset_us - broker->steady_us);
     return busy || idle_us < 0 ? 0 : idle_us;
+}
+
+void broker_request_stop(struct broker *broker)
+{
+    if (broker->busy || !broker->hooks.defer_stop || !broker->hooks.defer_stop(broker))
+        broker_stop(broker);
 }
 
 void broker_stop(struct broker *broker)
@@ -468,7 +390,7 @@ void broker_reset_stats(struct broker *broker)
 void broker_config_changed(struct broker *broker)
 {
     broker->logger->level = broker->config->loglevel;
-    configure_keyspace(broker);
+    dataset_configure(broker);
     timing_configure(broker);
     chain_append(&broker->ready, &broker->evict.link);
     storage_set_sync(&broker->storage, config_log_sync(broker->config));

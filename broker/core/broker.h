@@ -11,6 +11,7 @@
 #include "broker/core/pulse.h"
 #include "broker/core/rates.h"
 #include "broker/core/slowlog.h"
+#include "broker/core/standing.h"
 #include "broker/core/task.h"
 #include "broker/core/timers.h"
 #include "broker/core/unknown_commands.h"
@@ -58,6 +59,11 @@ struct broker_hooks {
     void (*ring_alarms)(struct broker *broker);
     /* Takes the results of work done on other threads, early in each turn. Optional. */
     void (*collect)(struct broker *broker);
+    /* These three are NULL on a node that is alone. The first may fail the turn. */
+    bool (*begin_replicating)(struct broker *broker, struct error *error);
+    void (*end_replicating)(struct broker *broker);
+    /* Returns true if it will call broker_stop itself, soon. */
+    bool (*defer_stop)(struct broker *broker);
     /* Queues the tasks that I/O calls for, without waiting. Optional. */
     void (*poll)(void *poller);
     void *poller;
@@ -74,6 +80,8 @@ struct broker {
     struct log log;
     struct storage storage;
     uint64_t committed; /* as of this turn's start */
+    struct standing standing;
+    struct replication *replication; /* NULL without a network */
 
     uint64_t bgsave_attempt, rewrite_attempt; /* the checkpoints that clients last asked for */
 
@@ -178,6 +186,9 @@ int64_t broker_idle_us(struct broker *broker);
 /* Begins a shutdown, which is over once no clients are left. */
 void broker_stop(struct broker *broker);
 
+/* The same, but a leader hands over first. */
+void broker_request_stop(struct broker *broker);
+
 /* Call after CONFIG SET. */
 void broker_config_changed(struct broker *broker);
 
@@ -185,6 +196,11 @@ void broker_config_changed(struct broker *broker);
 void broker_reset_stats(struct broker *broker);
 
 void broker_read_clock(struct broker *broker);
+
+/* Steps of a turn, for what has to take them out of order. The first also reads Unix time. */
+void broker_set_clock(struct broker *broker);
+void broker_note_commits(struct broker *broker);
+void broker_free_closed(struct broker *broker);
 
 static inline size_t broker_client_count(const struct broker *broker)
 {

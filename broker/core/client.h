@@ -105,6 +105,8 @@ struct client {
     uint64_t awaited_checkpoint; /* during SAVE */
     struct backup *backup;       /* after BACKUP START */
 
+    struct heir *heir; /* takes its socket, once it has finished: see net/heir.h */
+
     struct transaction *transaction; /* after MULTI */
     struct table watches;            /* see watch.c */
 

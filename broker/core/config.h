@@ -7,6 +7,7 @@
 #include "broker/core/config_monitoring.h"
 #include "broker/core/config_origin.h"
 #include "broker/core/config_process.h"
+#include "broker/core/config_replication.h"
 #include "broker/core/config_tls.h"
 #include "broker/core/config_words.h"
 #include "store/base/error.h"
@@ -89,6 +90,7 @@ struct config {
     struct access_config access;
     struct tls_config tls;
     struct monitoring_config monitoring;
+    struct replication_config replication;
 
     char **ignored_values;          /* one for each of ignored_settings */
     struct setting_origin *origins; /* one for each setting */

@@ -228,7 +228,8 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
     if (UNLIKELY(!admit(&call))) {
         if (!call.entry)
             unknown_command_note(&call);
-    } else if (UNLIKELY(broker->pause.level) && pause_holds(&call)) {
+    } else if ((UNLIKELY(broker->pause.level) && pause_holds(&call)) ||
+               (UNLIKELY(broker->standing.is_guarded) && standing_holds(&call))) {
         return false;
     } else if (client->transaction && !(call.entry->command.flags & COMMAND_UNQUEUED)) {
         transaction_queue(&call);

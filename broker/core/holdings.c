@@ -104,10 +104,22 @@ struct holdings *holdings_new(struct broker *broker)
     return holdings;
 }
 
+void holdings_abandon(struct holdings *holdings)
+{
+    for (struct link *link; (link = chain_shift(&holdings->ended));)
+        free(CONTAINER_OF(link, struct holding, link));
+    link_remove(&holdings->release.link);
+}
+
+void holdings_note_loss(struct holdings *holdings)
+{
+    holdings->losses++;
+}
+
 void holdings_free(struct holdings *holdings)
 {
     release_ended(&holdings->release);
-    link_remove(&holdings->release.link);
+    holdings_abandon(holdings);
     buffer_close(&holdings->key);
     free(holdings);
 }

@@ -11,6 +11,13 @@ struct holdings *holdings_new(struct broker *broker);
 /* No clients may be left. */
 void holdings_free(struct holdings *holdings);
 
+/* Forgets the consumers that were yet to be released, for a keyspace that is about to be replaced.
+ */
+void holdings_abandon(struct holdings *holdings);
+
+/* Has every group swept again: another leader may have left consumers behind. */
+void holdings_note_loss(struct holdings *holdings);
+
 /* Makes `consumer` the client's one consumer in that group. If it was another's, it starts empty.
  */
 void holding_begin(struct client *client, const struct group_place *place,

@@ -17,7 +17,7 @@ void pause_init(struct pause *pause)
     chain_init(&pause->tasks);
 }
 
-static void retry_clients(struct pause *pause)
+void pause_retry_clients(struct pause *pause)
 {
     for (struct link *link; (link = chain_shift(&pause->clients));) {
         struct client *client = CONTAINER_OF(link, struct client, throttled_link);
@@ -36,15 +36,11 @@ static void resume(struct broker *broker)
     chain_splice(&broker->ready, &pause->tasks);
 }
 
-void pause_set(struct broker *broker, struct pause_request *request, enum pause_level level)
+void pause_review(struct broker *broker)
 {
     struct pause *pause = &broker->pause;
     enum pause_level before = pause->level;
-    request->level = level;
-    link_remove(&request->link);
-    if (level)
-        chain_append(&pause->requests, &request->link);
-    pause->level = PAUSE_NONE;
+    pause->level = broker->standing.follows ? PAUSE_BACKGROUND : PAUSE_NONE;
     chain_each (link, &pause->requests)
         pause->level = MAX_OF(pause->level, CONTAINER_OF(link, struct pause_request, link)->level);
 
@@ -53,9 +49,23 @@ void pause_set(struct broker *broker, struct pause_request *request, enum pause_
     if (!before)
         pause->began_us = broker->steady_us;
     if (pause->level < before)
-        retry_clients(pause);
+        pause_retry_clients(pause);
     if (before && !pause->level)
         resume(broker);
+}
+
+void pause_set(struct broker *broker, struct pause_request *request, enum pause_level level)
+{
+    request->level = level;
+    link_remove(&request->link);
+    if (level)
+        chain_append(&broker->pause.requests, &request->link);
+    pause_review(broker);
+}
+
+bool pause_lets_waiters_run(const struct broker *broker)
+{
+    return !broker->pause.level || broker->standing.follows;
 }
 
 void pause_until(struct broker *broker, enum pause_level level, int64_t due_us)
@@ -107,17 +117,22 @@ static bool is_exempt(const struct command_entry *entry)
            strcmp(entry->full_name, "weir.metrics") == 0;
 }
 
+void pause_set_aside(struct client *client)
+{
+    chain_append(&client->broker->pause.clients, &client->throttled_link);
+    /* If it gives up and leaves, its command must not run later: a pop would lose a job. */
+    client->is_paused = client->owed_wakeup = true;
+}
+
 bool pause_holds(const struct call *call)
 {
     struct broker *broker = call->broker;
-    struct client *client = call->client;
     if (broker->current) /* what may run beside a long script changes nothing */
         return false;
     broker->keyspace.keeps_expired = true;
-    if (broker->pause.level == PAUSE_ALL ? is_exempt(call->entry) : !is_write(call))
+    if (broker->pause.level == PAUSE_BACKGROUND ||
+        (broker->pause.level == PAUSE_ALL ? is_exempt(call->entry) : !is_write(call)))
         return false;
-    chain_append(&broker->pause.clients, &client->throttled_link);
-    /* If it gives up and leaves, its command must not run later: a pop would lose a job. */
-    client->is_paused = client->owed_wakeup = true;
+    pause_set_aside(call->client);
     return true;
 }

@@ -10,8 +10,15 @@
 
 struct broker;
 struct call;
+struct client;
 
-enum pause_level { PAUSE_NONE, PAUSE_WRITES, PAUSE_ALL };
+enum pause_level {
+    PAUSE_NONE,
+    PAUSE_BACKGROUND, /* holds no command: the node's standing keeps writes out. A follower's least
+                       */
+    PAUSE_WRITES,
+    PAUSE_ALL,
+};
 
 /* One party's wish. All zeroes asks for nothing. */
 struct pause_request {
@@ -46,3 +53,13 @@ void pause_abandon(struct broker *broker);
 
 /* During a pause: whether an admitted call has to wait. If so, its client is set aside. */
 bool pause_holds(const struct call *call);
+
+/* Has the client's next command wait, until a pause ends or all are retried. */
+void pause_set_aside(struct client *client);
+void pause_retry_clients(struct pause *pause);
+
+/* Call when the node has begun or ceased to follow. */
+void pause_review(struct broker *broker);
+
+/* A follower's waiters only read. */
+bool pause_lets_waiters_run(const struct broker *broker);

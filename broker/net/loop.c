@@ -19,7 +19,7 @@ static void stop(struct task *task)
 {
     struct broker *broker = CONTAINER_OF(task, struct loop, stop)->broker;
     logger_write(broker->logger, LEVEL_NOTICE, "Asked to stop: sending clients what they are owed");
-    broker_stop(broker);
+    broker_request_stop(broker);
 }
 
 static void reload(struct task *task)

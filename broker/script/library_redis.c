@@ -70,6 +70,8 @@ static const char *refusal(const struct run *run, struct call *call, struct buff
     bool publishes = command->channels.first > 0;
     if (run->read_only && ((command->flags & COMMAND_WRITE) || publishes))
         return "ERR Write commands are not allowed from read-only scripts.";
+    if (UNLIKELY(call->broker->standing.write_refusal) && (command->flags & COMMAND_WRITE))
+        return call->broker->standing.write_refusal;
     if (UNLIKELY(!run->may_grow) && !run->wrote && (command->flags & COMMAND_GROWS))
         return ERR_OUT_OF_MEMORY;
     if (!run->wrote && (command->flags & COMMAND_WRITE) && !disk_room_for_script(run->call, call))

@@ -26,4 +26,10 @@ static int64_t system_coarse_us(const struct clock *clock UNUSED)
     return read_us(CLOCK_MONOTONIC_COARSE);
 }
 
-const struct clock system_clock = {system_unix_us, system_steady_us, system_coarse_us};
+static int64_t system_boot_us(const struct clock *clock UNUSED)
+{
+    return read_us(CLOCK_BOOTTIME);
+}
+
+const struct clock system_clock = {system_unix_us, system_steady_us, system_coarse_us,
+                                   system_boot_us};

@@ -124,6 +124,7 @@ struct keyspace {
     uint64_t expired_count;
     bool keeps_expired; /* look-ups only hide such keys; nothing may be written meanwhile */
 
+    struct buffer terms; /* of struct term: see history.h */
     struct lease_clock lease_clock;
     uint64_t last_serial, serial_offset; /* see keyspace_issue_serial */
 
@@ -172,6 +173,13 @@ static inline uint64_t keyspace_count_change(struct keyspace *keyspace)
     keyspace->change_count += keyspace->has_uncounted_change;
     keyspace->has_uncounted_change = false;
     return keyspace->change_count;
+}
+
+/* Whether an effect may name the keys that its result is made from. Replay finds those as they were
+ * only outside a checkpoint's saving, and a follower takes its checkpoints when it likes. */
+static inline bool keyspace_takes_recipes(const struct keyspace *keyspace)
+{
+    return !keyspace->saver && buffer_size(&keyspace->terms) == 0;
 }
 
 /* Lets a checkpoint have the key as it is, before it changes. */

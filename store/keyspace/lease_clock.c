@@ -7,6 +7,11 @@ void lease_clock_start(struct keyspace *keyspace)
     keyspace->lease_clock.origin_ms = keyspace->now_ms - keyspace->lease_clock.recorded_ms;
 }
 
+void lease_clock_stop(struct keyspace *keyspace)
+{
+    keyspace->lease_clock.origin_ms = 0;
+}
+
 int64_t lease_clock_read(const struct keyspace *keyspace)
 {
     const struct lease_clock *clock = &keyspace->lease_clock;

@@ -10,6 +10,9 @@ enum { LEASE_CLOCK_PACE_MS = 500 };
 /* Call after recovery, once `now_ms` is set. Until then the clock stands still. */
 void lease_clock_start(struct keyspace *keyspace);
 
+/* For a follower, whose clock is whatever its leader last logged. */
+void lease_clock_stop(struct keyspace *keyspace);
+
 int64_t lease_clock_read(const struct keyspace *keyspace);
 
 /* Too soon for a clock that stands still, which suits an alarm. */

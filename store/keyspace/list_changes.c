@@ -169,7 +169,7 @@ void list_copy(struct database *database, struct key *key, const struct database
     /* Were replay to read the source from a segment, damage there would spread to the copy. A
      * checkpoint under way may yet put it in one. */
     const struct keyspace *keyspace = database->keyspace;
-    if (keyspace->saver || keyspace->backlog.pages.segments.by_number.weight > 0)
+    if (!keyspace_takes_recipes(keyspace) || keyspace->backlog.pages.segments.by_number.weight > 0)
         list_append_all(database, key, list_of(source));
     else
         copy_by_recipe(database, key, from, source);

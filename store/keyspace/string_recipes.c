@@ -29,7 +29,7 @@ static bool suits_recipe(const struct keyspace *keyspace, struct string_sources 
     size_t recipe_bytes = 0;
     for (size_t i = 0; i < sources.count; i++)
         recipe_bytes += VARINT_MAX_BYTES + (sources.keys[i] ? key_name(sources.keys[i]).size : 0);
-    return !keyspace->saver && result_bytes >= MAX_OF(recipe_bytes, RECIPE_MIN_RESULT_BYTES);
+    return keyspace_takes_recipes(keyspace) && result_bytes >= MAX_OF(recipe_bytes, RECIPE_MIN_RESULT_BYTES);
 }
 
 static void record_recipe(struct database *database, struct key *key, const struct effect *effect,

@@ -42,12 +42,22 @@ struct log_options {
     struct ballast *ballast; /* to draw on when the disk is full; may be NULL */
 };
 
+struct log_tap {
+    /* Sees each record that is submitted, before it is written. */
+    void (*sealed)(struct log_tap *tap, uint64_t position, struct slice body);
+};
+
 struct log {
     struct buffer record;      /* the body of the open record: append effects here */
     uint64_t sealed;           /* the position where the open record will begin */
     struct log_writer *writer; /* NULL without a disk */
     uint64_t recovered_from;   /* where the first file that was replayed begins */
     uint64_t handed_bytes;     /* all the memory ever given to the writer, less what it gave back */
+
+    struct log_tap *tap;      /* optional */
+    uint64_t unapplied_bytes; /* of the records from `sealed` on, which a follower has received */
+    bool awaits_agreement;    /* a record counts as committed only once other nodes have it */
+    uint64_t agreed;          /* which is up to here */
 
     enum log_sync sync;
     bool was_promised_sync; /* the open record was begun under LOG_SYNC_ALWAYS */
@@ -74,7 +84,25 @@ static inline uint64_t log_position(const struct log *log)
 /* Seals the open record, if it holds anything, and queues it for writing. Call between commands. */
 void log_submit(struct log *log);
 
+/* On this node's disk. */
 uint64_t log_committed(const struct log *log);
+
+/* How much of what the keyspace holds is committed for good, and may be shown. */
+static inline uint64_t log_agreed(const struct log *log)
+{
+    uint64_t committed = log_committed(log);
+    return log->awaits_agreement ? MIN_OF(MIN_OF(committed, log->sealed), log->agreed) : committed;
+}
+
+/* For a follower, whose open record stays empty: queues a leader's record for writing. `sealed`
+ * moves past it only once it has been applied. */
+void log_receive(struct log *log, struct slice body);
+void log_note_applied(struct log *log, size_t body_bytes);
+
+static inline uint64_t log_received(const struct log *log)
+{
+    return log->sealed + log->unapplied_bytes;
+}
 
 /* How much of `handed_bytes` the writer has freed. */
 uint64_t log_freed_bytes(const struct log *log);
@@ -115,6 +143,10 @@ uint64_t log_take_slowest_sync_us(struct log *log);
 
 /* Removes the files that hold nothing from `position` on. Safe from any thread. */
 bool log_remove_before(struct disk *disk, uint64_t position, struct error *error);
+
+/* Drops the records from `position` on, durably, in a folder whose log is not open. A power cut
+ * leaves some longer prefix. */
+bool log_cut_files(struct disk *disk, uint64_t position, struct error *error);
 
 /* True once a write or sync has failed. Nothing commits after that. */
 bool log_failed(const struct log *log, struct error *error);

@@ -69,7 +69,7 @@ void rig_must_open(struct rig *rig)
 struct rig *rig_new(struct disk *disk)
 {
     struct rig *rig = memory_zeroed(sizeof *rig);
-    rig->clock = (struct clock){read_clock, read_clock, read_clock};
+    rig->clock = (struct clock){read_clock, read_clock, read_clock, read_clock};
     rig->now_us = RIG_START_US;
     rig->logger = (struct logger){stderr, .level = LEVEL_NOTHING};
     config_init(&rig->config);

@@ -1,0 +1,88 @@
+/* What etcd holds about a cluster, as of one revision. Under /weir/CLUSTER/:
+ *
+ *     shards/SHARD/state    permanent: the shard's id, epoch, leader and in-sync set
+ *     shards/SHARD/leader   on the leader's lease
+ *     nodes/ID              on that node's lease
+ *
+ * Values are JSON, with ids as 16 hex digits. No id is 0. */
+#pragma once
+
+#include "broker/core/config_replication.h"
+#include "store/base/buffer.h"
+
+enum { MEMBERS_MAX = 16, TROUBLE_MAX_BYTES = 320 };
+
+struct members {
+    size_t count;
+    uint64_t ids[MEMBERS_MAX];
+};
+
+static inline bool members_include(const struct members *members, uint64_t id)
+{
+    for (size_t i = 0; i < members->count; i++)
+        if (members->ids[i] == id)
+            return true;
+    return false;
+}
+
+/* Keeps the order of the rest. */
+void members_remove(struct members *members, uint64_t id);
+
+/* The same nodes, in the same order. */
+bool members_equal(const struct members *one, const struct members *other);
+
+struct shard_state {
+    uint64_t shard_id; /* random: tells this shard from another that had the same name */
+    uint64_t epoch;
+    uint64_t leader_id; /* of the node that leads, or last led, in that epoch */
+    struct members in_sync;
+};
+
+/* What a running node says of itself. */
+struct node_record {
+    uint64_t id;  /* of its folder */
+    uint64_t run; /* of its process */
+    char shard[SHARD_NAME_MAX_BYTES];
+    struct node_address address;
+    int http_port; /* 0 for none */
+
+    uint64_t shard_id; /* 0 if it has joined none */
+    uint64_t epoch;    /* the highest that it has known */
+
+    /* These three are current only while it neither leads nor follows. */
+    uint64_t log_epoch, log_position;
+    bool has_data;
+
+    char trouble[TROUBLE_MAX_BYTES]; /* why it takes no part, or "" */
+
+    int64_t lease; /* from etcd */
+};
+
+struct shard_view {
+    char name[SHARD_NAME_MAX_BYTES];
+    struct shard_state state;
+    int64_t revision;    /* at which `state` last changed; 0 if there is none */
+    bool is_unreadable;  /* there is one, but it cannot be parsed */
+    uint64_t leader_run; /* from the leader key; 0 if there is none */
+};
+
+struct cluster_view {
+    struct buffer shards; /* of struct shard_view, by name */
+    struct buffer nodes;  /* of struct node_record, by id */
+};
+
+void cluster_view_close(struct cluster_view *view);
+
+/* Each returns NULL if there is none. */
+const struct shard_view *cluster_view_shard(const struct cluster_view *view, const char *name);
+const struct node_record *cluster_view_node(const struct cluster_view *view, uint64_t id);
+
+/* The running node that holds the shard's leader key. Accepts NULL. */
+const struct node_record *cluster_view_leader(const struct cluster_view *view,
+                                              const struct shard_view *shard);
+
+#define cluster_view_each_node(node, view)                                                       \
+    for (const struct node_record *                                                              \
+             node = buffer_begin(&(view)->nodes),                                                \
+            *node##_end = node ? node + BUFFER_COUNT(&(view)->nodes, struct node_record) : NULL; \
+         node != node##_end; node++)

@@ -1,0 +1,105 @@
+#include "broker/replication/election.h"
+
+#define RECOVER "Start all of the shard's nodes, and run `weir cluster recover`"
+
+/* A node that brings data founds the shard at once. Empty ones give way to it, and wait until they
+ * are enough to take writes. */
+static bool may_found(const struct candidate *candidate, const struct cluster_view *view)
+{
+    size_t count = 0;
+    cluster_view_each_node (node, view) {
+        if (strcmp(node->shard, candidate->shard) != 0)
+            continue;
+        if (node->shard_id ||
+            (!candidate->has_data && (node->has_data || node->id < candidate->identity.node_id)))
+            return false;
+        count++;
+    }
+    return candidate->has_data || count >= candidate->min_in_sync;
+}
+
+/* Returns why the node's data does not belong with that state, or else takes on its id and epoch.
+ */
+static const char *join(struct identity *identity, const struct shard_state *state, bool has_data)
+{
+    if (identity->shard_id != state->shard_id) {
+        bool was_chosen = members_include(&state->in_sync, identity->node_id);
+        if (has_data && identity->shard_id)
+            return "etcd's shard is not the one that this node's data comes from. Check `shard` "
+                   "and `cluster-name`. To keep this node's data instead, run `weir cluster "
+                   "recover`";
+        if (has_data && !was_chosen)
+            return "this node has data of its own, which joining would overwrite. Give it an empty "
+                   "`dir`, or make its data the shard's with `weir cluster recover`";
+        if (identity->shard_id && was_chosen)
+            return "etcd lists this node as in sync with another shard's data. " RECOVER;
+        *identity = (struct identity){identity->node_id, state->shard_id, 0};
+    }
+    if (state->epoch < identity->epoch)
+        return "etcd has gone back to an earlier epoch than this node has seen. " RECOVER;
+    identity->epoch = state->epoch;
+    return NULL;
+}
+
+static enum part find_part(const struct candidate *candidate, const struct verdict *verdict)
+{
+    const struct shard_view *shard = verdict->shard;
+    uint64_t id = candidate->identity.node_id;
+    bool is_member = members_include(&shard->state.in_sync, id);
+    bool is_same_shard = verdict->identity.shard_id == candidate->identity.shard_id;
+    if (shard->state.leader_id == id && is_member) {
+        /* It may outlast its lease: no successor can arise without its commits stopping. */
+        if (is_same_shard && candidate->leading_epoch == shard->state.epoch)
+            return PART_LEADER;
+        if (shard->leader_run == candidate->run &&
+            (!is_same_shard || shard->state.epoch > candidate->last_led_epoch))
+            return PART_LEADER;
+    }
+    if (verdict->leader && verdict->leader->id != id)
+        return PART_FOLLOWER;
+    return is_member && !shard->leader_run ? PART_CLAIMANT : PART_NONE;
+}
+
+struct verdict election_judge(const struct candidate *candidate, const struct cluster_view *view)
+{
+    const struct shard_view *shard = cluster_view_shard(view, candidate->shard);
+    struct verdict verdict = {.identity = candidate->identity};
+    if (shard && shard->is_unreadable) {
+        verdict.trouble = "the shard's state in etcd cannot be read. " RECOVER;
+    } else if (!shard || !shard->revision) {
+        if (candidate->identity.shard_id)
+            verdict.trouble = "etcd has lost the shard's state, or `shard` or `cluster-name` has "
+                              "changed. " RECOVER;
+        else if (may_found(candidate, view))
+            verdict.part = PART_FOUNDER;
+    } else {
+        verdict.shard = shard;
+        verdict.leader = cluster_view_leader(view, shard);
+        verdict.trouble = join(&verdict.identity, &shard->state, candidate->has_data);
+        if (!verdict.trouble)
+            verdict.part = find_part(candidate, &verdict);
+    }
+    return verdict;
+}
+
+struct proposal election_proposal(const struct candidate *candidate, const struct verdict *verdict,
+                                  const struct cluster_view *view, const struct node_record *self)
+{
+    struct proposal proposal = {
+        .change = LEADER_CLAIMED, .leader_run = self->run, .leader_lease = self->lease};
+    struct shard_state *state = &proposal.state;
+    if (verdict->part == PART_FOUNDER) {
+        *state = (struct shard_state){identity_random_id(), 1, self->id, {1, {self->id}}};
+        return proposal;
+    }
+    proposal.revision = verdict->shard->revision;
+    *state = verdict->shard->state;
+    state->epoch++;
+    state->leader_id = self->id;
+    /* Taking out the dead now saves waiting for them. */
+    struct members *members = &state->in_sync;
+    for (size_t i = members->count; i-- > 0 && members->count > candidate->min_in_sync;)
+        if (!cluster_view_node(view, members->ids[i]))
+            members_remove(members, members->ids[i]);
+    return proposal;
+}

@@ -1,0 +1,59 @@
+/* | magic 8 | node id 8 | shard id 8 | epoch 8 | CRC32C of all that 4 | */
+#include "broker/replication/identity.h"
+
+#include <sodium.h>
+
+#include "store/base/bytes.h"
+
+#define MAGIC "weir-id1"
+#define TEMPORARY_NAME "node.tmp"
+
+enum { CHECKED_BYTES = 32, FILE_BYTES = CHECKED_BYTES + 4 };
+
+uint64_t identity_random_id(void)
+{
+    uint64_t id;
+    randombytes_buf(&id, sizeof id);
+    return id | 1;
+}
+
+static bool parse(struct identity *identity, const char *bytes)
+{
+    *identity = (struct identity){get_64(bytes + 8), get_64(bytes + 16), get_64(bytes + 24)};
+    return memcmp(bytes, MAGIC, 8) == 0 &&
+           get_32(bytes + CHECKED_BYTES) == checksum(0, (struct slice){bytes, CHECKED_BYTES});
+}
+
+bool identity_load(struct identity *identity, struct disk *disk, struct error *error)
+{
+    *identity = (struct identity){0};
+    struct disk_file *file = disk->open(disk, IDENTITY_NAME, DISK_READ, error);
+    if (!file)
+        return error->code == ENOENT;
+    char bytes[FILE_BYTES] = {0};
+    uint64_t size;
+    bool was_read = disk->size(file, &size, error) &&
+                    (size != sizeof bytes || disk->read(file, 0, bytes, sizeof bytes, error));
+    disk->close(file);
+    return was_read && (parse(identity, bytes) ||
+                        error_set(error,
+                                  "%s/" IDENTITY_NAME " is damaged. Remove it to use this data by "
+                                  "itself, or move the whole folder away to join as a new node",
+                                  disk->path));
+}
+
+bool identity_save(const struct identity *identity, struct disk *disk, struct error *error)
+{
+    char bytes[FILE_BYTES] = MAGIC;
+    put_64(bytes + 8, identity->node_id);
+    put_64(bytes + 16, identity->shard_id);
+    put_64(bytes + 24, identity->epoch);
+    put_32(bytes + CHECKED_BYTES, checksum(0, (struct slice){bytes, CHECKED_BYTES}));
+    struct disk_file *file = disk->open(disk, TEMPORARY_NAME, DISK_CREATE, error);
+    if (!file)
+        return false;
+    bool saved = disk->write(file, 0, &(struct iovec){bytes, sizeof bytes}, 1, error) &&
+                 disk->sync(file, error) && disk->rename(file, IDENTITY_NAME, error);
+    disk->close(file);
+    return saved && disk->sync_folder(disk, error);
+}

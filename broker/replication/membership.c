@@ -1,0 +1,148 @@
+#include "broker/replication/membership.h"
+
+#include "broker/replication/election.h"
+
+static bool has_data(const struct replication *replication)
+{
+    return replication->role == ROLE_LEADER || !log_copy_is_empty(&replication->copy);
+}
+
+/* Without a leader, `weir cluster recover` chooses by these. */
+static void describe_log(const struct replication *replication, struct node_record *record)
+{
+    struct history history = log_copy_history(&replication->copy);
+    record->has_data = has_data(replication);
+    record->log_position = history.end;
+    record->log_epoch = 0;
+    for (size_t i = 0; i < history.count && history.terms[i].start < history.end; i++)
+        record->log_epoch = MAX_OF(record->log_epoch, history.terms[i].epoch);
+}
+
+static struct node_record describe(const struct replication *replication)
+{
+    struct node_record record = replication->described;
+    record.shard_id = replication->identity.shard_id;
+    record.epoch = replication->identity.epoch;
+    snprintf(record.trouble, sizeof record.trouble, "%s",
+             replication->trouble ? replication->trouble : "");
+    if (replication->role == ROLE_ADRIFT)
+        describe_log(replication, &record);
+    return record;
+}
+
+static void update_record(struct replication *replication)
+{
+    struct node_record record = describe(replication);
+    const struct node_record *old = &replication->described;
+    if (record.shard_id == old->shard_id && record.epoch == old->epoch &&
+        record.log_epoch == old->log_epoch && record.log_position == old->log_position &&
+        record.has_data == old->has_data && strcmp(record.trouble, old->trouble) == 0)
+        return;
+    replication->described = record;
+    registry_describe(replication->registry, &record);
+}
+
+bool membership_start(struct replication *replication, struct error *error)
+{
+    struct broker *broker = replication->broker;
+    const struct config *config = broker->config;
+    struct node_record *record = &replication->described;
+    *record = (struct node_record){.id = replication->identity.node_id,
+                                   .run = identity_random_id(),
+                                   .address = config_announced(config),
+                                   .http_port = (int)config->http_port};
+    snprintf(record->shard, sizeof record->shard, "%s", config->replication.shard);
+    *record = describe(replication);
+    replication->started_us = replication_now_us(replication);
+    replication->registry =
+        registry_start(config, record, broker->logger, &replication->doorbell.waker, error);
+    return replication->registry != NULL;
+}
+
+static bool keep_identity(struct replication *replication, struct identity identity,
+                          struct error *error)
+{
+    struct identity *kept = &replication->identity;
+    if (identity.shard_id == kept->shard_id && identity.epoch == kept->epoch)
+        return true;
+    role_drift(replication);
+    if (identity.shard_id != kept->shard_id)
+        replication->last_led_epoch = 0;
+    *kept = identity;
+    return identity_save(kept, replication->broker->storage.options.disk, error);
+}
+
+/* A process that has just started may have answered a heartbeat in its last life. */
+static bool may_propose(const struct replication *replication, enum part part, int64_t now_us)
+{
+    const struct registry *registry = replication->registry;
+    int64_t answered_us =
+        MAX_OF(heartbeat_answered_us(replication->heartbeat), replication->started_us);
+    return registry->is_connected && registry->is_registered && !registry->is_proposing &&
+           !replication->broker->stopping &&
+           (part == PART_FOUNDER ||
+            (part == PART_CLAIMANT && now_us - answered_us >= TAKEOVER_DELAY_US));
+}
+
+static bool is_following(const struct replication *replication, const struct node_record *leader)
+{
+    const struct node_address *address = &replication->upstream.leader;
+    return replication->role == ROLE_FOLLOWER && address->port == leader->address.port &&
+           strcmp(address->host, leader->address.host) == 0;
+}
+
+static bool act(struct replication *replication, const struct candidate *candidate,
+                const struct verdict *verdict, int64_t now_us, struct error *error)
+{
+    struct registry *registry = replication->registry;
+    if (verdict->part == PART_LEADER) {
+        if (replication->role != ROLE_LEADER && !role_lead(replication, error))
+            return false;
+        quorum_step(&replication->quorum, verdict->shard, replication_now_us(replication));
+    } else if (verdict->part == PART_FOLLOWER && !registry->is_proposing) {
+        /* Not while a claim of its own might yet succeed, or it would break a fresh promise. */
+        if (!is_following(replication, verdict->leader))
+            role_follow(replication, &verdict->leader->address);
+    } else {
+        role_drift(replication);
+        const struct node_record *self =
+            cluster_view_node(&registry->view, candidate->identity.node_id);
+        if (self && may_propose(replication, verdict->part, now_us)) {
+            struct proposal proposal = election_proposal(candidate, verdict, &registry->view, self);
+            registry_propose(registry, &proposal);
+        }
+    }
+    return true;
+}
+
+bool membership_step(struct replication *replication, int64_t now_us, struct error *error)
+{
+    struct broker *broker = replication->broker;
+    struct registry *registry = replication->registry;
+    replication->has_news |= registry_collect(registry);
+    /* Until then, another process may be using this node's id. */
+    replication->was_registered |= registry->is_registered;
+    if (!replication->was_registered)
+        return true;
+
+    struct candidate candidate = {
+        replication->identity,
+        broker->config->replication.shard,
+        replication->described.run,
+        has_data(replication),
+        (size_t)broker->config->replication.min_in_sync,
+        replication->role == ROLE_LEADER ? replication->leader.epoch : 0,
+        replication->last_led_epoch,
+    };
+    struct verdict verdict = election_judge(&candidate, &registry->view);
+    if (verdict.trouble && verdict.trouble != replication->trouble)
+        logger_write(broker->logger, LEVEL_WARNING, "This node neither leads nor follows: %s",
+                     verdict.trouble);
+    replication->trouble = verdict.trouble;
+    if (!keep_identity(replication, verdict.identity, error) ||
+        !act(replication, &candidate, &verdict, now_us, error))
+        return false;
+    if (replication->has_news)
+        update_record(replication);
+    return true;
+}
