@@ -1,5 +1,6 @@
 """Fixtures for every test that drives weir from outside."""
 import contextlib
+import functools
 import itertools
 import os
 import random
@@ -9,7 +10,9 @@ import pytest
 
 pytest.register_assert_rewrite("support", "peers")
 
-from support.server import Server  # noqa: E402 (after the line above, or asserts show no values)
+from support.etcd import Etcd  # noqa: E402 (after the line above, or asserts show no values)
+from support.server import Server  # noqa: E402
+from support.shard import Shard  # noqa: E402
 from support.small_disk import SmallDisk  # noqa: E402
 
 
@@ -81,3 +84,38 @@ def small_disk(tmp_path):
 def cramped_server(small_disk, new_server):
     """A running server on `small_disk`."""
     return small_disk.new_server(new_server).start()
+
+
+@pytest.fixture
+def new_etcd(tmp_path):
+    """Makes an Etcd, not yet started: new_etcd(*flags, count=3, default_timing=True)."""
+    numbers = itertools.count(1)
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(
+            Etcd(tmp_path / f"etcd-{next(numbers)}", *flags, **options))
+
+
+@pytest.fixture
+def etcd(new_etcd):
+    return new_etcd().start()
+
+
+@pytest.fixture
+def shard(request, new_etcd, new_server, tmp_path):
+    """Makes a Shard whose nodes are all in sync: shard(3, "--appendfsync", "no", http=True).
+
+    With a count of 0 it has no nodes yet. It uses the fixture `etcd` unless given another.
+    """
+    with contextlib.ExitStack() as stack:
+        def make(count=3, *flags, http=False, tls=False, name="main", etcd=None):
+            certificates = None
+            if tls:
+                from support.tls import Certificates
+                (tmp_path / f"tls-{name}").mkdir()
+                certificates = Certificates(tmp_path / f"tls-{name}")
+            made = Shard(etcd or request.getfixturevalue("etcd"),
+                         functools.partial(new_server, http=http, tls=tls), *flags,
+                         name=name, certificates=certificates)
+            stack.callback(made.close)
+            return made.form(count) if count else made
+        yield make

@@ -139,6 +139,9 @@ class Server:
         self._clients.append(client)
         return client
 
+    def is_paused(self):
+        return self._proc("stat").rpartition(")")[2].split()[0] == "T"
+
     def is_sanitized(self):
         return re.search(r"lib[at]san", self._proc("maps")) is not None
 
