@@ -15,6 +15,7 @@ enum { TLS_VERSIONS = 4 }; /* 1.0 to 1.3 */
 struct tls_config {
     int64_t port;
     char *cert_file, *key_file, *key_file_pass;
+    char *client_cert_file, *client_key_file, *client_key_file_pass; /* shown to other nodes */
     char *ca_cert_file, *ca_cert_dir;
     int auth_clients;      /* enum tls_auth */
     int auth_clients_user; /* enum tls_user_field */
