@@ -18,7 +18,7 @@ void notification_publish(struct keyspace_observer *observer, const struct datab
                           struct slice name, const char *event)
 {
     struct broker *broker = CONTAINER_OF(observer, struct broker, observer);
-    if (pubsub_client_count(broker->pubsub) == 0)
+    if (!pubsub_may_be_heard(broker->pubsub))
         return;
     if (broker->config->notify_by_key)
         publish(broker, SLICE("__keyspace@"), database, name, slice_of(event));

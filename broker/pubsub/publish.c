@@ -1,13 +1,13 @@
 #include <stdlib.h>
 
+#include "broker/pubsub/packing.h"
 #include "broker/pubsub/resp_framing.h"
 #include "broker/pubsub/topics.h"
 #include "store/base/inlining.h"
 #include "store/base/memory.h"
-#include "store/base/varint.h"
 #include "store/ds/glob_index.h"
 
-enum { SWEEP_US = 100000, MATCH_MAX_STEPS = 5000000 };
+enum { SWEEP_US = 100000 };
 
 static void sweep(struct timer *timer)
 {
@@ -48,6 +48,11 @@ void pubsub_free(struct pubsub *pubsub)
     free(pubsub);
 }
 
+void pubsub_set_bridge(struct pubsub *pubsub, struct pubsub_bridge *bridge)
+{
+    pubsub->bridge = bridge;
+}
+
 void pubsub_set_framing(struct pubsub *pubsub, enum wire_format format,
                         const struct framing *framing)
 {
@@ -80,23 +85,21 @@ ALWAYS_INLINE static inline bool reach(struct pubsub *pubsub, struct message *me
 
     struct topic *topic = topic_find(pubsub, message->kind, message->channel);
     *reached = topic ? reach_topic(pubsub, topic, message, depends_on, only_count) : 0;
-    message->kind = TOPIC_PATTERN;
     for (size_t i = 0; i < patterns.count; i++) {
         topic = patterns.values[i];
+        message->kind = TOPIC_PATTERN;
         message->pattern = table_key(&topic->node);
         *reached += reach_topic(pubsub, topic, message, depends_on, only_count);
+        message->kind = TOPIC_CHANNEL;
     }
     return true;
 }
 
-/* A deferred message is | kind | channel | payload |, the last two with varint lengths. */
-OUT_OF_LINE static void defer(struct buffer *deferred, enum topic_kind kind, struct slice channel,
-                              struct slice payload)
+OUT_OF_LINE static void defer(struct client *publisher, const struct message *message,
+                              uint64_t depends_on)
 {
-    char *out = buffer_reserve(deferred, 1 + 2 * VARINT_MAX_BYTES + channel.size + payload.size);
-    *out++ = (char)kind;
-    out = slice_write(varint_write(out, channel.size), channel);
-    buffer_commit(deferred, slice_write(varint_write(out, payload.size), payload));
+    message_pack(&publisher->deferred, message);
+    publisher->depends_on = MAX_OF(publisher->depends_on, depends_on);
 }
 
 ALWAYS_INLINE static inline bool publish(struct pubsub *pubsub, struct message *message,
@@ -104,13 +107,12 @@ ALWAYS_INLINE static inline bool publish(struct pubsub *pubsub, struct message *
 {
     struct client *publisher = pubsub->broker->current;
     bool deferring = publisher && (client_is_subscribed(publisher) || pubsub->broker->nesting > 0);
-    enum topic_kind kind = message->kind;
     if (!reach(pubsub, message, depends_on, deferring, most_steps, reached))
         return false;
-    if (deferring && *reached > 0) {
-        defer(&publisher->deferred, kind, message->channel, message->payload);
-        publisher->depends_on = MAX_OF(publisher->depends_on, depends_on);
-    }
+    if (deferring && (*reached > 0 || pubsub->bridge))
+        defer(publisher, message, depends_on);
+    else if (UNLIKELY(pubsub->bridge))
+        pubsub->bridge->carry(pubsub->bridge, message, depends_on);
     return true;
 }
 
@@ -122,6 +124,8 @@ const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struc
     size_t limit = (size_t)broker->config->maxmemory_clients_bytes;
     if (UNLIKELY(slice_equal(channel, SLICE(MISSED_CHANNEL))))
         return "ERR the channel " MISSED_CHANNEL " is reserved for weir's own notices";
+    if (UNLIKELY(slice_equal(channel, SLICE(SWITCH_CHANNEL))) && config_has_etcd(broker->config))
+        return "ERR the channel " SWITCH_CHANNEL " is reserved for weir's own notices";
     if (UNLIKELY(limit && buffer_size(&publisher->deferred) > limit))
         return "ERR the messages of this script or transaction are past maxmemory-clients";
     if (!publish(broker->pubsub, &message, publisher->depends_on, MATCH_MAX_STEPS, reached))
@@ -137,14 +141,25 @@ void pubsub_announce(struct pubsub *pubsub, struct slice channel, struct slice p
     publish(pubsub, &message, log_position(&pubsub->broker->log), SIZE_MAX, &(size_t){0});
 }
 
+bool pubsub_deliver_locally(struct pubsub *pubsub, struct message message, size_t *reached)
+{
+    return reach(pubsub, &message, 0, false, MATCH_MAX_STEPS, reached);
+}
+
+void pubsub_tell_locally(struct pubsub *pubsub, struct slice channel, struct slice payload)
+{
+    struct message message = {.kind = TOPIC_CHANNEL, .channel = channel, .payload = payload};
+    pubsub_deliver_locally(pubsub, message, &(size_t){0});
+}
+
 void pubsub_deliver_deferred(struct client *client)
 {
-    for (struct slice rest = buffer_slice(&client->deferred); rest.size > 0;) {
-        struct message message = {.kind = (enum topic_kind)rest.data[0]};
-        rest = slice_skip(rest, 1);
-        varint_take_bytes(&rest, &message.channel);
-        varint_take_bytes(&rest, &message.payload);
-        reach(client->broker->pubsub, &message, client->depends_on, false, SIZE_MAX, &(size_t){0});
+    struct pubsub *pubsub = client->broker->pubsub;
+    struct message message;
+    for (struct slice rest = buffer_slice(&client->deferred); message_unpack(&rest, &message);) {
+        reach(pubsub, &message, client->depends_on, false, SIZE_MAX, &(size_t){0});
+        if (pubsub->bridge)
+            pubsub->bridge->carry(pubsub->bridge, &message, client->depends_on);
     }
     buffer_close(&client->deferred);
 }

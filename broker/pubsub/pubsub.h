@@ -5,11 +5,15 @@
 #include "broker/core/shedding.h"
 #include "broker/pubsub/stream_event.h"
 
-enum { CHANNEL_MAX_BYTES = 64 * 1024 };
+enum { CHANNEL_MAX_BYTES = 64 * 1024, MATCH_MAX_STEPS = 5000000 };
 
 /* A RESP client is told of a gap by a message on this channel, to which nobody may publish. Client
  * libraries take any other kind of frame for the reply to a command. */
 #define MISSED_CHANNEL "__weir__:missed"
+
+/* Sentinel clients connect, with their password, to whatever address is published here. So with
+ * etcd, nobody may. */
+#define SWITCH_CHANNEL "+switch-master"
 
 /* A client has subscribed to a channel, or no longer does. */
 struct presence_event {
@@ -38,8 +42,22 @@ struct framing {
     struct frame_syntax syntax;
 };
 
+/* Leads to the subscribers of other nodes, who count for nothing else in this header. */
+struct pubsub_bridge {
+    /* Is given all that is published here, and must hold it until `depends_on` is committed. */
+    void (*carry)(struct pubsub_bridge *bridge, const struct message *message, uint64_t depends_on);
+    /* A topic has its first subscriber, or has lost its last. */
+    void (*topic_changed)(struct pubsub_bridge *bridge, enum topic_kind kind, struct slice name,
+                          bool is_wanted);
+    /* The client has a new subscription, and is about to be told so. */
+    void (*subscribed)(struct pubsub_bridge *bridge, struct client *client);
+};
+
 struct pubsub *pubsub_new(struct broker *broker);
 void pubsub_free(struct pubsub *pubsub);
+
+/* NULL for none. */
+void pubsub_set_bridge(struct pubsub *pubsub, struct pubsub_bridge *bridge);
 
 /* Teaches a format other than RESP, before any client uses it. */
 void pubsub_set_framing(struct pubsub *pubsub, enum wire_format format,
@@ -84,6 +102,13 @@ const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struc
 /* Publishes news of a change, held until that is committed. It is too late to refuse it. */
 void pubsub_announce(struct pubsub *pubsub, struct slice channel, struct slice payload);
 
+/* Delivers to this node's subscribers alone, waits for no commit, and counts the deliveries. Call
+ * between commands. Returns false, having done nothing, if matching patterns takes too long. */
+bool pubsub_deliver_locally(struct pubsub *pubsub, struct message message, size_t *reached);
+
+/* The same for a notice of this node's own. */
+void pubsub_tell_locally(struct pubsub *pubsub, struct slice channel, struct slice payload);
+
 /* A message cannot go into the middle of a reply, nor leave before the writes that follow it in its
  * transaction or script. So those, and what a subscriber's command publishes, are only counted at
  * first, and delivered by this when the command has ended. */
@@ -94,3 +119,6 @@ const struct table *pubsub_topics(const struct pubsub *pubsub, enum topic_kind k
 size_t pubsub_topic_subscribers(const struct table_node *topic);
 size_t pubsub_subscriber_count(struct pubsub *pubsub, enum topic_kind kind, struct slice name);
 size_t pubsub_client_count(const struct pubsub *pubsub);
+
+/* Whether a message could reach anybody, here or on another node. */
+bool pubsub_may_be_heard(const struct pubsub *pubsub);

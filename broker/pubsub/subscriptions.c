@@ -54,11 +54,15 @@ static struct topic *topic_new(struct pubsub *pubsub, enum topic_kind kind, stru
     table_add(&pubsub->topics[kind], &topic->node);
     if (kind == TOPIC_PATTERN)
         topic->glob = glob_index_add(pubsub->patterns, table_key(&topic->node), topic);
+    if (pubsub->bridge)
+        pubsub->bridge->topic_changed(pubsub->bridge, kind, name, true);
     return topic;
 }
 
 static void topic_free(struct pubsub *pubsub, struct topic *topic)
 {
+    if (pubsub->bridge)
+        pubsub->bridge->topic_changed(pubsub->bridge, topic->kind, table_key(&topic->node), false);
     if (topic->glob)
         glob_index_remove(pubsub->patterns, topic->glob);
     table_remove(&pubsub->topics[topic->kind], &topic->node);
@@ -113,6 +117,8 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
     client_charge(client, subscription_bytes(topic));
     if (topic->watchers)
         presence_announce(topic, client, true);
+    if (pubsub->bridge)
+        pubsub->bridge->subscribed(pubsub->bridge, client);
 }
 
 void pubsub_watch(struct client *client, struct slice channel)
@@ -239,4 +245,9 @@ size_t pubsub_subscriber_count(struct pubsub *pubsub, enum topic_kind kind, stru
 size_t pubsub_client_count(const struct pubsub *pubsub)
 {
     return pubsub->client_count;
+}
+
+bool pubsub_may_be_heard(const struct pubsub *pubsub)
+{
+    return pubsub->client_count > 0 || pubsub->bridge;
 }

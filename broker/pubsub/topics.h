@@ -18,6 +18,7 @@ struct pubsub {
     struct broker *broker;
     struct table topics[TOPIC_KINDS];
     struct glob_index *patterns;
+    struct pubsub_bridge *bridge; /* NULL while there are no other nodes */
     const struct framing *framings[FORMAT_COUNT];
     size_t client_count;
     struct timer sweep;

@@ -108,6 +108,16 @@ bool outbox_release(struct outbox *outbox, uint64_t committed)
     return count > 0;
 }
 
+void outbox_add_fence(struct outbox *outbox)
+{
+    *BUFFER_PUSH(&outbox->fences, uint64_t) = outbox_total(outbox);
+}
+
+void outbox_lift_fence(struct outbox *outbox)
+{
+    buffer_consume(&outbox->fences, sizeof(uint64_t));
+}
+
 uint64_t outbox_sendable(const struct outbox *outbox)
 {
     uint64_t end = outbox_total(outbox);
@@ -115,6 +125,8 @@ uint64_t outbox_sendable(const struct outbox *outbox)
         const struct hold *first = buffer_begin(&outbox->holds);
         end = MIN_OF(end, first->offset);
     }
+    if (UNLIKELY(outbox->fences.data))
+        end = MIN_OF(end, *(const uint64_t *)buffer_begin(&outbox->fences));
     return end - outbox->sent;
 }
 
@@ -228,4 +240,5 @@ void outbox_close(struct outbox *outbox)
     outbox_truncate(outbox, outbox->sent);
     outbox_consume(outbox, 0);
     buffer_close(&outbox->holds);
+    buffer_close(&outbox->fences);
 }

@@ -1,0 +1,27 @@
+/* Messages that wait, or travel, side by side in a buffer:   | kind 1 | channel | payload |
+ * The last two have varint lengths. */
+#pragma once
+
+#include "broker/pubsub/pubsub.h"
+#include "store/base/varint.h"
+
+static inline void message_pack(struct buffer *buffer, const struct message *message)
+{
+    struct slice channel = message->channel, payload = message->payload;
+    char *out = buffer_reserve(buffer, 1 + 2 * VARINT_MAX_BYTES + channel.size + payload.size);
+    *out++ = (char)message->kind;
+    out = slice_write(varint_write(out, channel.size), channel);
+    buffer_commit(buffer, slice_write(varint_write(out, payload.size), payload));
+}
+
+/* Takes one off the front of `packed`. Returns false if there is no whole one. The kind may be any
+ * byte. */
+static inline bool message_unpack(struct slice *packed, struct message *message)
+{
+    if (packed->size == 0)
+        return false;
+    *message = (struct message){.kind = (enum topic_kind)(uint8_t)packed->data[0]};
+    *packed = slice_skip(*packed, 1);
+    return varint_take_bytes(packed, &message->channel) &&
+           varint_take_bytes(packed, &message->payload);
+}
