@@ -10,6 +10,8 @@
 #include "broker/pubsub/feeds.h"
 #include "broker/pubsub/notifications.h"
 #include "broker/pubsub/pubsub.h"
+#include "broker/replication/commands.h"
+#include "broker/replication/reports.h"
 #include "broker/script/script.h"
 
 static const struct {
@@ -63,6 +65,12 @@ static const struct {
     {"server", latency_commands},
     {"server", monitor_commands},
     {"server", metrics_commands},
+<<<<<<< ours
+    {"server", peer_commands},
+=======
+    {"server", replication_commands},
+    {"sentinel", sentinel_commands},
+>>>>>>> theirs
 
     {"server", info_commands},
     {"server", memory_commands},
@@ -105,6 +113,7 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
         .serve_feeds = feeds_serve,
         .ring_alarms = alarms_ring,
         .follower_flushed = feeds_client_flushed,
+        .replication = &replication_hooks,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++)
         command_table_add(&broker->commands, families[i].group, families[i].commands);

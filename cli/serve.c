@@ -6,7 +6,7 @@
 #include "broker/net/connection.h"
 #include "broker/net/listener.h"
 #include "broker/node.h"
-#include "broker/replication/replication.h"
+#include "broker/replication/sentinel.h"
 #include "cli/import.h"
 #include "cli/log_output.h"
 #include "cli/preflight.h"
@@ -84,6 +84,7 @@ static void serve(struct instance *instance, struct loop *loop)
     loop_catch_signals(loop);
     if (!replication_start(loop, &error))
         fail(instance, &error);
+    sentinel_start(loop);
     struct resp_server *resp = resp_server_start(loop, &error);
     if (!resp)
         fail(instance, &error);
@@ -98,6 +99,7 @@ static void serve(struct instance *instance, struct loop *loop)
     if (gateway)
         gateway_stop(gateway);
     resp_server_free(resp);
+    sentinel_stop(loop->broker);
     replication_stop(loop->broker->replication);
 }
 

@@ -56,3 +56,4 @@ extern const struct command slowlog_commands[];
 extern const struct command latency_commands[];
 extern const struct command monitor_commands[];
 extern const struct command metrics_commands[];
+extern const struct command peer_commands[];

@@ -64,6 +64,7 @@ struct broker_hooks {
     void (*end_replicating)(struct broker *broker);
     /* Returns true if it will call broker_stop itself, soon. */
     bool (*defer_stop)(struct broker *broker);
+    const struct replication_hooks *replication;
     /* Queues the tasks that I/O calls for, without waiting. Optional. */
     void (*poll)(void *poller);
     void *poller;
@@ -82,6 +83,7 @@ struct broker {
     uint64_t committed; /* as of this turn's start */
     struct standing standing;
     struct replication *replication; /* NULL without a network */
+    struct sentinel *sentinel;       /* NULL without etcd */
 
     uint64_t bgsave_attempt, rewrite_attempt; /* the checkpoints that clients last asked for */
 

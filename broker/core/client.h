@@ -103,6 +103,7 @@ struct client {
     struct chain holdings; /* see holdings.h */
 
     uint64_t awaited_checkpoint; /* during SAVE */
+    int64_t awaited_followers;   /* during WAIT and WAITAOF */
     struct backup *backup;       /* after BACKUP START */
 
     struct heir *heir; /* takes its socket, once it has finished: see net/heir.h */

@@ -18,9 +18,26 @@ static bool may_found(const struct candidate *candidate, const struct cluster_vi
     return candidate->has_data || count >= candidate->min_in_sync;
 }
 
+/* Whether a state can have come after one that a node has seen. Each change raises the version, and
+ * an epoch is numbered by the version that began it. */
+static bool follows_on(const struct shard_state *state, uint64_t epoch, uint64_t version)
+{
+    return state->version >= version && (state->epoch == epoch || state->epoch > version);
+}
+
+/* A node that missed the later states cannot tell by itself, and its data is the stalest. */
+static bool has_gone_back(const struct shard_state *state, const struct cluster_view *view)
+{
+    cluster_view_each_node (node, view)
+        if (node->shard_id == state->shard_id && !follows_on(state, node->epoch, node->version))
+            return true;
+    return false;
+}
+
 /* Returns why the node's data does not belong with that state, or else takes on its id and epoch.
  */
-static const char *join(struct identity *identity, const struct shard_state *state, bool has_data)
+static const char *join(struct identity *identity, const struct shard_state *state,
+                        const struct cluster_view *view, bool has_data)
 {
     if (identity->shard_id != state->shard_id) {
         bool was_chosen = members_include(&state->in_sync, identity->node_id);
@@ -33,11 +50,12 @@ static const char *join(struct identity *identity, const struct shard_state *sta
                    "`dir`, or make its data the shard's with `weir cluster recover`";
         if (identity->shard_id && was_chosen)
             return "etcd lists this node as in sync with another shard's data. " RECOVER;
-        *identity = (struct identity){identity->node_id, state->shard_id, 0};
+        *identity = (struct identity){identity->node_id, .shard_id = state->shard_id};
     }
-    if (state->epoch < identity->epoch)
-        return "etcd has gone back to an earlier epoch than this node has seen. " RECOVER;
+    if (!follows_on(state, identity->epoch, identity->version) || has_gone_back(state, view))
+        return "etcd has gone back to an earlier epoch or state than a node has seen. " RECOVER;
     identity->epoch = state->epoch;
+    identity->version = state->version;
     return NULL;
 }
 
@@ -57,14 +75,19 @@ static enum part find_part(const struct candidate *candidate, const struct verdi
     }
     if (verdict->leader && verdict->leader->id != id)
         return PART_FOLLOWER;
-    return is_member && !shard->leader_run ? PART_CLAIMANT : PART_NONE;
+    /* It may still hold the key for an epoch in which it has stepped down. */
+    bool is_vacant = !shard->leader_run || shard->leader_run == candidate->run;
+    return is_member && is_vacant ? PART_CLAIMANT : PART_NONE;
 }
 
 struct verdict election_judge(const struct candidate *candidate, const struct cluster_view *view)
 {
     const struct shard_view *shard = cluster_view_shard(view, candidate->shard);
     struct verdict verdict = {.identity = candidate->identity};
-    if (shard && shard->is_unreadable) {
+    const struct node_record *self = cluster_view_node(view, candidate->identity.node_id);
+    if (self && self->run != candidate->run) {
+        verdict.trouble = "another process runs with this node's id, on a copy of its folder";
+    } else if (shard && shard->is_unreadable) {
         verdict.trouble = "the shard's state in etcd cannot be read. " RECOVER;
     } else if (!shard || !shard->revision) {
         if (candidate->identity.shard_id)
@@ -75,7 +98,7 @@ struct verdict election_judge(const struct candidate *candidate, const struct cl
     } else {
         verdict.shard = shard;
         verdict.leader = cluster_view_leader(view, shard);
-        verdict.trouble = join(&verdict.identity, &shard->state, candidate->has_data);
+        verdict.trouble = join(&verdict.identity, &shard->state, view, candidate->has_data);
         if (!verdict.trouble)
             verdict.part = find_part(candidate, &verdict);
     }
@@ -89,17 +112,24 @@ struct proposal election_proposal(const struct candidate *candidate, const struc
         .change = LEADER_CLAIMED, .leader_run = self->run, .leader_lease = self->lease};
     struct shard_state *state = &proposal.state;
     if (verdict->part == PART_FOUNDER) {
-        *state = (struct shard_state){identity_random_id(), 1, self->id, {1, {self->id}}};
+        *state =
+            (struct shard_state){identity_random_id(), 1, self->id, {1, {self->id}}, .version = 1};
         return proposal;
     }
     proposal.revision = verdict->shard->revision;
     *state = verdict->shard->state;
-    state->epoch++;
+    state->epoch = ++state->version;
     state->leader_id = self->id;
-    /* Taking out the dead now saves waiting for them. */
+    if (verdict->shard->leader_run)
+        proposal.change = LEADER_GIVEN;
+    /* Taking out the dead now saves waiting for them. The last leader may well have to reload. */
     struct members *members = &state->in_sync;
     for (size_t i = members->count; i-- > 0 && members->count > candidate->min_in_sync;)
         if (!cluster_view_node(view, members->ids[i]))
             members_remove(members, members->ids[i]);
+    uint64_t last_leader_id = verdict->shard->state.leader_id;
+    if (last_leader_id != self->id && members->count > candidate->min_in_sync &&
+        members_include(members, last_leader_id))
+        members_remove(members, last_leader_id);
     return proposal;
 }

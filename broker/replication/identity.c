@@ -1,4 +1,4 @@
-/* | magic 8 | node id 8 | shard id 8 | epoch 8 | CRC32C of all that 4 | */
+/* | magic 8 | node id 8 | shard id 8 | epoch 8 | version 8 | CRC32C of all that 4 | */
 #include "broker/replication/identity.h"
 
 #include <sodium.h>
@@ -8,7 +8,7 @@
 #define MAGIC "weir-id1"
 #define TEMPORARY_NAME "node.tmp"
 
-enum { CHECKED_BYTES = 32, FILE_BYTES = CHECKED_BYTES + 4 };
+enum { CHECKED_BYTES = 40, FILE_BYTES = CHECKED_BYTES + 4 };
 
 uint64_t identity_random_id(void)
 {
@@ -19,7 +19,8 @@ uint64_t identity_random_id(void)
 
 static bool parse(struct identity *identity, const char *bytes)
 {
-    *identity = (struct identity){get_64(bytes + 8), get_64(bytes + 16), get_64(bytes + 24)};
+    *identity = (struct identity){get_64(bytes + 8), get_64(bytes + 16), get_64(bytes + 24),
+                                  get_64(bytes + 32)};
     return memcmp(bytes, MAGIC, 8) == 0 &&
            get_32(bytes + CHECKED_BYTES) == checksum(0, (struct slice){bytes, CHECKED_BYTES});
 }
@@ -48,6 +49,7 @@ bool identity_save(const struct identity *identity, struct disk *disk, struct er
     put_64(bytes + 8, identity->node_id);
     put_64(bytes + 16, identity->shard_id);
     put_64(bytes + 24, identity->epoch);
+    put_64(bytes + 32, identity->version);
     put_32(bytes + CHECKED_BYTES, checksum(0, (struct slice){bytes, CHECKED_BYTES}));
     struct disk_file *file = disk->open(disk, TEMPORARY_NAME, DISK_CREATE, error);
     if (!file)

@@ -6,9 +6,9 @@
 #define IDENTITY_NAME "node"
 
 struct identity {
-    uint64_t node_id;  /* 0 if the folder has never been used with etcd */
-    uint64_t shard_id; /* 0 until it has joined one */
-    uint64_t epoch;    /* the highest that it has known of that shard */
+    uint64_t node_id;        /* 0 if the folder has never been used with etcd */
+    uint64_t shard_id;       /* 0 until it has joined one */
+    uint64_t epoch, version; /* of the newest state that it has seen of that shard */
 };
 
 /* Never 0. */

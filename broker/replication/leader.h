@@ -22,6 +22,10 @@ struct replica {
     /* Commits wait for it, and it may be put in the set once it has reached `joins_at`. */
     bool is_joining;
     uint64_t joins_at;
+
+    /* Each time that it holds commits up by being slow, it is kept out for longer. */
+    bool is_awaited;
+    int64_t barred_until_us, bar_us;
 };
 
 struct leader {

@@ -33,6 +33,15 @@ struct history log_copy_history(const struct log_copy *copy)
     return history_of(&copy->terms, log_received(&copy->broker->log));
 }
 
+uint64_t log_copy_highest_epoch(const struct log_copy *copy)
+{
+    struct history history = log_copy_history(copy);
+    uint64_t epoch = 0;
+    for (size_t i = 0; i < history.count && history.terms[i].start < history.end; i++)
+        epoch = MAX_OF(epoch, history.terms[i].epoch);
+    return epoch;
+}
+
 uint64_t log_copy_floor(const struct log_copy *copy)
 {
     return MAX_OF(copy->broker->log.agreed, copy->broker->storage.checkpointer.installed.end);
@@ -105,7 +114,8 @@ bool log_copy_cut(struct log_copy *copy, uint64_t position, const struct buffer 
     if (!rebuild(copy, cut_files, &position, error))
         return false;
     broker->log.agreed = MAX_OF(broker->log.agreed, agreed);
-    return true;
+    return log_received(&broker->log) == position ||
+           error_set(error, "the log does not end where it was cut");
 }
 
 static bool install(struct disk *disk, void *set_aside, struct error *error)
@@ -139,7 +149,8 @@ bool log_copy_is_full(const struct log_copy *copy)
 {
     const struct log *log = &copy->broker->log;
     return log_received(log) - log_committed(log) > UNWRITTEN_MAX_BYTES ||
-           applicable_bytes(log) > APPLICABLE_MAX_BYTES;
+           applicable_bytes(log) > APPLICABLE_MAX_BYTES ||
+           space_holds_back_records(&copy->broker->storage);
 }
 
 bool log_copy_can_apply(const struct log_copy *copy)

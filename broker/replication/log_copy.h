@@ -26,6 +26,7 @@ void log_copy_open(struct log_copy *copy, struct broker *broker, struct rebuild_
 void log_copy_close(struct log_copy *copy);
 
 struct history log_copy_history(const struct log_copy *copy);
+uint64_t log_copy_highest_epoch(const struct log_copy *copy);
 
 /* Up to where its records are known to be committed. No leader may lack those. */
 uint64_t log_copy_floor(const struct log_copy *copy);

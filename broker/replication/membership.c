@@ -10,12 +10,9 @@ static bool has_data(const struct replication *replication)
 /* Without a leader, `weir cluster recover` chooses by these. */
 static void describe_log(const struct replication *replication, struct node_record *record)
 {
-    struct history history = log_copy_history(&replication->copy);
     record->has_data = has_data(replication);
-    record->log_position = history.end;
-    record->log_epoch = 0;
-    for (size_t i = 0; i < history.count && history.terms[i].start < history.end; i++)
-        record->log_epoch = MAX_OF(record->log_epoch, history.terms[i].epoch);
+    record->log_position = log_received(&replication->broker->log);
+    record->log_epoch = log_copy_highest_epoch(&replication->copy);
 }
 
 static struct node_record describe(const struct replication *replication)
@@ -23,6 +20,8 @@ static struct node_record describe(const struct replication *replication)
     struct node_record record = replication->described;
     record.shard_id = replication->identity.shard_id;
     record.epoch = replication->identity.epoch;
+    record.version = replication->identity.version;
+    record.min_in_sync = replication->broker->config->replication.min_in_sync;
     snprintf(record.trouble, sizeof record.trouble, "%s",
              replication->trouble ? replication->trouble : "");
     if (replication->role == ROLE_ADRIFT)
@@ -34,9 +33,10 @@ static void update_record(struct replication *replication)
 {
     struct node_record record = describe(replication);
     const struct node_record *old = &replication->described;
-    if (record.shard_id == old->shard_id && record.epoch == old->epoch &&
-        record.log_epoch == old->log_epoch && record.log_position == old->log_position &&
-        record.has_data == old->has_data && strcmp(record.trouble, old->trouble) == 0)
+    if (record.shard_id == old->shard_id && record.version == old->version &&
+        record.min_in_sync == old->min_in_sync && record.log_epoch == old->log_epoch &&
+        record.log_position == old->log_position && record.has_data == old->has_data &&
+        strcmp(record.trouble, old->trouble) == 0)
         return;
     replication->described = record;
     registry_describe(replication->registry, &record);
@@ -63,9 +63,10 @@ static bool keep_identity(struct replication *replication, struct identity ident
                           struct error *error)
 {
     struct identity *kept = &replication->identity;
-    if (identity.shard_id == kept->shard_id && identity.epoch == kept->epoch)
+    if (identity.shard_id == kept->shard_id && identity.version == kept->version)
         return true;
-    role_drift(replication);
+    if (identity.shard_id != kept->shard_id || identity.epoch != kept->epoch)
+        role_drift(replication);
     if (identity.shard_id != kept->shard_id)
         replication->last_led_epoch = 0;
     *kept = identity;
@@ -103,6 +104,7 @@ static bool act(struct replication *replication, const struct candidate *candida
         /* Not while a claim of its own might yet succeed, or it would break a fresh promise. */
         if (!is_following(replication, verdict->leader))
             role_follow(replication, &verdict->leader->address);
+        replication->upstream.recovered_epoch = verdict->shard->state.recovered_epoch;
     } else {
         role_drift(replication);
         const struct node_record *self =
@@ -119,7 +121,8 @@ bool membership_step(struct replication *replication, int64_t now_us, struct err
 {
     struct broker *broker = replication->broker;
     struct registry *registry = replication->registry;
-    replication->has_news |= registry_collect(registry);
+    bool has_news = registry_collect(registry);
+    replication->has_news |= has_news;
     /* Until then, another process may be using this node's id. */
     replication->was_registered |= registry->is_registered;
     if (!replication->was_registered)
@@ -142,7 +145,8 @@ bool membership_step(struct replication *replication, int64_t now_us, struct err
     if (!keep_identity(replication, verdict.identity, error) ||
         !act(replication, &candidate, &verdict, now_us, error))
         return false;
-    if (replication->has_news)
+    if (has_news || replication->role == ROLE_ADRIFT ||
+        (size_t)replication->described.min_in_sync != candidate.min_in_sync)
         update_record(replication);
     return true;
 }

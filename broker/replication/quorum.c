@@ -14,6 +14,8 @@ enum {
     REFUSE_AFTER_US = 1500000, /* until then, commands wait */
     RESIGN_AFTER_US = 3000000,
     CLOSE_AFTER_US = 5000000,
+    FIRST_BAR_US = 500000,
+    LAST_BAR_US = 60000000,
 };
 
 static void add_member(struct members *members, uint64_t id)
@@ -64,6 +66,24 @@ static bool is_expected(const struct quorum *quorum, uint64_t id, int64_t now_us
            cluster_view_node(&quorum->registry->view, id);
 }
 
+static void bar_if_slow(const struct quorum *quorum, struct replica *replica, int64_t now_us)
+{
+    bool is_slow = now_us - replica->marked_us >= JOINING_LAG_MAX_US &&
+                   leader_silence_us(quorum->leader, replica, now_us) < SILENCE_MAX_US;
+    if (replica->is_awaited && is_slow) {
+        replica->bar_us = MIN_OF(MAX_OF(2 * replica->bar_us, FIRST_BAR_US), (int64_t)LAST_BAR_US);
+        replica->barred_until_us = now_us + replica->bar_us;
+    }
+}
+
+static bool may_join(const struct quorum *quorum, const struct replica *replica, int64_t now_us)
+{
+    return quorum->registry->is_connected && quorum->in_sync.count < MEMBERS_MAX &&
+           replica->acknowledged > 0 && replica->shipment.phase == SHIPMENT_LIVE &&
+           keeps_up(quorum, replica, JOINING_LAG_MAX_US, now_us) &&
+           (now_us >= replica->barred_until_us || broker_of(quorum)->standing.write_refusal);
+}
+
 /* Commits begin to wait for a replica before it is proposed, and it is proposed only once it has
  * all that was committed until then, in this epoch or any before. */
 static void review_joiners(struct quorum *quorum, int64_t now_us)
@@ -76,13 +96,12 @@ static void review_joiners(struct quorum *quorum, int64_t now_us)
         if (members_include(&quorum->in_sync, id)) {
             add_member(&quorum->seen, id);
             replica->is_joining = false;
+            replica->is_awaited = true;
             continue;
         }
         bool was_joining = replica->is_joining;
-        replica->is_joining = quorum->registry->is_connected && replica->acknowledged > 0 &&
-                              replica->shipment.phase == SHIPMENT_LIVE &&
-                              quorum->in_sync.count < MEMBERS_MAX &&
-                              keeps_up(quorum, replica, JOINING_LAG_MAX_US, now_us);
+        bar_if_slow(quorum, replica, now_us);
+        replica->is_awaited = replica->is_joining = may_join(quorum, replica, now_us);
         if (!was_joining)
             replica->joins_at = MAX_OF(broker_of(quorum)->log.agreed, quorum->term_end);
     }
@@ -149,6 +168,7 @@ static void propose(struct quorum *quorum, const struct shard_view *shard, struc
     const struct node_record *holder = cluster_view_node(&quorum->registry->view, state.leader_id);
     if (!holder)
         return;
+    state.version++;
     quorum->proposed = state.in_sync;
     registry_propose(quorum->registry, &(struct proposal){shard->revision, state, change,
                                                           holder->run, holder->lease});
@@ -159,11 +179,12 @@ static void give_lead(struct quorum *quorum, const struct shard_view *shard, uin
                       bool leaves)
 {
     struct shard_state state = shard->state;
-    state.epoch++;
+    state.epoch = state.version + 1;
     state.leader_id = successor_id;
     if (leaves && state.in_sync.count > least_members(quorum))
         members_remove(&state.in_sync, quorum->node_id);
     quorum->handover.phase = HANDOVER_PROPOSED;
+    quorum->stuck_since_us = 0;
     propose(quorum, shard, state, LEADER_GIVEN);
 }
 
@@ -173,9 +194,14 @@ static uint64_t find_successor(const struct quorum *quorum, uint64_t wanted_id,
 {
     for (size_t i = 0; i < quorum->in_sync.count; i++) {
         uint64_t id = quorum->in_sync.ids[i];
-        if (id != quorum->node_id && (!wanted_id || id == wanted_id) &&
-            cluster_view_node(&quorum->registry->view, id) &&
-            (!must_be_healthy || is_healthy(quorum, id, now_us)))
+        const struct node_record *node = cluster_view_node(&quorum->registry->view, id);
+        const struct replica *replica = leader_find_member(quorum->leader, id);
+        if (id == quorum->node_id || (wanted_id && id != wanted_id) || !node || *node->trouble)
+            continue;
+        /* One whose disk has gone back may have come back with less than it acknowledged. */
+        if (replica ? replica->acknowledged >= broker_of(quorum)->log.agreed &&
+                          (!must_be_healthy || is_healthy(quorum, id, now_us))
+                    : !must_be_healthy)
             return id;
     }
     return 0;

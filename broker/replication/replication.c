@@ -4,6 +4,7 @@
 
 #include "broker/core/client.h"
 #include "broker/replication/membership.h"
+#include "broker/replication/mesh.h"
 #include "store/base/memory.h"
 
 enum { HANDOVER_US = 3000000 };
@@ -28,6 +29,11 @@ static bool begin_turn(struct broker *broker, struct error *error)
 static void end_turn(struct broker *broker)
 {
     role_send(broker->replication);
+<<<<<<< ours
+    mesh_step(broker->replication->mesh);
+=======
+    broker->pulse.read_refusal = broker->standing.read_refusal;
+>>>>>>> theirs
 }
 
 static bool defer_stop(struct broker *broker)
@@ -75,6 +81,8 @@ static bool activate(struct replication *replication, struct error *error)
                                                  &replication->doorbell.waker, error);
     if (!replication->heartbeat)
         return false;
+    if (!replication->mesh)
+        replication->mesh = mesh_new(replication);
     broker->hooks.begin_replicating = begin_turn;
     broker->hooks.end_replicating = end_turn;
     broker->hooks.defer_stop = defer_stop;
@@ -124,6 +132,7 @@ static bool take_first_role(struct replication *replication, struct error *error
     if (!activate(replication, error))
         return false;
     role_drift(replication);
+    broker->pulse.read_refusal = broker->standing.read_refusal;
     return membership_start(replication, error);
 }
 
@@ -151,6 +160,8 @@ void replication_stop(struct replication *replication)
 {
     struct broker *broker = replication->broker;
     role_close(replication);
+    if (replication->mesh)
+        mesh_free(replication->mesh);
     if (replication->registry)
         registry_stop(replication->registry);
     if (replication->heartbeat)
@@ -167,16 +178,24 @@ void replication_stop(struct replication *replication)
     free(replication);
 }
 
+/* For a node that was alone until a follower came. */
+static bool lead_from_now(struct replication *replication, struct error *error)
+{
+    return activate(replication, error) && role_lead(replication, error);
+}
+
 struct heir *replication_heir(struct replication *replication, struct slice purpose,
                               struct error *error)
 {
     bool is_for_log = slice_is(purpose, "log");
+    if (slice_is(purpose, "pubsub"))
+        return replication->mesh || lead_from_now(replication, error) ? mesh_heir(replication->mesh)
+                                                                      : NULL;
     if (!is_for_log && !slice_is(purpose, "heartbeat"))
-        error_set(error, "the purpose must be LOG or HEARTBEAT");
+        error_set(error, "the purpose must be LOG, HEARTBEAT or PUBSUB");
     else if (replication->role >= ROLE_ADRIFT)
         error_set(error, "this node is not a leader");
-    else if (replication->role == ROLE_LEADER ||
-             (activate(replication, error) && role_lead(replication, error)))
+    else if (replication->role == ROLE_LEADER || lead_from_now(replication, error))
         return is_for_log ? &replication->log_heir : heartbeat_heir(replication->heartbeat);
     return NULL;
 }

@@ -22,8 +22,9 @@ struct replication {
     struct chain listeners;
     bool has_news; /* for them */
 
-    struct dialer *dialer; /* these two start when they are first needed */
+    struct dialer *dialer; /* these three start when they are first needed */
     struct heartbeat *heartbeat;
+    struct mesh *mesh;
     struct heir log_heir;
     struct mailbox arrivals; /* of struct conduit */
 

@@ -70,6 +70,15 @@ static enum outcome out_of_place(struct peer_frame frame, struct error *error)
     return LINK_FAILED;
 }
 
+/* After a restart, a node does not know how much of its log was committed. */
+static bool may_cut_at(const struct upstream *upstream, uint64_t position)
+{
+    const struct log_copy *copy = upstream->copy;
+    if (log_copy_highest_epoch(copy) < upstream->recovered_epoch)
+        return position == log_received(&copy->broker->log);
+    return position >= log_copy_floor(copy);
+}
+
 static enum outcome take_welcome(struct upstream *upstream, struct peer_frame frame,
                                  struct error *error)
 {
@@ -81,7 +90,7 @@ static enum outcome take_welcome(struct upstream *upstream, struct peer_frame fr
     upstream->first_commit = upstream->commit;
     upstream->trouble = (struct error){0};
     if (!history_common_end(log_copy_history(copy), history_of(&upstream->terms, end), &common) ||
-        common < log_copy_floor(copy)) {
+        !may_cut_at(upstream, common)) {
         upstream->loses_data = !log_copy_is_empty(copy);
         upstream->phase = UPSTREAM_COPYING;
         protocol_send(upstream->link, FRAME_ASK_COPY, NULL, 0, SLICE(""));

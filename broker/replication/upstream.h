@@ -21,6 +21,8 @@ struct upstream {
     struct node_address leader;
     struct hello hello;
 
+    uint64_t recovered_epoch; /* leaders since then may lack what was committed before */
+
     enum upstream_phase phase;
     struct peer_link *link;
     int64_t dialled_us, retry_us; /* times are on the boot clock */
