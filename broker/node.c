@@ -65,12 +65,9 @@ static const struct {
     {"server", latency_commands},
     {"server", monitor_commands},
     {"server", metrics_commands},
-<<<<<<< ours
     {"server", peer_commands},
-=======
     {"server", replication_commands},
     {"sentinel", sentinel_commands},
->>>>>>> theirs
 
     {"server", info_commands},
     {"server", memory_commands},

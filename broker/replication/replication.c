@@ -29,11 +29,8 @@ static bool begin_turn(struct broker *broker, struct error *error)
 static void end_turn(struct broker *broker)
 {
     role_send(broker->replication);
-<<<<<<< ours
     mesh_step(broker->replication->mesh);
-=======
     broker->pulse.read_refusal = broker->standing.read_refusal;
->>>>>>> theirs
 }
 
 static bool defer_stop(struct broker *broker)
