@@ -69,7 +69,7 @@ static void reply_greeting(struct call *call, int64_t protocol)
     reply_string(call, "mode");
     reply_string(call, "standalone");
     reply_string(call, "role");
-    reply_string(call, "master");
+    reply_string(call, call->broker->standing.follows ? "replica" : "master");
     reply_string(call, "modules");
     reply_array(call, 0);
 }

@@ -7,28 +7,19 @@
 
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
+#include "broker/commands/info_fields.h"
 #include "broker/commands/memory_report.h"
 #include "broker/core/access.h"
 #include "broker/core/blocking.h"
 #include "broker/core/durations.h"
 #include "broker/core/eviction.h"
+#include "broker/core/replication_hooks.h"
 #include "broker/pubsub/pubsub.h"
 #include "store/base/memory.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/schedule_changes.h"
 
 enum { SECONDS_PER_DAY = 24 * 60 * 60, TTL_SAMPLES = 64 };
-
-static void add_number(struct buffer *out, const char *name, uint64_t value)
-{
-    buffer_printf(out, "%s:%" PRIu64 "\r\n", name, value);
-}
-
-/* Stops at a line break, which would forge a field. */
-static void add_text(struct buffer *out, const char *name, const char *text)
-{
-    buffer_printf(out, "%s:%.*s\r\n", name, (int)strcspn(text, "\r\n"), text);
-}
 
 static void add_decimal(struct buffer *out, const char *name, double value, const char *unit)
 {
@@ -312,11 +303,8 @@ static void add_stats(struct buffer *out, struct broker *broker)
 
 static void add_replication(struct buffer *out, struct broker *broker)
 {
-    add_text(out, "role", "master");
-    add_number(out, "connected_slaves", 0);
-    add_text(out, "master_failover_state", "no-failover");
-    add_number(out, "master_repl_offset", broker->log.sealed);
-    add_number(out, "repl_backlog_active", 0);
+    if (broker->replication)
+        broker->hooks.replication->add_info(out, broker);
 }
 
 static void add_usage(struct buffer *out, int who, const char *suffix)

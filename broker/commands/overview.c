@@ -170,8 +170,7 @@ void command_channels(struct call *call)
     }
 }
 
-/* Replies with the name, and with null if the field does not apply. */
-static bool begin_field(struct call *call, const char *name, bool applies)
+bool reply_field_name(struct call *call, const char *name, bool applies)
 {
     reply_string(call, name);
     if (!applies)
@@ -187,22 +186,26 @@ static void reply_concern(struct call *call, const struct census_item *concern)
         [CONCERN_GROWING] = "growing",
         [CONCERN_NO_CONSUMERS] = "no-consumers",
         [CONCERN_SLOW_SUBSCRIBER] = "slow-subscriber",
+        [CONCERN_OUT_OF_SYNC] = "out-of-sync",
+        [CONCERN_NO_SPARE] = "no-spare",
+        [CONCERN_NO_ETCD] = "no-etcd",
         [CONCERN_LOW_MEMORY] = "low-memory",
         [CONCERN_LOW_DISK] = "low-disk",
+        [CONCERN_REPLICATION] = "replication",
     };
     bool is_of_key = concern->kind < CONCERN_SLOW_SUBSCRIBER;
     reply_map(call, 7);
     reply_string(call, "kind");
     reply_string(call, kinds[concern->kind]);
-    if (begin_field(call, "db", is_of_key))
+    if (reply_field_name(call, "db", is_of_key))
         reply_integer(call, concern->database);
-    if (begin_field(call, "name", is_of_key || concern->name.size))
+    if (reply_field_name(call, "name", is_of_key || concern->name.size))
         reply_bulk(call, concern->name);
-    if (begin_field(call, "type", concern->type))
+    if (reply_field_name(call, "type", concern->type))
         reply_string(call, concern->type == TYPE_LIST ? "list" : "stream");
-    if (begin_field(call, "group", concern->is_of_group))
+    if (reply_field_name(call, "group", concern->is_of_group))
         reply_bulk(call, concern->group);
-    if (begin_field(call, "client", concern->client_id))
+    if (reply_field_name(call, "client", concern->client_id))
         reply_integer(call, (int64_t)concern->client_id);
     reply_count(call, "value", concern_value(concern));
 }

@@ -7,3 +7,6 @@ void command_history(struct call *call);
 void command_queues(struct call *call);
 void command_channels(struct call *call);
 void command_attention(struct call *call);
+
+/* Replies with a field's name, and with null if the field does not apply. Returns `applies`. */
+bool reply_field_name(struct call *call, const char *name, bool applies);

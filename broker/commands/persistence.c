@@ -1,6 +1,7 @@
 /* Redis's commands for saving and syncing. Both of its kinds of save are a checkpoint here. */
 #include "broker/commands/commands.h"
 #include "broker/core/blocking.h"
+#include "broker/core/replication_hooks.h"
 
 static bool can_save(struct call *call)
 {
@@ -71,62 +72,92 @@ static void run_lastsave(struct call *call)
     reply_integer(call, call->broker->storage.saved_unix_seconds);
 }
 
-/* There are no replicas, so a wait for one lasts until its timeout. */
-static bool has_replicas(const struct client *client UNUSED)
+/* Those that have all that the client has written, or have synced it. */
+static int64_t count_followers(const struct client *client, bool synced)
 {
-    return false;
+    const struct broker *broker = client->broker;
+    if (!broker->replication)
+        return 0;
+    return (int64_t)broker->hooks.replication->count_followers(broker->replication,
+                                                               client->depends_on, synced);
+}
+
+static bool is_replicated(const struct client *client)
+{
+    return count_followers(client, false) >= client->awaited_followers;
 }
 
 static void answer_wait(struct call *call)
 {
-    reply_integer(call, 0);
+    reply_integer(call, count_followers(call->client, false));
 }
 
 static void run_wait(struct call *call)
 {
-    int64_t replicas, timeout_ms;
-    if (!call_integer(call, 1, &replicas, NULL) || !call_timeout_ms(call, 2, &timeout_ms))
+    int64_t timeout_ms;
+    if (call->broker->standing.follows)
+        return reply_error(call, "ERR WAIT cannot be used with replica instances. Please also note "
+                                 "that since Redis 4.0 if a replica is configured to be writable "
+                                 "(which is not the default) writes to replicas are just local and "
+                                 "are not propagated.");
+    if (!call_integer(call, 1, &call->client->awaited_followers, NULL) ||
+        !call_timeout_ms(call, 2, &timeout_ms))
         return;
-    if (replicas <= 0)
+    if (is_replicated(call->client))
         return answer_wait(call);
-    call_await(call, &(struct await){has_replicas, answer_wait, timeout_ms});
+    call_await(call, &(struct await){is_replicated, answer_wait, timeout_ms});
 }
 
-static bool is_synced(const struct client *client)
+static bool is_synced_here(const struct client *client)
 {
     const struct broker *broker = client->broker;
     return broker->storage.options.disk && log_durable(&broker->log) >= client->depends_on;
 }
 
+static bool is_synced_elsewhere(const struct client *client)
+{
+    return count_followers(client, true) >= client->awaited_followers;
+}
+
+static bool is_synced_everywhere(const struct client *client)
+{
+    return is_synced_here(client) && is_synced_elsewhere(client);
+}
+
 static void answer_waitaof(struct call *call)
 {
     reply_array(call, 2);
-    reply_integer(call, is_synced(call->client));
-    reply_integer(call, 0);
+    reply_integer(call, is_synced_here(call->client));
+    reply_integer(call, count_followers(call->client, true));
 }
 
 static void run_waitaof(struct call *call)
 {
-    int64_t local, replicas, timeout_ms;
+    struct client *client = call->client;
+    int64_t local, timeout_ms;
     if (!call_integer(call, 1, &local, NULL))
         return;
     if (local < 0 || local > 1)
         return reply_error(call, "ERR value is out of range, value must between 0 and 1");
-    if (!call_integer_in(call, 2, 0, INT64_MAX, &replicas, ERR_NOT_POSITIVE) ||
+    if (!call_integer_in(call, 2, 0, INT64_MAX, &client->awaited_followers, ERR_NOT_POSITIVE) ||
         !call_timeout_ms(call, 3, &timeout_ms))
         return;
+    if (call->broker->standing.follows)
+        return reply_error(call,
+                           "ERR WAITAOF cannot be used with replica instances. Please also note "
+                           "that writes to replicas are just local and are not propagated.");
     if (local && !call->broker->storage.options.disk)
         return reply_error(
             call, "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
 
-    bool must_sync = local && !is_synced(call->client);
     /* Inside a transaction or a script, sealing the record would cut it in two. */
-    if (must_sync && call->may_block)
+    if (local && !is_synced_here(client) && call->may_block)
         log_request_sync(&call->broker->log);
-    if (!must_sync && replicas == 0)
+    struct await await = {local ? is_synced_everywhere : is_synced_elsewhere, answer_waitaof,
+                          timeout_ms};
+    if (await.is_over(client))
         return answer_waitaof(call);
-    call_await(call,
-               &(struct await){replicas ? has_replicas : is_synced, answer_waitaof, timeout_ms});
+    call_await(call, &await);
 }
 
 enum { SAVES = COMMAND_ADMIN | COMMAND_NOSCRIPT };
@@ -140,9 +171,9 @@ const struct command persistence_commands[] = {
     {"lastsave", run_lastsave, 1, COMMAND_FAST, CATEGORY_ADMIN | CATEGORY_DANGEROUS, .syntax = "",
      .summary = "Gives the Unix time of the last checkpoint."},
     {"wait", run_wait, 3, COMMAND_BLOCKING, CATEGORY_CONNECTION, .syntax = "numreplicas timeout",
-     .summary = "Waits for replicas, of which there are none."},
+     .summary = "Waits until followers have this connection's writes."},
     {"waitaof", run_waitaof, 4, COMMAND_BLOCKING, CATEGORY_CONNECTION,
      .syntax = "numlocal numreplicas timeout",
-     .summary = "Syncs this connection's writes to disk, and waits for that."},
+     .summary = "Waits until this connection's writes are synced, here and on followers."},
     {0},
 };

@@ -7,14 +7,13 @@ static const char commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget "
     "armset arnext arop arring arscan arseek arset asking bf. cf. client|caching client|capa "
     "client|getredir client|import-source client|tracking client|trackinginfo cluster cms. "
-    "commandlog debug delex delifeq digest failover fcall fcall_ro ft. function geoadd geodist "
-    "geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro geosearch "
+    "commandlog debug delex delifeq digest fcall fcall_ro ft. function geoadd geodist geohash "
+    "geopos georadius georadius_ro georadiusbymember georadiusbymember_ro geosearch "
     "geosearchstore hexpire hexpireat hexpiretime hgetdel hgetex hotkeys hpersist hpexpire "
     "hpexpireat hpexpiretime hpttl hsetex httl increx json. latency lolwut memory|doctor "
     "memory|malloc-stats memory|stats migrate module msetex psync readonly readwrite replconf "
-    "replicaof restore-asking role script|debug script|show sentinel slaveof sync tdigest. topk. "
-    "trimslots ts. vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem "
-    "vsetattr vsim";
+    "restore-asking script|debug script|show sentinel sync tdigest. topk. trimslots ts. vadd vcard "
+    "vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim";
 
 static const char categories[] = "bloom cms cuckoo json search tdigest timeseries topk";
 

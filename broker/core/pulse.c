@@ -17,10 +17,13 @@ void pulse_beat(struct pulse *pulse, const struct log *log, int64_t now_us)
 const char *pulse_trouble(const struct pulse *pulse, int64_t now_us)
 {
     int64_t turned_us = pulse->turned_us, stuck_since_us = pulse->stuck_since_us;
+    const char *read_refusal = pulse->read_refusal;
     if (pulse->is_stopping)
         return "the server is shutting down";
     if (now_us - turned_us >= PATIENCE_US)
         return "the keyspace thread has been busy or stuck for 5 seconds";
+    if (read_refusal)
+        return read_refusal;
     /* Nothing is known of the commits since the last beat. */
     if (!stuck_since_us || turned_us - stuck_since_us < PATIENCE_US)
         return NULL;

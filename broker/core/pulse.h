@@ -12,6 +12,7 @@ struct pulse {
     _Atomic int64_t stuck_since_us; /* 0 unless records wait and none has committed since */
     atomic_bool lacks_room;         /* on the disk, for those records */
     atomic_bool is_stopping;
+    _Atomic(const char *) read_refusal; /* as in standing.h; a literal */
     uint64_t committed; /* at the last beat; the keyspace thread's own */
 };
 

@@ -2,6 +2,7 @@
 
 #include "broker/core/blocking.h"
 #include "broker/core/eviction.h"
+#include "broker/core/replication_hooks.h"
 #include "broker/core/shedding.h"
 #include "broker/metrics/ranking.h"
 
@@ -82,6 +83,8 @@ void concerns_add_server(struct ranking *concerns, const struct client *reader)
     if (percent(used_bytes, limit_bytes) >= LOW_PERCENT)
         concerns_add(concerns, CONCERN_LOW_MEMORY, &server,
                      limit_bytes - MIN_OF(used_bytes, limit_bytes));
+    if (broker->replication)
+        broker->hooks.replication->add_concerns(concerns, broker);
     if (may_list_clients(reader))
         add_slow_subscribers(concerns, broker);
 }
@@ -89,7 +92,7 @@ void concerns_add_server(struct ranking *concerns, const struct client *reader)
 bool group_is_deserted(struct broker *broker, const struct database *database, struct slice stream,
                        struct group *group, uint64_t *work)
 {
-    if (roster_count(&group->pending.consumers) > CONSUMERS_ASKED_MAX)
+    if (broker->standing.follows || roster_count(&group->pending.consumers) > CONSUMERS_ASKED_MAX)
         return false;
     struct btree_cursor cursor;
     for (const struct consumer *consumer = roster_first(&group->pending.consumers, &cursor);

@@ -12,8 +12,12 @@ enum concern {
     CONCERN_GROWING,
     CONCERN_NO_CONSUMERS,
     CONCERN_SLOW_SUBSCRIBER,
+    CONCERN_OUT_OF_SYNC,
+    CONCERN_NO_SPARE,
+    CONCERN_NO_ETCD,
     CONCERN_LOW_MEMORY,
     CONCERN_LOW_DISK,
+    CONCERN_REPLICATION,
     CONCERN_COUNT,
 };
 
@@ -28,6 +32,7 @@ uint64_t concern_value(const struct census_item *concern);
 /* Those of the server itself, and of its clients if `reader` may list them. */
 void concerns_add_server(struct ranking *concerns, const struct client *reader);
 
-/* Whether none of its consumers is connected, waits, or has asked lately. Adds to `*work`. */
+/* Whether none of its consumers is connected, waits, or has asked lately. A follower cannot tell,
+ * and says no. Adds to `*work`. */
 bool group_is_deserted(struct broker *broker, const struct database *database, struct slice stream,
                        struct group *group, uint64_t *work);

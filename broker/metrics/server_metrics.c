@@ -2,6 +2,7 @@
 
 #include "broker/core/blocking.h"
 #include "broker/core/eviction.h"
+#include "broker/core/replication_hooks.h"
 #include "broker/metrics/exposition.h"
 #include "broker/metrics/metrics.h"
 #include "broker/pubsub/pubsub.h"
@@ -170,4 +171,6 @@ void metrics_write_server(struct buffer *out, struct broker *broker)
     write_memory(out, broker);
     if (broker->storage.options.disk)
         write_disk(out, broker);
+    if (broker->replication)
+        broker->hooks.replication->write_metrics(out, broker);
 }

@@ -4,6 +4,7 @@
 SHAPES = {
     "xread": ["STREAMS", 1, 1],
     "xreadgroup": ["GROUP", 1, 1, "STREAMS", 1, 1],
+    **dict.fromkeys(("replicaof", "slaveof"), ["NO", "ONE"]),  # or it would dial
     "weir.delay": ["IN", 600000, "LPUSH", 1, 1],
     **dict.fromkeys(("eval", "evalsha", "eval_ro", "evalsha_ro"), [1, 1, 1]),
 }
