@@ -16,6 +16,11 @@ function place({ type, db, name, group }) {
     db > 0 && ` in database ${db}`);
 }
 
+/** @param {import("./dom.js").Child} text */
+function toCluster(text) {
+  return element("a", { href: "#/cluster" }, text);
+}
+
 /** @type {Record<string, {title: string, tone: "warn" | "bad", explain: (item: Item) => import("./dom.js").Child[]}>} */
 const KINDS = {
   "growing": {
@@ -47,6 +52,22 @@ const KINDS = {
   "low-memory": {
     title: "Low memory", tone: "bad",
     explain: ({ value }) => [`${formatBytes(value)} is left below maxmemory`],
+  },
+  "out-of-sync": {
+    title: "Out of sync", tone: "warn",
+    explain: ({ name }) => [toCluster(nameText(name)), " cannot take over until it has caught up"],
+  },
+  "no-spare": {
+    title: "No spare node", tone: "warn",
+    explain: ({ value }) => [toCluster(`${formatCount(value, "node is", "nodes are")} in sync`), ", so losing one stops writes"],
+  },
+  "no-etcd": {
+    title: "No etcd", tone: "bad",
+    explain: ({ name }) => [toCluster("This node"), " cannot take part in a failover", name && [": ", nameText(name)]].flat(),
+  },
+  "replication": {
+    title: "Replication", tone: "bad",
+    explain: ({ name }) => [toCluster("This node"), " is held up: ", nameText(name)],
   },
 };
 

@@ -1,6 +1,7 @@
 // The console's frame: who is signed in, whether weir answers, and which view is open.
 import * as channels from "./channels.js";
 import * as clients from "./clients.js";
+import * as cluster from "./cluster.js";
 import { fill, nameText, toast } from "./dom.js";
 import * as overview from "./overview.js";
 import * as queues from "./queues.js";
@@ -9,7 +10,7 @@ import { Session } from "./session.js";
 import { openView } from "./view.js";
 
 /** @type {Record<string, import("./view.js").View>} */
-const VIEWS = { overview, channels, queues, clients };
+const VIEWS = { overview, channels, queues, clients, cluster };
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const form = /** @type {HTMLFormElement} */ (byId("sign-in"));

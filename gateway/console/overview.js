@@ -38,9 +38,9 @@ async function extendHistory(context, known) {
   return [...known.slice(0, -1), ...fresh].slice(-KEPT_SAMPLES);
 }
 
-/** @param {Record<string, string>} info */
+/** A follower cannot tell, and would refuse the first steps. @param {Record<string, string>} info */
 function isUnused(info) {
-  return !Object.keys(info).some((name) => /^db\d+$/.test(name)) &&
+  return info.role === "master" && !Object.keys(info).some((name) => /^db\d+$/.test(name)) &&
     ["messages_published", "jobs_pushed", "entries_added"].every((name) => info[name] === "0");
 }
 
@@ -81,8 +81,9 @@ export function open(root, context) {
     fill(attention, items.length ? items.map(attentionLine) : element("li", { class: "muted" }, "Nothing needs attention."));
   });
   context.every(2000, async () => {
-    const info = await readInfo(context, "server", "stats", "keyspace");
-    fill(about, `weir ${info.weir_version}, up ${formatDuration(Number(info.uptime_in_seconds) * 1000)}`);
+    const info = await readInfo(context, "server", "stats", "replication", "keyspace");
+    fill(about, `weir ${info.weir_version}, up ${formatDuration(Number(info.uptime_in_seconds) * 1000)}`,
+      info.role === "slave" && [", ", element("a", { href: "#/cluster" }, "a follower")]);
     welcome.hidden = !isUnused(info);
     fill(welcome, !welcome.hidden && firstSteps(info.tcp_port, !context.isAnonymous));
   });
