@@ -1,5 +1,6 @@
 /* INFO replication. Offsets are positions in the log. */
 #include "broker/commands/info_fields.h"
+#include "broker/replication/mesh.h"
 #include "broker/replication/reports.h"
 #include "broker/replication/topology.h"
 
@@ -62,6 +63,19 @@ static void add_shard(struct buffer *out, const struct broker *broker,
         add_text(out, "etcd_trouble", registry->trouble);
 }
 
+static void add_mesh(struct buffer *out, const struct replication *replication)
+{
+    struct mesh_status mesh = mesh_status(replication);
+    add_number(out, "pubsub_peers", mesh.peers);
+    add_number(out, "pubsub_peers_linked", mesh.linked_peers);
+    add_number(out, "pubsub_peer_backlog_bytes", mesh.backlog_bytes);
+    add_number(out, "pubsub_peer_sent", mesh.sent);
+    add_number(out, "pubsub_peer_received", mesh.received);
+    add_number(out, "pubsub_peer_missed", mesh.missed);
+    add_number(out, "pubsub_peer_dropped", mesh.dropped);
+    add_number(out, "pubsub_peer_links_lost", mesh.links_lost);
+}
+
 void replication_add_info(struct buffer *out, const struct broker *broker)
 {
     const struct registry *registry = replication_registry(broker->replication);
@@ -84,6 +98,7 @@ void replication_add_info(struct buffer *out, const struct broker *broker)
     add_number(out, "role_changes", status.role_changes);
     add_number(out, "full_copies", status.full_copies);
     add_number(out, "rebuilds", status.rebuilds);
+    add_mesh(out, broker->replication);
     const char *trouble = topology_trouble(broker);
     if (trouble)
         add_text(out, "trouble", trouble);

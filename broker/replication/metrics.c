@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "broker/metrics/exposition.h"
+#include "broker/replication/mesh.h"
 #include "broker/replication/reports.h"
 #include "broker/replication/topology.h"
 
@@ -68,6 +69,25 @@ static void write_shard(struct buffer *out, const struct broker *broker,
     exposition_gauge(out, "etcd_connected", registry->is_connected, "1 while etcd answers.");
 }
 
+static void write_mesh(struct buffer *out, const struct replication *replication)
+{
+    struct mesh_status mesh = mesh_status(replication);
+    exposition_gauge(out, "pubsub_peers", mesh.peers, "Other nodes that pub/sub should reach.");
+    exposition_gauge(out, "pubsub_peers_linked", mesh.linked_peers,
+                     "Those to which the link is up.");
+    exposition_gauge(out, "pubsub_peer_backlog_bytes", mesh.backlog_bytes,
+                     "Messages that wait to go to other nodes.");
+    exposition_counter(out, "pubsub_peer_sent_total", mesh.sent, "Messages sent to other nodes.");
+    exposition_counter(out, "pubsub_peer_received_total", mesh.received,
+                       "Messages received from other nodes.");
+    exposition_counter(out, "pubsub_peer_missed_total", mesh.missed,
+                       "Messages that other nodes had for this one, and that were lost.");
+    exposition_counter(out, "pubsub_peer_dropped_total", mesh.dropped,
+                       "Messages for other nodes that this one gave up on.");
+    exposition_counter(out, "pubsub_peer_links_lost_total", mesh.links_lost,
+                       "Pub/sub links that broke.");
+}
+
 void replication_write_metrics(struct buffer *out, const struct broker *broker)
 {
     const struct registry *registry = replication_registry(broker->replication);
@@ -82,6 +102,7 @@ void replication_write_metrics(struct buffer *out, const struct broker *broker)
     exposition_counter(out, "rebuilds_total", status.rebuilds,
                        "Times that this node has loaded its data again while running.");
     write_links(out, broker);
+    write_mesh(out, broker->replication);
     if (registry)
         write_shard(out, broker, &status, registry);
 }
