@@ -269,6 +269,11 @@ struct dialer *replication_dialer(const struct replication *replication)
     return replication->dialer;
 }
 
+struct forwarder *replication_forwarder(const struct replication *replication)
+{
+    return replication->forwarder;
+}
+
 void replication_listen(struct replication *replication, struct replication_listener *listener)
 {
     chain_append(&replication->listeners, &listener->link);

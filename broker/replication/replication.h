@@ -33,6 +33,9 @@ const struct registry *replication_registry(const struct replication *replicatio
 /* NULL while the node is alone. */
 struct dialer *replication_dialer(const struct replication *replication);
 
+/* See forward.h. */
+struct forwarder *replication_forwarder(const struct replication *replication);
+
 /* Is told, between commands, when the node's role, its leader or the registry has changed. A node
  * that has stopped leading tells it before it sends its clients away. */
 struct replication_listener {

@@ -27,6 +27,8 @@ struct replication {
     struct mesh *mesh;
     struct heir log_heir;
     struct mailbox arrivals; /* of struct conduit */
+    struct forwarder *forwarder;
+    struct forward_host *forward_host;
 
     struct identity identity;
     enum role role;
