@@ -1,0 +1,305 @@
+#include "broker/replication/mesh.h"
+
+#include <stdlib.h>
+
+#include "broker/pubsub/packing.h"
+#include "broker/replication/mesh_gate.h"
+#include "broker/replication/mesh_roster.h"
+#include "broker/replication/roles.h"
+#include "store/base/memory.h"
+
+enum { RECEIPT_US = 500000, PARTING_US = 1000000 };
+
+/* A client's output is fenced off until the peers' receipts have reached `mark`. */
+struct confirmation {
+    uint64_t client_id, mark;
+    int64_t due_us;
+};
+
+struct mesh {
+    struct mesh_side side;
+    struct roster roster;
+    struct pubsub_bridge bridge;
+    struct replication_listener listener;
+    struct task next_turn;
+
+    struct gate gate;
+    uint64_t rebuilds; /* of the log that its positions are in */
+    bool leads;
+
+    struct buffer changes;       /* of topics, since the last mark */
+    uint64_t needed_mark;        /* the first that covers all topics that are wanted now */
+    struct buffer confirmations; /* of struct confirmation, oldest first */
+
+    uint64_t sent_when_marked; /* these three are for a shutdown */
+    int64_t parts_by_us;
+    bool lingers;
+};
+
+static struct mesh *mesh_of(struct pubsub_bridge *bridge)
+{
+    return CONTAINER_OF(bridge, struct mesh, bridge);
+}
+
+static void send_to_peers(struct mesh *mesh, const struct message *message)
+{
+    chain_each (place, &mesh->roster.peers)
+        if (mesh_peer_wants(peer_at(place), message))
+            mesh_peer_send(peer_at(place), message);
+}
+
+/* Members hear from each other directly, and a follower without etcd only through this node. */
+static void pass_on(struct mesh_peer *origin, const struct message *message)
+{
+    struct mesh *mesh = CONTAINER_OF(origin->side, struct mesh, side);
+    if (mesh->roster.follower_count == 0)
+        return;
+    chain_each (place, &mesh->roster.peers) {
+        struct mesh_peer *peer = peer_at(place);
+        if (peer != origin &&
+            (origin->relation == PEER_FOLLOWER || peer->relation == PEER_FOLLOWER) &&
+            mesh_peer_wants(peer, message))
+            mesh_peer_send(peer, message);
+    }
+}
+
+static void drop_held(struct mesh *mesh, const char *reason)
+{
+    if (mesh->gate.count == 0)
+        return;
+    logger_write(mesh->side.broker->logger, LEVEL_WARNING,
+                 "Dropping %zu messages for other nodes, which wait for a commit: %s",
+                 mesh->gate.count, reason);
+    mesh->side.totals.dropped += mesh->gate.count;
+    gate_close(&mesh->gate);
+}
+
+static void release_committed(struct mesh *mesh)
+{
+    if (mesh->rebuilds != mesh->roster.replication->counts.rebuilds)
+        return drop_held(mesh, "the log has been replaced");
+    struct message message;
+    for (struct buffer batch; gate_release(&mesh->gate, mesh->side.broker->committed, &batch);) {
+        for (struct slice rest = buffer_slice(&batch); message_unpack(&rest, &message);)
+            send_to_peers(mesh, &message);
+        buffer_close(&batch);
+    }
+}
+
+static bool has_takers(struct mesh *mesh, const struct message *message)
+{
+    chain_each (place, &mesh->roster.peers)
+        if (mesh_peer_wants(peer_at(place), message))
+            return true;
+    return false;
+}
+
+static void carry(struct pubsub_bridge *bridge, const struct message *message, uint64_t depends_on)
+{
+    struct mesh *mesh = mesh_of(bridge);
+    const struct broker *broker = mesh->side.broker;
+    if (mesh->gate.count > 0)
+        release_committed(mesh);
+    if (depends_on <= broker->committed)
+        return send_to_peers(mesh, message);
+    if (!has_takers(mesh, message))
+        return;
+    size_t limit_bytes = (size_t)broker->config->maxmemory_clients_bytes;
+    if (limit_bytes && mesh->gate.bytes > limit_bytes)
+        drop_held(mesh, "they are past maxmemory-clients");
+    mesh->rebuilds = mesh->roster.replication->counts.rebuilds;
+    gate_hold(&mesh->gate, message, depends_on);
+}
+
+static void topic_changed(struct pubsub_bridge *bridge, enum topic_kind kind, struct slice name,
+                          bool is_wanted)
+{
+    struct mesh *mesh = mesh_of(bridge);
+    mesh_pack_topic(&mesh->changes, kind, name, is_wanted);
+    if (is_wanted)
+        mesh->needed_mark = mesh->side.mark + 1;
+    chain_append(&mesh->side.broker->ready, &mesh->next_turn.link);
+}
+
+static bool is_awaited(const struct mesh_peer *peer, uint64_t mark)
+{
+    return peer->relation != PEER_FOLLOWER && peer->link.receipt < mark &&
+           peer->link.receipt >= peer->excused_until;
+}
+
+static bool is_any_awaited(struct mesh *mesh, uint64_t mark)
+{
+    chain_each (place, &mesh->roster.peers)
+        if (is_awaited(peer_at(place), mark))
+            return true;
+    return false;
+}
+
+static void subscribed(struct pubsub_bridge *bridge, struct client *client)
+{
+    struct mesh *mesh = mesh_of(bridge);
+    size_t count = BUFFER_COUNT(&mesh->confirmations, struct confirmation);
+    const struct confirmation *all = buffer_begin(&mesh->confirmations);
+    bool is_fenced = count > 0 && all[count - 1].client_id == client->id &&
+                     all[count - 1].mark == mesh->needed_mark;
+    if (is_fenced || !is_any_awaited(mesh, mesh->needed_mark))
+        return;
+    outbox_add_fence(&client->outbox);
+    *BUFFER_PUSH(&mesh->confirmations, struct confirmation) = (struct confirmation){
+        client->id, mesh->needed_mark, mesh->side.broker->steady_us + RECEIPT_US};
+}
+
+static void excuse_late_peers(struct mesh *mesh, uint64_t mark)
+{
+    chain_each (place, &mesh->roster.peers) {
+        struct mesh_peer *peer = peer_at(place);
+        if (!is_awaited(peer, mark))
+            continue;
+        peer->excused_until = mesh->side.mark;
+        mesh_peer_log(peer, LEVEL_WARNING,
+                      "is late, so new subscribers may miss messages from that node");
+    }
+}
+
+static void confirm_subscriptions(struct mesh *mesh)
+{
+    for (const struct confirmation *first; (first = buffer_begin(&mesh->confirmations));) {
+        if (first->due_us <= mesh->side.polled_us)
+            excuse_late_peers(mesh, first->mark);
+        if (is_any_awaited(mesh, first->mark))
+            return;
+        struct client *client = client_find(mesh->side.broker, first->client_id);
+        if (client) {
+            outbox_lift_fence(&client->outbox);
+            client_queue_flush(client);
+        }
+        buffer_consume(&mesh->confirmations, sizeof *first);
+    }
+}
+
+static void send_mark(struct mesh *mesh)
+{
+    mesh->side.mark++;
+    mesh->sent_when_marked = mesh->side.totals.sent;
+    chain_each (place, &mesh->roster.peers)
+        mesh_peer_send_mark(peer_at(place), buffer_slice(&mesh->changes));
+    buffer_close(&mesh->changes);
+}
+
+/* A socket that is closed too soon takes the last messages with it. */
+static void linger_for_receipts(struct mesh *mesh)
+{
+    struct loop *loop = mesh->roster.replication->doorbell.loop;
+    int64_t now_us = mesh->side.broker->steady_us;
+    if (!mesh->parts_by_us)
+        mesh->parts_by_us = now_us + PARTING_US;
+    loop->lingering -= mesh->lingers;
+    mesh->lingers = false;
+    chain_each (place, &mesh->roster.peers) {
+        const struct mesh_link *link = &peer_at(place)->link;
+        mesh->lingers |= link->is_up && link->receipt < mesh->side.mark;
+    }
+    mesh->lingers &= now_us < mesh->parts_by_us;
+    loop->lingering += mesh->lingers;
+}
+
+static void follow_roster(struct mesh *mesh)
+{
+    const struct roster *roster = &mesh->roster;
+    pubsub_set_bridge(mesh->side.broker->pubsub,
+                      chain_is_empty(&roster->peers) ? NULL : &mesh->bridge);
+    bool wants_everything = roster->follower_count > 0;
+    if (wants_everything != mesh->side.wants_everything)
+        topic_changed(&mesh->bridge, TOPIC_EVERYTHING, SLICE(""), wants_everything);
+    mesh->side.wants_everything = wants_everything;
+}
+
+void mesh_step(struct mesh *mesh)
+{
+    struct broker *broker = mesh->side.broker;
+    bool has_work = roster_step(&mesh->roster);
+    follow_roster(mesh);
+    if (mesh->gate.count > 0)
+        release_committed(mesh);
+    chain_each (place, &mesh->roster.peers)
+        has_work |= mesh_peer_receive(peer_at(place));
+    if (mesh->changes.data ||
+        (broker->stopping && mesh->sent_when_marked != mesh->side.totals.sent))
+        send_mark(mesh);
+    chain_each (place, &mesh->roster.peers)
+        has_work |= mesh_peer_flush(peer_at(place));
+    confirm_subscriptions(mesh);
+    if (broker->stopping)
+        linger_for_receipts(mesh);
+    mesh->side.polled_us = broker->steady_us;
+    link_remove(&mesh->next_turn.link);
+    if (has_work)
+        chain_append(&broker->ready, &mesh->next_turn.link);
+}
+
+static void replication_changed(struct replication_listener *listener)
+{
+    struct mesh *mesh = CONTAINER_OF(listener, struct mesh, listener);
+    const struct replication *replication = mesh->roster.replication;
+    bool leads = replication->registry && replication->role == ROLE_LEADER;
+    if (mesh->leads && !leads) {
+        release_committed(mesh);
+        drop_held(mesh, "this node no longer leads");
+    }
+    mesh->leads = leads;
+    roster_review(&mesh->roster);
+    follow_roster(mesh);
+}
+
+/* The turn that it causes is all that is wanted. */
+static void cause_turn(struct task *task UNUSED)
+{
+}
+
+struct mesh *mesh_new(struct replication *replication)
+{
+    struct mesh *mesh = memory_alloc(sizeof *mesh);
+    *mesh = (struct mesh){
+        .side = {.broker = replication->broker, .mark = 1, .pass_on = pass_on},
+        .bridge = {carry, topic_changed, subscribed},
+        .listener = {.changed = replication_changed},
+        .next_turn = {.run = cause_turn},
+        .needed_mark = 1,
+    };
+    roster_init(&mesh->roster, replication, &mesh->side);
+    replication_listen(replication, &mesh->listener);
+    return mesh;
+}
+
+void mesh_free(struct mesh *mesh)
+{
+    pubsub_set_bridge(mesh->side.broker->pubsub, NULL);
+    link_remove(&mesh->listener.link);
+    link_remove(&mesh->next_turn.link);
+    roster_close(&mesh->roster);
+    gate_close(&mesh->gate);
+    buffer_close(&mesh->changes);
+    buffer_close(&mesh->confirmations);
+    free(mesh);
+}
+
+struct heir *mesh_heir(struct mesh *mesh)
+{
+    return &mesh->roster.heir;
+}
+
+struct mesh_status mesh_status(const struct replication *replication)
+{
+    struct mesh *mesh = replication ? replication->mesh : NULL;
+    if (!mesh)
+        return (struct mesh_status){0};
+    struct mesh_status status = mesh->side.totals;
+    status.backlog_bytes = mesh->gate.bytes;
+    chain_each (place, &mesh->roster.peers) {
+        const struct mesh_peer *peer = peer_at(place);
+        status.peers += peer->is_listed || peer->link.is_up;
+        status.linked_peers += peer->link.is_up && peer->link.has_listed && peer->link.receipt > 0;
+        status.backlog_bytes += peer->link.frames ? peer_link_unsent(peer->link.frames) : 0;
+    }
+    return status;
+}

@@ -1,0 +1,32 @@
+/* Which nodes are peers, and how links to them come about. Of two members, the one with the lower
+ * id dials. A follower without etcd dials its leader. */
+#pragma once
+
+#include "broker/replication/mesh_peer.h"
+#include "store/base/mailbox.h"
+
+struct roster {
+    struct replication *replication;
+    struct mesh_side *side;
+    struct chain peers;
+    struct chain leavers; /* whose topics are being freed */
+    size_t follower_count;
+
+    struct heir heir;
+    struct mailbox arrivals;  /* of struct conduit */
+    struct buffer strangers; /* links whose hello has not come yet */
+};
+
+void roster_init(struct roster *roster, struct replication *replication, struct mesh_side *side);
+void roster_close(struct roster *roster);
+
+/* Call when the registry or the leader has changed. */
+void roster_review(struct roster *roster);
+
+/* Greets, dials and forgets. Returns whether there is more to do at once. */
+bool roster_step(struct roster *roster);
+
+static inline struct mesh_peer *peer_at(const struct link *place)
+{
+    return CONTAINER_OF(place, struct mesh_peer, place);
+}
