@@ -9,6 +9,7 @@
 #include "broker/commands/disabled.h"
 #include "broker/core/setting.h"
 #include "broker/net/connection.h"
+#include "broker/net/dialer.h"
 #include "broker/node.h"
 #include "gateway/gateway.h"
 
@@ -64,6 +65,20 @@ static bool check_path(const char *name, const char *path, enum path_kind kind, 
     return !*path || check_writable(path, kind, error) || error_wrap(error, "'%s'", name);
 }
 
+static bool check_readable(const char *name, const char *path, struct error *error)
+{
+    return !*path || access(path, R_OK) == 0 || error_from_errno(error, "%s %s", name, path);
+}
+
+static bool check_replication(const struct config *config, struct error *error)
+{
+    const struct etcd_config *etcd = &config->replication.etcd;
+    return dialer_check(config, error) &&
+           check_readable("etcd-ca-cert-file", etcd->ca_cert_file, error) &&
+           check_readable("etcd-cert-file", etcd->cert_file, error) &&
+           check_readable("etcd-key-file", etcd->key_file, error);
+}
+
 static void wake_nobody(struct waker *waker UNUSED)
 {
 }
@@ -90,7 +105,7 @@ bool preflight_check(struct config *config, struct logger *logger, struct error 
             check_path("dir", config->dir, PATH_FOLDER_TO_MAKE, error)) &&
            check_path("logfile", config->process.logfile, PATH_FILE, error) &&
            check_path("unixsocket", config->unixsocket, PATH_FILE, error) &&
-           resp_server_check(config, error) &&
+           resp_server_check(config, error) && check_replication(config, error) &&
            (!config->http_port || gateway_check(config, error)) &&
            check_broker(config, logger, error);
 }

@@ -6,7 +6,7 @@ struct tls_profile tls_gateway_profile(const struct config *config)
 {
     return (struct tls_profile){
         "http-tls",
-        {.cert_file = config->http_tls_cert_file, .key_file = config->http_tls_key_file}};
+        .settings = {.cert_file = config->http_tls_cert_file, .key_file = config->http_tls_key_file}};
 }
 
 static int present_certificate(SSL *ssl, void *context)

@@ -77,5 +77,6 @@ bool config_check(const struct config *config, struct error *error)
     if (!has_resp && !has_http && !*config->unixsocket)
         return error_set(error, "there is nothing to listen on: set 'bind' and 'port' or "
                                 "'http-port', or set 'unixsocket'");
-    return check_token_key(config, error) && check_password(config, error);
+    return check_token_key(config, error) && check_password(config, error) &&
+           config_check_replication(config, error);
 }

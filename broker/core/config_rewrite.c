@@ -48,9 +48,21 @@ static void survey(struct rewriter *rewriter, struct slice text)
     }
 }
 
+static bool has_value(const struct rewriter *rewriter, const struct setting *setting)
+{
+    struct buffer value = {0};
+    setting->type->format(setting, rewriter->config, &value);
+    bool is_set = buffer_size(&value) > 0;
+    buffer_close(&value);
+    return is_set;
+}
+
 static bool is_rewritten(const struct rewriter *rewriter, const struct setting *setting)
 {
     const struct setting_origin *origin = setting_origin(setting, rewriter->config);
+    if (setting->flags & SETTING_HAS_COMMAND)
+        return origin->kind != ORIGIN_DEFAULT || rewriter->last_lines[setting_index(setting)] ||
+               has_value(rewriter, setting);
     return setting == rewriter->user_setting ||
            (setting->initial && !origin->is_kept_apart &&
             (origin->kind == ORIGIN_FLAG || origin->is_changed));

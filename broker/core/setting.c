@@ -1,7 +1,7 @@
 #include "broker/core/setting.h"
 
 static const struct setting_list *const lists[] = {&weir_settings,    &access_settings,
-                                                   &tls_settings,     &monitoring_settings,
+                                                   &tls_settings, &replication_settings, &monitoring_settings,
                                                    &ignored_settings, &unsupported_settings};
 
 size_t setting_count(void)

@@ -24,6 +24,7 @@ enum setting_flag {
     SETTING_CHANGEABLE = 1 << 0,  /* by CONFIG SET */
     SETTING_ACCUMULATES = 1 << 1, /* at start-up, a repeat adds its words and "" clears them */
     SETTING_SECRET = 1 << 2,      /* its value is never logged or echoed, and is wiped from argv */
+    SETTING_HAS_COMMAND = 1 << 3, /* which changes it, unknown to its origin; empty by default */
 };
 
 struct setting {
@@ -69,7 +70,7 @@ struct setting_list {
 };
 
 extern const struct setting_list weir_settings, access_settings, tls_settings, monitoring_settings;
-extern const struct setting_list ignored_settings, unsupported_settings;
+extern const struct setting_list replication_settings, ignored_settings, unsupported_settings;
 
 /* Numbers the settings of all the lists. */
 size_t setting_count(void);

@@ -5,21 +5,12 @@
  * asks for nothing. */
 #define REFUSED(name, harmless_value, feature) \
     name, &setting_unsupported, harmless_value, feature, .flags = SETTING_CHANGEABLE
-#define REFUSED_SECRET(name, harmless_value, feature)    \
-    name, &setting_unsupported, harmless_value, feature, \
-        .flags = SETTING_CHANGEABLE | SETTING_SECRET
 
 static const struct setting unsupported[] = {
-    {REFUSED("tls-client-cert-file", "", "TLS")},
-    {REFUSED("tls-client-key-file", "", "TLS")},
-    {REFUSED_SECRET("tls-client-key-file-pass", "", "TLS")},
-    {REFUSED("tls-cluster", "no", "TLS")},
-    {REFUSED("tls-replication", "no", "TLS")},
-    {REFUSED("import-mode", "no", "replication")},
-    {REFUSED_SECRET("masterauth", "", "replication"), .alias = "primaryauth"},
-    {REFUSED("masteruser", "", "replication"), .alias = "primaryuser"},
-    {REFUSED("min-replicas-to-write", "0", "replication"), .alias = "min-slaves-to-write"},
-    {REFUSED("replicaof", "", "replication"), .alias = "slaveof"},
+    {REFUSED("tls-cluster", "no", "cluster mode")},
+    {REFUSED("import-mode", "no", "Valkey's import mode")},
+    {REFUSED("min-replicas-to-write", "0", "a quorum without etcd (see min-insync)"), .alias = "min-slaves-to-write"},
+    {REFUSED("replica-read-only", "yes", "writes on a follower"), .alias = "slave-read-only"},
     {REFUSED("cluster-enabled", "no", "cluster mode")},
     {REFUSED("oom-score-adj", "no", "changing its OOM score")},
     {REFUSED("socket-mark-id", "0", "marking sockets")},
@@ -147,7 +138,6 @@ static const struct setting ignored[] = {
     {IGNORED("rdma-bind", "")},
     {IGNORED("rdma-completion-vector", "-1")},
     {IGNORED("rdma-rx-size", "1048576")},
-    {IGNORED("repl-backlog-size", "1048576")},
     {IGNORED("repl-backlog-ttl", "3600")},
     {IGNORED("repl-disable-tcp-nodelay", "no")},
     {IGNORED("repl-diskless-load", "disabled")},
@@ -157,15 +147,12 @@ static const struct setting ignored[] = {
     {IGNORED("repl-mptcp", "no")},
     {IGNORED("repl-ping-replica-period", "10"), .alias = "repl-ping-slave-period"},
     {IGNORED("repl-timeout", "60")},
-    {IGNORED("replica-announce-ip", ""), .alias = "slave-announce-ip"},
-    {IGNORED("replica-announce-port", "0"), .alias = "slave-announce-port"},
     {IGNORED("replica-announced", "yes")},
     {IGNORED("replica-full-sync-buffer-limit", "0")},
     {IGNORED("replica-ignore-disk-write-errors", "no")},
     {IGNORED("replica-ignore-maxmemory", "yes"), .alias = "slave-ignore-maxmemory"},
     {IGNORED("replica-lazy-flush", "no"), .alias = "slave-lazy-flush"},
     {IGNORED("replica-priority", "100"), .alias = "slave-priority"},
-    {IGNORED("replica-read-only", "yes"), .alias = "slave-read-only"},
     {IGNORED("replica-serve-stale-data", "yes"), .alias = "slave-serve-stale-data"},
     {IGNORED("sanitize-dump-payload", "no")},
     {IGNORED("server-cpulist", ""), .alias = "server_cpulist"},

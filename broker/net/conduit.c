@@ -5,6 +5,7 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "store/base/memory.h"
 
@@ -96,6 +97,8 @@ static ssize_t read_records(struct conduit_tls *tls, char *room, size_t capacity
     bool is_blocked = cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE;
     tls->read_needs_room = cause == SSL_ERROR_WANT_WRITE;
     tls->is_broken = !is_blocked && cause != SSL_ERROR_ZERO_RETURN;
+    if (cause == SSL_ERROR_SSL)
+        tls->failure = ERR_reason_error_string(ERR_peek_error());
     if (total > 0) {
         tls->has_input = !is_blocked; /* the next call reports the end */
         return (ssize_t)total;
@@ -205,4 +208,10 @@ void conduit_end(struct conduit *conduit)
     buffer_close(&tls->stalled);
     free(tls);
     conduit->tls = NULL;
+}
+
+void conduit_close(struct conduit *conduit)
+{
+    conduit_end(conduit);
+    close(conduit->descriptor);
 }

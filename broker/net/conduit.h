@@ -15,6 +15,7 @@ enum { CONDUIT_BLOCKED = -1, CONDUIT_BROKEN = -2 };
 struct conduit_tls {
     SSL *ssl;
     struct buffer stalled; /* the text of a record that the socket did not take whole */
+    const char *failure;   /* OpenSSL's reason for a read that broke, if it gave one */
     unsigned control_messages;
     bool has_input, read_needs_room, is_broken;
 };
@@ -70,5 +71,14 @@ static inline bool conduit_read_needs_room(const struct conduit *conduit)
     return conduit->tls && conduit->tls->read_needs_room;
 }
 
+/* Why TLS broke, such as the peer's alert, or NULL. */
+static inline const char *conduit_tls_failure(const struct conduit *conduit)
+{
+    return conduit->tls ? conduit->tls->failure : NULL;
+}
+
 /* Says goodbye, if that needs no waiting, and frees all but the descriptor. */
 void conduit_end(struct conduit *conduit);
+
+/* The same, and closes that too. */
+void conduit_close(struct conduit *conduit);

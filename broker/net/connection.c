@@ -2,16 +2,17 @@
 
 #include <event2/event.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "broker/core/config_listener.h"
 #include "broker/core/shedding.h"
 #include "broker/net/conduit.h"
+#include "broker/net/heir.h"
 #include "broker/net/idle.h"
 #include "broker/net/intake.h"
 #include "broker/net/linger.h"
 #include "broker/net/listener.h"
 #include "broker/net/relay.h"
+#include "broker/net/spare_room.h"
 #include "broker/net/tls_port.h"
 #include "store/base/memory.h"
 
@@ -33,6 +34,7 @@ struct resp_server {
     struct tls_port *tls_port; /* or NULL */
     struct relays *relays;     /* NULL without I/O threads */
     struct idle_sweep idle_sweep;
+    struct spare_room spare_room;
     struct config_listener listener;
     int64_t reported_maxclients;
     struct workspace
@@ -240,11 +242,15 @@ static void connection_free(struct client *client)
     struct connection *connection = connection_of(client);
     event_free(connection->read_event);
     stop_waiting_to_write(connection);
-    conduit_end(&connection->conduit);
-    if (connection->intake.input_ended)
-        close(connection->conduit.descriptor);
-    else
+    struct heir *heir = intake_heir(&connection->intake);
+    if (heir) {
+        heir->inherit(heir, connection->conduit);
+    } else if (connection->intake.input_ended) {
+        conduit_close(&connection->conduit);
+    } else {
+        conduit_end(&connection->conduit);
         linger_and_close(server_of(connection)->loop, connection->conduit.descriptor);
+    }
     buffer_close(&connection->intake.unread);
     free(connection);
 }
@@ -254,11 +260,8 @@ static void describe(const struct client *client, struct client_address *address
     socket_describe(connection_of(client)->conduit.descriptor, address);
 }
 
-static void accept_conduit(void *context, struct conduit conduit)
+static void connection_new(struct resp_server *server, struct conduit conduit)
 {
-    struct resp_server *server = context;
-    if (server->relays)
-        return relays_accept(server->relays, conduit);
     struct connection *connection = memory_zeroed(sizeof *connection);
     connection->conduit = conduit;
     connection->read_event = event_new(server->loop->base, conduit.descriptor,
@@ -268,6 +271,16 @@ static void accept_conduit(void *context, struct conduit conduit)
     watch_input(connection);
     if (conduit_has_input(&conduit))
         queue_read(connection);
+}
+
+static void accept_conduit(void *context, struct conduit conduit)
+{
+    struct resp_server *server = context;
+    if (server->relays)
+        relays_accept(server->relays, conduit);
+    else
+        connection_new(server, conduit);
+    spare_room_admit(&server->spare_room, server->loop->broker);
 }
 
 static void accept_plain(struct service *service, int descriptor)
@@ -312,8 +325,9 @@ struct resp_server *resp_server_start(struct loop *loop, struct error *error)
     server->loop = loop;
     server->service = (struct service){
         .accept = accept_plain,
-        .refusal = "-ERR max number of clients reached\r\n",
+        .refusal = "-" ERR_MAX_CLIENTS "\r\n",
         .scheme = "redis",
+        .admits_nodes = true,
     };
     server->transport =
         (struct transport){.send = send_output, .free = connection_free, .describe = describe};

@@ -4,6 +4,6 @@
 #include "broker/net/conduit.h"
 
 struct heir {
-    /* Called on whichever thread served the socket, once all that the client was sent has left. */
+    /* Called on the keyspace thread, once all that the client was sent has left. */
     void (*inherit)(struct heir *heir, struct conduit conduit);
 };

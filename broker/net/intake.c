@@ -3,6 +3,7 @@
 #include "broker/auth/login.h"
 #include "broker/core/dispatch.h"
 #include "broker/net/pipeline.h"
+#include "broker/net/spare_room.h"
 #include "broker/net/tls_context.h"
 
 enum { REQUESTS_PER_CLOCK_READ = 256 };
@@ -79,6 +80,9 @@ static struct slice run_commands(struct intake *intake, struct parsers *parsers,
                 refuse_input(client, status, request->error);
             break;
         }
+        if (UNLIKELY(intake->is_spare) && request->argc > 0 &&
+            !spare_room_allows(intake, request->argv[0]))
+            break;
         if (client->database->keys.count >= LOOKAHEAD_MIN_KEYS && input.size <= prefetched_until &&
             (input.size > request->size || request->argc > 3)) {
             struct prepared from_here = {0};

@@ -24,6 +24,7 @@ struct intake {
     bool input_ended;
     bool hung_up;    /* its input has an end, which may not have been read yet */
     bool backlogged; /* `unread` holds commands that could run now */
+    bool is_spare;   /* see spare_room.h */
 };
 
 /* `intake` must be zeroed. `ssl` is NULL for a plain connection. */
@@ -47,6 +48,12 @@ static inline bool intake_wants_input(const struct intake *intake)
                MIN_OF(PAUSED_INPUT_BYTES,
                       (size_t)client->broker->config->query_buffer_limit_bytes / 2);
     return client_can_run(client);
+}
+
+/* For a closed client: who takes its socket, or NULL if that is to be closed. */
+static inline struct heir *intake_heir(const struct intake *intake)
+{
+    return intake->client.close_reason == CLOSE_NORMAL ? intake->client.heir : NULL;
 }
 
 static inline void intake_count(struct intake *intake, size_t received_bytes)

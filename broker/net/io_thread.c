@@ -258,11 +258,12 @@ static void wait_to_write(struct line *line)
 
 /* The thread. */
 
-static void close_line(struct line *line)
+static void close_line(struct line *line, bool keeps_conduit)
 {
     end_line(line);
     event_free(line->read_event);
-    conduit_end(&line->conduit);
+    if (!keeps_conduit)
+        conduit_end(&line->conduit);
     free(line->unfinished);
     report(line, REPORT_CLOSED, NULL);
 }
@@ -283,10 +284,14 @@ static void obey(struct io_thread *thread, const struct letter *order)
         line->lent_bytes -= ((struct arrival *)order->item)->cost_bytes;
         free(order->item);
         return watch_input(line);
+    case ORDER_STOP_READING:
+        line->has_ended = true;
+        return watch_input(line);
     case ORDER_RECALL:
         return end_line(line);
     case ORDER_CLOSE:
-        return close_line(line);
+    case ORDER_RELEASE:
+        return close_line(line, order->kind == ORDER_RELEASE);
     default:
         thread->is_stopping = true;
     }

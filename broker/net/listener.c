@@ -13,6 +13,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "broker/net/spare_room.h"
 #include "store/base/memory.h"
 
 enum {
@@ -65,10 +66,10 @@ static void set_option(int descriptor, int level, int name, int value)
     setsockopt(descriptor, level, name, &value, sizeof value);
 }
 
-static void tune_connection(int descriptor, const struct config *config)
+void socket_tune(int descriptor, int64_t keepalive_seconds)
 {
     set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
-    int idle_seconds = (int)MIN_OF(config->tcp_keepalive_seconds, INT16_MAX);
+    int idle_seconds = (int)MIN_OF(keepalive_seconds, INT16_MAX);
     if (idle_seconds == 0)
         return;
     set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -113,6 +114,14 @@ void listen_report_descriptor_limit(const struct broker *broker)
                      wanted, room);
 }
 
+/* Twice the spare room, since those who make way are not gone at once. */
+static size_t client_limit(const struct listener *listener)
+{
+    const struct broker *broker = listener->loop->broker;
+    bool has_spare_room = listener->service->admits_nodes && broker->hooks.begin_replicating;
+    return (size_t)broker->config->maxclients + (has_spare_room ? 2 * SPARE_CLIENTS : 0);
+}
+
 static void accept_connections(struct task *task)
 {
     struct listener *listener = CONTAINER_OF(task, struct listener, accept);
@@ -130,11 +139,11 @@ static void accept_connections(struct task *task)
         if (descriptor >= first_reserved_descriptor()) {
             refuse(listener, descriptor, "out of file descriptors; raise `ulimit -n`");
         } else if (broker_client_count(broker) + listener->loop->handshakes >=
-                   (size_t)broker->config->maxclients) {
+                   client_limit(listener)) {
             refuse(listener, descriptor, "maxclients is reached");
         } else {
             if (!listener->path)
-                tune_connection(descriptor, broker->config);
+                socket_tune(descriptor, broker->config->tcp_keepalive_seconds);
             listener->service->accept(listener->service, descriptor);
         }
     }

@@ -10,6 +10,7 @@ struct service {
     void (*accept)(struct service *service, int descriptor);
     const char *refusal; /* what a connection that cannot be served is sent */
     const char *scheme;  /* for the addresses in the log, such as "redis" */
+    bool admits_nodes;   /* see spare_room.h */
     /* Optional. Is told of each listening socket, which stays the loop's. */
     void (*listening)(struct service *service, int descriptor);
 };
@@ -27,6 +28,9 @@ bool listen_check_unix(const struct config *config, struct error *error);
 
 /* Warns if the process may not open a descriptor for each of `maxclients`. */
 void listen_report_descriptor_limit(const struct broker *broker);
+
+/* Sets TCP_NODELAY, and keepalive probes unless that is 0. */
+void socket_tune(int descriptor, int64_t keepalive_seconds);
 
 /* The two ends of a connected socket. */
 void socket_describe(int descriptor, struct client_address *address);

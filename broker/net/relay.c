@@ -7,6 +7,7 @@
 #include "broker/core/refund.h"
 #include "broker/core/shedding.h"
 #include "broker/net/hang_ups.h"
+#include "broker/net/heir.h"
 #include "broker/net/intake.h"
 #include "broker/net/io_thread.h"
 #include "broker/net/linger.h"
@@ -168,6 +169,8 @@ static void ship(struct relay *relay, struct outbox *outbox, size_t limit_bytes)
     relay->shipment = shipment;
     atomic_store_explicit(&relay->line->is_awaited, false, memory_order_relaxed);
     atomic_store_explicit(&relay->line->shipping, SHIPPING_UNDER_WAY, memory_order_relaxed);
+    if (UNLIKELY(client->heir))
+        order(relay, ORDER_STOP_READING, NULL);
     order(relay, ORDER_SHIP, shipment);
 }
 
@@ -317,7 +320,10 @@ static void relay_free(struct relay *relay)
     struct loop *loop = relays_of(relay)->loop;
     loop->lingering--;
     desk_of(relay)->line_count--;
-    if (relay->intake.input_ended)
+    struct heir *heir = intake_heir(&relay->intake);
+    if (heir)
+        heir->inherit(heir, relay->line->conduit);
+    else if (relay->intake.input_ended)
         close(relay->line->conduit.descriptor);
     else
         linger_and_close(loop, relay->line->conduit.descriptor);
@@ -377,7 +383,7 @@ static void close_line(struct client *client)
     buffer_close(&relay->intake.unread);
     stop_watching(relay);
     relays_of(relay)->loop->lingering++;
-    order(relay, ORDER_CLOSE, NULL);
+    order(relay, intake_heir(&relay->intake) ? ORDER_RELEASE : ORDER_CLOSE, NULL);
 }
 
 static void describe(const struct client *client, struct client_address *address)

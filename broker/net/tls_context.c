@@ -12,16 +12,16 @@ static bool is_set(const char *text)
     return text && *text;
 }
 
-static bool refuse(struct error *error, const struct tls_profile *profile, const char *setting,
+static bool refuse(struct error *error, const char *prefix, const char *setting,
                    const char *value, const char *expected)
 {
     unsigned long code = ERR_get_error();
     ERR_clear_error();
     if (ERR_SYSTEM_ERROR(code))
-        return error_set(error, "%s-%s %s: %s", profile->prefix, setting, value,
+        return error_set(error, "%s-%s %s: %s", prefix, setting, value,
                          strerror(ERR_GET_REASON(code)));
     const char *reason = ERR_reason_error_string(code);
-    return error_set(error, "%s-%s %s is not %s (%s)", profile->prefix, setting, value, expected,
+    return error_set(error, "%s-%s %s is not %s (%s)", prefix, setting, value, expected,
                      reason ? reason : "unreadable");
 }
 
@@ -45,9 +45,12 @@ static bool load_identity(SSL_CTX *context, const struct tls_profile *profile, s
 {
     const struct tls_config *settings = &profile->settings;
     const char *certificate = settings->cert_file, *key = settings->key_file;
+    const char *prefix = profile->identity_prefix ? profile->identity_prefix : profile->prefix;
+    if (profile->is_client && !is_set(certificate) && !is_set(key))
+        return true;
     if (!is_set(certificate) || !is_set(key))
         return error_set(error, "%s-cert-file and %s-key-file must be set together for TLS",
-                         profile->prefix, profile->prefix);
+                         prefix, prefix);
     struct passphrase passphrase = {
         .text = slice_of(settings->key_file_pass ? settings->key_file_pass : "")};
     SSL_CTX_set_default_passwd_cb(context, give_passphrase);
@@ -58,14 +61,15 @@ static bool load_identity(SSL_CTX *context, const struct tls_profile *profile, s
     SSL_CTX_set_default_passwd_cb_userdata(context, NULL);
 
     if (!has_certificate)
-        return refuse(error, profile, "cert-file", certificate, "a certificate in PEM form");
+        return refuse(error, prefix, "cert-file", certificate, "a certificate in PEM form");
     if (!has_key && passphrase.was_asked_for && ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_X509)
-        return error_set(error, "%s-key-file %s is encrypted, and %s", profile->prefix, key,
+        return error_set(error, "%s-key-file %s is encrypted, and %s%s", prefix, key,
+ settings->key_file_pass ? prefix : "",
                          !settings->key_file_pass ? "this key cannot have a passphrase"
-                         : passphrase.text.size   ? "tls-key-file-pass does not open it"
-                                                  : "tls-key-file-pass is not set");
+                         : passphrase.text.size   ? "-key-file-pass does not open it"
+                                                  : "-key-file-pass is not set");
     return (has_key && SSL_CTX_check_private_key(context) == 1) ||
-           refuse(error, profile, "key-file", key, "the certificate's key, in PEM form");
+           refuse(error, prefix, "key-file", key, "the certificate's key, in PEM form");
 }
 
 static bool load_authorities(SSL_CTX *context, const struct tls_profile *profile,
@@ -73,7 +77,7 @@ static bool load_authorities(SSL_CTX *context, const struct tls_profile *profile
 {
     const char *file = profile->settings.ca_cert_file, *folder = profile->settings.ca_cert_dir;
     if (is_set(file) && SSL_CTX_load_verify_file(context, file) != 1)
-        return refuse(error, profile, "ca-cert-file", file, "certificates in PEM form");
+        return refuse(error, profile->prefix, "ca-cert-file", file, "certificates in PEM form");
     if (is_set(folder)) {
         /* OpenSSL looks there only during handshakes. */
         DIR *listing = opendir(folder);
@@ -81,7 +85,13 @@ static bool load_authorities(SSL_CTX *context, const struct tls_profile *profile
             return error_from_errno(error, "%s-ca-cert-dir %s", profile->prefix, folder);
         closedir(listing);
         if (SSL_CTX_load_verify_dir(context, folder) != 1)
-            return refuse(error, profile, "ca-cert-dir", folder, "a folder of certificates");
+            return refuse(error, profile->prefix, "ca-cert-dir", folder, "a folder of certificates");
+    }
+    if (profile->is_client) {
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+        return is_set(file) || is_set(folder) ||
+               error_set(error, "tls-replication cannot check other nodes' certificates: set "
+                                "tls-ca-cert-file or tls-ca-cert-dir");
     }
     int mode = profile->settings.auth_clients;
     if (mode == TLS_AUTH_NO)
@@ -109,7 +119,7 @@ static bool load_dh_parameters(SSL_CTX *context, const struct tls_profile *profi
         SSL_CTX_set0_tmp_dh_pkey(context, parameters) == 1)
         return true;
     EVP_PKEY_free(parameters);
-    return refuse(error, profile, "dh-params-file", path, "usable DH parameters in PEM form");
+    return refuse(error, profile->prefix, "dh-params-file", path, "usable DH parameters in PEM form");
 }
 
 static bool choose_ciphers(SSL_CTX *context, const struct tls_profile *profile, struct error *error)
@@ -118,10 +128,10 @@ static bool choose_ciphers(SSL_CTX *context, const struct tls_profile *profile, 
     if (settings->prefer_server_ciphers)
         SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
     if (is_set(settings->ciphers) && SSL_CTX_set_cipher_list(context, settings->ciphers) != 1)
-        return refuse(error, profile, "ciphers", settings->ciphers, "a list of TLS 1.2 ciphers");
+        return refuse(error, profile->prefix, "ciphers", settings->ciphers, "a list of TLS 1.2 ciphers");
     return !is_set(settings->ciphersuites) ||
            SSL_CTX_set_ciphersuites(context, settings->ciphersuites) == 1 ||
-           refuse(error, profile, "ciphersuites", settings->ciphersuites,
+           refuse(error, profile->prefix, "ciphersuites", settings->ciphersuites,
                   "a list of TLS 1.3 cipher suites");
 }
 

@@ -6,10 +6,12 @@
 #include "broker/core/config.h"
 #include "store/base/buffer.h"
 
-/* The settings of one listener. Any text may be NULL, which is as empty. */
+/* The settings of one listener, or for dialling. Any text may be NULL, which is as empty. */
 struct tls_profile {
     const char *prefix; /* of the settings' names, for errors: "tls" or "http-tls" */
     struct tls_config settings;
+    const char *identity_prefix; /* of the certificate's and the key's, if it differs */
+    bool is_client;              /* it always checks its peer, and needs no certificate */
 };
 
 /* Reads all the files. An error names the setting, its file and the cause. */

@@ -16,7 +16,10 @@ static bool load(struct tls_keeper *keeper, struct error *error)
     SSL_CTX_free(old);
     if (keeper->replaced)
         keeper->replaced(keeper);
-    logger_write(keeper->broker->logger, LEVEL_NOTICE, "Reloaded %s-cert-file %s", profile.prefix,
+    if (profile.is_client)
+        logger_write(keeper->broker->logger, LEVEL_NOTICE, "Reloaded the files for tls-replication");
+    else
+        logger_write(keeper->broker->logger, LEVEL_NOTICE, "Reloaded %s-cert-file %s", profile.prefix,
                  profile.settings.cert_file);
     return true;
 }

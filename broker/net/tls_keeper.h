@@ -1,4 +1,4 @@
-/* Keeps a listener's TLS context up to date: after CONFIG SET, at SIGHUP, and when its files change
+/* Keeps a TLS context up to date: after CONFIG SET, at SIGHUP, and when its files change
  * under tls-auto-reload-interval. A connection holds on to the context that it began with, and a
  * context that cannot be built leaves the last one in use. */
 #pragma once

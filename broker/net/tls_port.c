@@ -5,7 +5,6 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "broker/net/linger.h"
 #include "broker/net/listener.h"
@@ -45,7 +44,7 @@ struct handshake {
 
 static struct tls_profile profile_of(const struct config *config)
 {
-    return (struct tls_profile){"tls", config->tls};
+    return (struct tls_profile){"tls", .settings = config->tls};
 }
 
 /* Anybody can fail a handshake, so most failures of a burst are logged only when asked for. */
@@ -80,8 +79,7 @@ static struct conduit handshake_free(struct handshake *handshake)
 static void drop(struct handshake *handshake)
 {
     struct conduit conduit = handshake_free(handshake);
-    conduit_end(&conduit);
-    close(conduit.descriptor);
+    conduit_close(&conduit);
 }
 
 static void fail(struct handshake *handshake, const char *cause)
@@ -199,7 +197,7 @@ struct tls_port *tls_port_open(struct loop *loop,
     struct tls_port *port = memory_alloc(sizeof *port);
     *port = (struct tls_port){
         /* A refusal does not cost a handshake: the connection is only closed. */
-        .service = {.accept = begin_handshake, .refusal = "", .scheme = "rediss"},
+        .service = {.accept = begin_handshake, .refusal = "", .scheme = "rediss", .admits_nodes = true},
         .loop = loop,
         .accept = accept,
         .context = context,

@@ -32,7 +32,8 @@ void heartbeat_follow(struct heartbeat *heartbeat, const struct node_address *le
 
 void heartbeat_rest(struct heartbeat *heartbeat);
 
-/* For a leader: when the newest heartbeat that the node has answered was sent; 0 for none. */
+/* For a leader: when the newest heartbeat that the node has answered was sent; 0 for none, and
+ * perhaps for one that is over a minute old. */
 int64_t heartbeat_confirmed_us(struct heartbeat *heartbeat, uint64_t node_id);
 
 /* When this node last answered any leader, read just before it did so; 0 for never. */

@@ -32,12 +32,14 @@ void peer_link_free(struct peer_link *link);
 /* Returns false if no whole frame is to be had now. The body is valid until the next call. */
 bool peer_link_receive(struct peer_link *link, struct peer_frame *frame);
 
-/* Queues a copy of a frame whose body is `head` and then `rest`. */
+/* Queues a copy of a frame whose body is `head` and then `rest`. A large one may leave at once. */
 void peer_link_send(struct peer_link *link, uint8_t type, struct slice head, struct slice rest);
 
 /* Writes what the socket takes. Costs nothing if nothing is queued, or the socket is still full. */
 void peer_link_flush(struct peer_link *link);
 size_t peer_link_unsent(const struct peer_link *link);
+
+bool peer_link_is_dialling(const struct peer_link *link);
 
 /* Why it is of no more use, or NULL. Frames that arrived before that can still be received. */
 const char *peer_link_failure(const struct peer_link *link);

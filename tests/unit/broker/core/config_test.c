@@ -44,6 +44,8 @@ static bool load_arguments(struct rig *rig, char **argv)
     return config_load(&rig->config, argc, argv, &rig->logger, &rig->error);
 }
 
+#define IN_SHARD "etcd http://a:1\ncluster-name c\n"
+
 #define LOAD(rig, ...) load_arguments(rig, (char *[]){__VA_ARGS__, NULL})
 
 static bool load_file(struct rig *rig, struct slice text)
@@ -149,7 +151,30 @@ static void a_bad_line_is_named_and_no_secret_is_shown(void **state)
         {"proto-max-bulk-len 513mb", "between"},
         {"client-query-buffer-limit 17179869185gb", "memory value"},
         {"save 60", "Invalid save parameters"},
-        {"masterauth secret", "'masterauth': weir does not support replication"},
+        {"replica-read-only no", "does not support writes on a follower"},
+        {"min-replicas-to-write 1", "see min-insync"},
+        {"replicaof host", "takes a host and a port"},
+        {"replicaof host 0", "between 1 and 65535"},
+        {"replicaof a,b 1", "a name or an IP address"},
+        {"replicaof a 1\nappendonly no\nsave \"\"", "'replicaof' needs a log on disk"},
+        {"announce [::1]:", "between 1 and 65535"},
+        {"etcd localhost:2379", "must begin with http://"},
+        {"etcd http://root:secret@a:1", "set 'etcd-user' and 'etcd-password'"},
+        {"etcd http://a:1/v3", "cannot have a path"},
+        {"etcd http://a:1", "needs 'cluster-name'"},
+        {"cluster-name c", "without 'etcd'"},
+        {"cluster-name a/b", "letters, digits"},
+        {"shard \"\"", "must not be empty"},
+        {"min-insync 17", "between 1 and 16"},
+        {IN_SHARD "replicaof a 1", "not both"},
+        {IN_SHARD "appendonly no\nsave \"\"", "'etcd' needs a log on disk"},
+        {IN_SHARD "port 0", "set 'port'"},
+        {IN_SHARD "tls-replication yes", "set 'tls-port'"},
+        {IN_SHARD "requirepass secret\nbind 127.0.0.1 -::*", "set 'announce'"},
+        {IN_SHARD "announce 0.0.0.0:1", "wildcard"},
+        {IN_SHARD "etcd-password secret", "must be set together"},
+        {IN_SHARD "etcd-ca-cert-file ca.pem", "http://a:1 would not use TLS"},
+        {IN_SHARD "replica-priority 0", "may come to lead"},
         {"rename-command flushall secret", "cannot rename one"},
         {"cluster-enabled yes",
          "does not support cluster mode, so the only value it takes is \"no\""},
@@ -161,6 +186,33 @@ static void a_bad_line_is_named_and_no_secret_is_shown(void **state)
         expect_message(rig, cases[i][1]);
         assert_null(strstr(rig->error.message, "secret"));
     }
+}
+
+static void what_announce_leaves_out_comes_from_the_listener(void **state)
+{
+    static const struct {
+        const char *file, *host;
+        int port;
+    } cases[] = {
+        {IN_SHARD "bind -::1 127.0.0.1\nport 7", "::1", 7},
+        {IN_SHARD "tls-replication yes\ntls-port 8\nannounce weir-1.example", "weir-1.example", 8},
+        {IN_SHARD "announce 10.0.0.1:9\nreplica-announce-port 5", "10.0.0.1", 9},
+        {IN_SHARD "announce [fd00::1]:9", "fd00::1", 9},
+        {IN_SHARD "announce fd00::1", "fd00::1", 6379},
+        {IN_SHARD "slave-announce-ip nat\nslave-announce-port 5", "nat", 5},
+    };
+    struct rig *rig = *state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_true(load_file(rig, slice_of(cases[i].file)));
+        struct node_address address = config_announced(&rig->config);
+        assert_string_equal(address.host, cases[i].host);
+        assert_int_equal(address.port, cases[i].port);
+    }
+    assert_true(load_file(rig, SLICE("cluster-name c\netcd HTTP://a:1/, http://[::1]:2,http://b")));
+    const struct words *urls = &rig->config.replication.etcd.urls;
+    assert_int_equal(urls->count, 3);
+    assert_string_equal(urls->items[0], "http://a:1");
+    assert_string_equal(urls->items[1], "http://[::1]:2");
 }
 
 static void what_is_not_a_configuration_file_is_refused(void **state)
@@ -289,6 +341,7 @@ int main(void)
         RIGGED(every_setting_has_its_own_names_and_reads_what_it_writes),
         RIGGED(a_file_loads_however_it_was_saved),
         RIGGED(a_bad_line_is_named_and_no_secret_is_shown),
+        RIGGED(what_announce_leaves_out_comes_from_the_listener),
         RIGGED(what_is_not_a_configuration_file_is_refused),
         RIGGED(sizes_take_units),
         RIGGED(repeated_lines_add_up),
