@@ -4,9 +4,8 @@
 
 struct tls_profile tls_gateway_profile(const struct config *config)
 {
-    return (struct tls_profile){
-        "http-tls",
-        .settings = {.cert_file = config->http_tls_cert_file, .key_file = config->http_tls_key_file}};
+    return (struct tls_profile){"http-tls", .settings = {.cert_file = config->http_tls_cert_file,
+                                                         .key_file = config->http_tls_key_file}};
 }
 
 static int present_certificate(SSL *ssl, void *context)

@@ -15,7 +15,8 @@ struct node_address {
     int port;
 };
 
-/* Refuses, changing nothing, what cannot be a host or a port, or would not stay one word in INFO. */
+/* Refuses, changing nothing, what cannot be a host or a port, or would not stay one word in INFO.
+ */
 bool node_address_set(struct node_address *address, struct slice host, struct slice port,
                       struct error *error);
 

@@ -1,8 +1,8 @@
 #include "broker/core/setting.h"
 
-static const struct setting_list *const lists[] = {&weir_settings,    &access_settings,
-                                                   &tls_settings, &replication_settings, &monitoring_settings,
-                                                   &ignored_settings, &unsupported_settings};
+static const struct setting_list *const lists[] = {
+    &weir_settings,       &access_settings,  &tls_settings,        &replication_settings,
+    &monitoring_settings, &ignored_settings, &unsupported_settings};
 
 size_t setting_count(void)
 {

@@ -9,7 +9,8 @@
 static const struct setting unsupported[] = {
     {REFUSED("tls-cluster", "no", "cluster mode")},
     {REFUSED("import-mode", "no", "Valkey's import mode")},
-    {REFUSED("min-replicas-to-write", "0", "a quorum without etcd (see min-insync)"), .alias = "min-slaves-to-write"},
+    {REFUSED("min-replicas-to-write", "0", "a quorum without etcd (see min-insync)"),
+     .alias = "min-slaves-to-write"},
     {REFUSED("replica-read-only", "yes", "writes on a follower"), .alias = "slave-read-only"},
     {REFUSED("cluster-enabled", "no", "cluster mode")},
     {REFUSED("oom-score-adj", "no", "changing its OOM score")},

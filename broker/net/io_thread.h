@@ -54,12 +54,12 @@ struct line {
 enum letter_kind {
     ORDER_ADOPT,
     ORDER_SHIP,
-    ORDER_RETURN, /* an arrival */
+    ORDER_RETURN,       /* an arrival */
     ORDER_STOP_READING, /* what the peer sends next is for an heir */
-    ORDER_RECALL, /* ends the line, and with it the shipment */
-    ORDER_CLOSE,  /* the line's last order */
-    ORDER_RELEASE, /* in place of that: leaves the conduit open */
-    ORDER_STOP,   /* the last of all; no line */
+    ORDER_RECALL,       /* ends the line, and with it the shipment */
+    ORDER_CLOSE,        /* the line's last order */
+    ORDER_RELEASE,      /* in place of that: leaves the conduit open */
+    ORDER_STOP,         /* the last of all; no line */
 
     REPORT_ARRIVAL,
     REPORT_HUNG_UP,      /* the input has an end, though more may arrive first */

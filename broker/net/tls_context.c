@@ -12,8 +12,8 @@ static bool is_set(const char *text)
     return text && *text;
 }
 
-static bool refuse(struct error *error, const char *prefix, const char *setting,
-                   const char *value, const char *expected)
+static bool refuse(struct error *error, const char *prefix, const char *setting, const char *value,
+                   const char *expected)
 {
     unsigned long code = ERR_get_error();
     ERR_clear_error();
@@ -49,8 +49,8 @@ static bool load_identity(SSL_CTX *context, const struct tls_profile *profile, s
     if (profile->is_client && !is_set(certificate) && !is_set(key))
         return true;
     if (!is_set(certificate) || !is_set(key))
-        return error_set(error, "%s-cert-file and %s-key-file must be set together for TLS",
-                         prefix, prefix);
+        return error_set(error, "%s-cert-file and %s-key-file must be set together for TLS", prefix,
+                         prefix);
     struct passphrase passphrase = {
         .text = slice_of(settings->key_file_pass ? settings->key_file_pass : "")};
     SSL_CTX_set_default_passwd_cb(context, give_passphrase);
@@ -64,7 +64,7 @@ static bool load_identity(SSL_CTX *context, const struct tls_profile *profile, s
         return refuse(error, prefix, "cert-file", certificate, "a certificate in PEM form");
     if (!has_key && passphrase.was_asked_for && ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_X509)
         return error_set(error, "%s-key-file %s is encrypted, and %s%s", prefix, key,
- settings->key_file_pass ? prefix : "",
+                         settings->key_file_pass ? prefix : "",
                          !settings->key_file_pass ? "this key cannot have a passphrase"
                          : passphrase.text.size   ? "-key-file-pass does not open it"
                                                   : "-key-file-pass is not set");
@@ -85,7 +85,8 @@ static bool load_authorities(SSL_CTX *context, const struct tls_profile *profile
             return error_from_errno(error, "%s-ca-cert-dir %s", profile->prefix, folder);
         closedir(listing);
         if (SSL_CTX_load_verify_dir(context, folder) != 1)
-            return refuse(error, profile->prefix, "ca-cert-dir", folder, "a folder of certificates");
+            return refuse(error, profile->prefix, "ca-cert-dir", folder,
+                          "a folder of certificates");
     }
     if (profile->is_client) {
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
@@ -119,7 +120,8 @@ static bool load_dh_parameters(SSL_CTX *context, const struct tls_profile *profi
         SSL_CTX_set0_tmp_dh_pkey(context, parameters) == 1)
         return true;
     EVP_PKEY_free(parameters);
-    return refuse(error, profile->prefix, "dh-params-file", path, "usable DH parameters in PEM form");
+    return refuse(error, profile->prefix, "dh-params-file", path,
+                  "usable DH parameters in PEM form");
 }
 
 static bool choose_ciphers(SSL_CTX *context, const struct tls_profile *profile, struct error *error)
@@ -128,7 +130,8 @@ static bool choose_ciphers(SSL_CTX *context, const struct tls_profile *profile, 
     if (settings->prefer_server_ciphers)
         SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
     if (is_set(settings->ciphers) && SSL_CTX_set_cipher_list(context, settings->ciphers) != 1)
-        return refuse(error, profile->prefix, "ciphers", settings->ciphers, "a list of TLS 1.2 ciphers");
+        return refuse(error, profile->prefix, "ciphers", settings->ciphers,
+                      "a list of TLS 1.2 ciphers");
     return !is_set(settings->ciphersuites) ||
            SSL_CTX_set_ciphersuites(context, settings->ciphersuites) == 1 ||
            refuse(error, profile->prefix, "ciphersuites", settings->ciphersuites,

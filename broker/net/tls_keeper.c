@@ -17,10 +17,11 @@ static bool load(struct tls_keeper *keeper, struct error *error)
     if (keeper->replaced)
         keeper->replaced(keeper);
     if (profile.is_client)
-        logger_write(keeper->broker->logger, LEVEL_NOTICE, "Reloaded the files for tls-replication");
+        logger_write(keeper->broker->logger, LEVEL_NOTICE,
+                     "Reloaded the files for tls-replication");
     else
-        logger_write(keeper->broker->logger, LEVEL_NOTICE, "Reloaded %s-cert-file %s", profile.prefix,
-                 profile.settings.cert_file);
+        logger_write(keeper->broker->logger, LEVEL_NOTICE, "Reloaded %s-cert-file %s",
+                     profile.prefix, profile.settings.cert_file);
     return true;
 }
 

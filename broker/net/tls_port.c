@@ -197,7 +197,10 @@ struct tls_port *tls_port_open(struct loop *loop,
     struct tls_port *port = memory_alloc(sizeof *port);
     *port = (struct tls_port){
         /* A refusal does not cost a handshake: the connection is only closed. */
-        .service = {.accept = begin_handshake, .refusal = "", .scheme = "rediss", .admits_nodes = true},
+        .service = {.accept = begin_handshake,
+                    .refusal = "",
+                    .scheme = "rediss",
+                    .admits_nodes = true},
         .loop = loop,
         .accept = accept,
         .context = context,
