@@ -13,7 +13,7 @@ struct pulse {
     atomic_bool lacks_room;         /* on the disk, for those records */
     atomic_bool is_stopping;
     _Atomic(const char *) read_refusal; /* as in standing.h; a literal */
-    uint64_t committed; /* at the last beat; the keyspace thread's own */
+    uint64_t committed;                 /* at the last beat; the keyspace thread's own */
 };
 
 /* Call several times a second, in a turn. */

@@ -1,4 +1,5 @@
 /* INFO replication. Offsets are positions in the log. */
+#include "broker/commands/connection.h"
 #include "broker/commands/info_fields.h"
 #include "broker/replication/mesh.h"
 #include "broker/replication/reports.h"
@@ -38,10 +39,10 @@ static void add_followers(struct buffer *out, const struct replication *replicat
     for (size_t i = 0; i < count; i++) {
         const struct follower_status *follower = &followers[i];
         const char *host = follower->address.host;
-        buffer_printf(out, "slave%zu:ip=%.*s,port=%d,state=%s,offset=%" PRIu64 ",lag=%" PRId64 "\r\n",
-                      i, (int)strcspn(host, ",\r\n"), host, follower->address.port,
-                      states[follower->link], follower->acknowledged,
-                      follower->lag_us / MICROSECONDS_PER_SECOND);
+        buffer_printf(
+            out, "slave%zu:ip=%.*s,port=%d,state=%s,offset=%" PRIu64 ",lag=%" PRId64 "\r\n", i,
+            (int)strcspn(host, ",\r\n"), host, follower->address.port, states[follower->link],
+            follower->acknowledged, follower->lag_us / MICROSECONDS_PER_SECOND);
     }
     buffer_close(&listed);
 }

@@ -1,5 +1,5 @@
-/* Lets a node with etcd stand in for Redis Sentinel. It says where each shard's leader is, tells its
- * own subscribers when that changes, and passes on requests to hand over. */
+/* Lets a node with etcd stand in for Redis Sentinel. It says where each shard's leader is, tells
+ * its own subscribers when that changes, and passes on requests to hand over. */
 #pragma once
 
 #include "broker/replication/replication.h"
@@ -14,7 +14,8 @@ struct sentinel {
     struct error refusal; /* of the last one; "" if it was granted */
 };
 
-/* Call after replication_start, and before replication_stop. With etcd, it sets `broker->sentinel`. */
+/* Call after replication_start, and before replication_stop. With etcd, it sets `broker->sentinel`.
+ */
 void sentinel_start(struct loop *loop);
 void sentinel_stop(struct broker *broker);
 

@@ -47,7 +47,8 @@ static const struct shard_view *find_shard(const struct call *call)
     return NULL;
 }
 
-/* The shard that the call names, or NULL after an error. A node knows of its own before etcd does. */
+/* The shard that the call names, or NULL after an error. A node knows of its own before etcd does.
+ */
 static const struct shard_view *call_shard(struct call *call)
 {
     if (!is_sentinel(call))
@@ -295,16 +296,16 @@ static void refuse_change(struct call *call)
                  call_upper_case(call, call->argv[1]));
 }
 
-#define DISCOVERY(name, run, arity, text)                                                        \
-    {                                                                                            \
-        name, run, arity, COMMAND_NOSCRIPT | COMMAND_WHILE_BUSY, CATEGORY_CONNECTION,            \
-            .syntax = (arity) == 3 ? "shard" : "", .summary = (text)                             \
+#define DISCOVERY(name, run, arity, text)                                             \
+    {                                                                                 \
+        name, run, arity, COMMAND_NOSCRIPT | COMMAND_WHILE_BUSY, CATEGORY_CONNECTION, \
+            .syntax = (arity) == 3 ? "shard" : "", .summary = (text)                  \
     }
 
-#define UNSUPPORTED(name)                                                        \
-    {                                                                            \
-        name, refuse_change, -2, COMMAND_ADMIN | COMMAND_NOSCRIPT, .syntax = "", \
-            .summary = "Is refused, since etcd keeps this state."                \
+#define UNSUPPORTED(name)                                                       \
+    {                                                                           \
+        name, refuse_change, -2, COMMAND_ADMIN | COMMAND_NOSCRIPT,              \
+            .syntax = "", .summary = "Is refused, since etcd keeps this state." \
     }
 
 static const struct command subcommands[] = {

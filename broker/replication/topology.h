@@ -28,10 +28,10 @@ struct node_report {
 /* Returns a buffer of struct node_report, whose pointers are valid until the next turn. */
 struct buffer topology_list(const struct broker *broker);
 
-#define topology_each(node, nodes)                                              \
-    for (struct node_report *node = buffer_begin(nodes),                        \
-                            *node##_end =                                       \
-                                node ? node + BUFFER_COUNT(nodes, struct node_report) : NULL; \
+#define topology_each(node, nodes)                                                              \
+    for (struct node_report *node = buffer_begin(nodes),                                        \
+                            *node##_end = node ? node + BUFFER_COUNT(nodes, struct node_report) \
+                                               : NULL;                                          \
          node != node##_end; node++)
 
 /* What keeps this node from serving or following, or NULL. */
