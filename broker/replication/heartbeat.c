@@ -304,7 +304,7 @@ static void *run(void *context)
         int64_t due_us = heartbeat->duty.kind == DUTY_FOLLOW ? follow(heartbeat) : lead(heartbeat);
         if (due_us < INT64_MAX) {
             int64_t wait_us = MAX_OF(due_us - now_us(), 0);
-            evtimer_add(heartbeat->alarm, &(struct timeval){wait_us / 1000000, wait_us % 1000000});
+            event_add(heartbeat->alarm, &(struct timeval){wait_us / 1000000, wait_us % 1000000});
         }
         event_base_loop(heartbeat->base, EVLOOP_ONCE);
     }
