@@ -12,11 +12,11 @@ class Shard:
     their plain ports for the test. A `--requirepass` among the flags is used by `connect`.
     """
 
-    def __init__(self, etcd, make_node, *flags, name="main", certificates=None):
+    def __init__(self, etcd, make_node, *flags, name="main", certificates=None, etcd_url=None):
         self.etcd = etcd
         self.name = name
         self.certificates = certificates
-        self.cluster_flags = ("--etcd", etcd.url, "--cluster-name", CLUSTER_NAME)
+        self.cluster_flags = ("--etcd", etcd_url or etcd.url, "--cluster-name", CLUSTER_NAME)
         self.flags = (*self.cluster_flags, "--shard", name, *flags)
         self.password = dict(zip(flags, flags[1:])).get("--requirepass")
         self.nodes = []
