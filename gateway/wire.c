@@ -57,7 +57,7 @@ static ssize_t receive(struct wire *wire, char *room, size_t size, int flags)
     return result;
 }
 
-ssize_t wire_read(struct wire *wire, char *room, size_t size)
+ssize_t wire_receive(struct wire *wire, char *room, size_t size)
 {
     return receive(wire, room, size, 0);
 }
@@ -75,7 +75,7 @@ static ssize_t write_some(struct wire *wire, struct slice bytes)
     return tls_result(wire, SSL_write(wire->tls, bytes.data, (int)bytes.size));
 }
 
-ssize_t wire_write(struct wire *wire, struct slice bytes)
+ssize_t wire_send(struct wire *wire, struct slice bytes)
 {
     size_t written = 0;
     while (written < bytes.size) {

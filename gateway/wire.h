@@ -26,11 +26,11 @@ void wire_unwatch(struct wire *wire, int poller);
 
 /* Under TLS, the first of these carry out the handshake. `size` should hold a whole record, since
  * epoll cannot see what is left of one. */
-ssize_t wire_read(struct wire *wire, char *room, size_t size);
+ssize_t wire_receive(struct wire *wire, char *room, size_t size);
 ssize_t wire_peek(struct wire *wire, char *room, size_t size);
 
 /* Returns how much was taken, or WIRE_BROKEN. The next write must begin with all the rest. */
-ssize_t wire_write(struct wire *wire, struct slice bytes);
+ssize_t wire_send(struct wire *wire, struct slice bytes);
 
 /* Tells the peer that nothing more will be written. */
 void wire_end_output(struct wire *wire);

@@ -136,7 +136,7 @@ static void read_input(struct connection *connection)
     if (size > 0 && asks_for_websocket((struct slice){room, (size_t)size}))
         return websocket_take_over(connection, SLICE(""));
     if (size >= 0)
-        size = wire_read(&connection->wire, room + held, sizeof connection->all->scratch - held);
+        size = wire_receive(&connection->wire, room + held, sizeof connection->all->scratch - held);
 
     if (size == WIRE_BROKEN) {
         connection_drop(connection);
@@ -166,7 +166,7 @@ static bool flush(struct connection *connection)
         struct slice bytes = connection_peek_output(connection);
         connection->http.is_between_events =
             bytes.size >= end.size && slice_equal(slice_skip(bytes, bytes.size - end.size), end);
-        ssize_t written = wire_write(&connection->wire, bytes);
+        ssize_t written = wire_send(&connection->wire, bytes);
         if (written < 0)
             return false;
         connection->http.output_blocked = (size_t)written < bytes.size;
