@@ -30,11 +30,13 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(STORE_LIBS REQUIRED IMPORTED_TARGET libsodium libisal libzstd liblzf)
-pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core luajit msgpack libcrypto
-                  libssl jose libxxhash)
+pkg_check_modules(BROKER_LIBS REQUIRED IMPORTED_TARGET libevent_core libevent_extra luajit msgpack
+                  libcrypto libssl jansson jose libxxhash)
+# Its pkg-config file would bring in a second libevent.
+find_library(EVENT_OPENSSL event_openssl REQUIRED)
 # Its pkg-config file would bring in a second Lua.
 find_library(LUA_CJSON lua5.1-cjson REQUIRED)
-pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv jansson)
+pkg_check_modules(GATEWAY_LIBS REQUIRED IMPORTED_TARGET libwebsockets libuv)
 find_library(HTTP_PARSER http_parser REQUIRED)
 pkg_check_modules(CLI_LIBS REQUIRED IMPORTED_TARGET hiredis libsystemd)
 
@@ -46,7 +48,7 @@ function(add_layer name)
 endfunction()
 
 add_layer(store PkgConfig::STORE_LIBS Threads::Threads m)
-add_layer(broker store ${LUA_CJSON} PkgConfig::BROKER_LIBS)
+add_layer(broker store ${LUA_CJSON} ${EVENT_OPENSSL} PkgConfig::BROKER_LIBS)
 add_layer(gateway broker ${HTTP_PARSER} PkgConfig::GATEWAY_LIBS)
 add_layer(cli gateway PkgConfig::CLI_LIBS)
 

@@ -4,8 +4,9 @@
 #include <string.h>
 
 static const struct subcommand *const subcommands[] = {
-    &serve_subcommand, &import_subcommand, &export_subcommand, &check_subcommand,
-    &log_subcommand,   &backup_subcommand, &token_subcommand,  &reference_subcommand,
+    &serve_subcommand,   &import_subcommand, &export_subcommand,
+    &check_subcommand,   &log_subcommand,    &backup_subcommand,
+    &cluster_subcommand, &token_subcommand,  &reference_subcommand,
 };
 
 const struct subcommand *subcommand_find(const char *name)

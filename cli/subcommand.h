@@ -33,4 +33,4 @@ int subcommand_failed(const struct error *error);
 extern const struct subcommand serve_subcommand;
 extern const struct subcommand import_subcommand, export_subcommand;
 extern const struct subcommand check_subcommand, log_subcommand, backup_subcommand;
-extern const struct subcommand token_subcommand, reference_subcommand;
+extern const struct subcommand cluster_subcommand, token_subcommand, reference_subcommand;

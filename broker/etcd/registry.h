@@ -43,5 +43,6 @@ struct proposal {
     int64_t leader_lease;
 };
 
-/* One at a time. It is sent again, unchanged, for as long as its outcome is unknown. */
+/* One at a time, and made from the present `view`. It is sent again, unchanged, for as long as its
+ * outcome is unknown. */
 void registry_propose(struct registry *registry, const struct proposal *proposal);

@@ -4,7 +4,8 @@
  *     shards/SHARD/leader   on the leader's lease
  *     nodes/ID              on that node's lease
  *
- * Values are JSON, with ids as 16 hex digits. No id is 0. */
+ * Values are JSON, with ids as 16 hex digits. No id is 0. Any other key is ignored, and so is a
+ * leader key or a node's that has no lease or cannot be parsed. Text is printable ASCII. */
 #pragma once
 
 #include "broker/core/config_replication.h"
@@ -36,6 +37,8 @@ struct shard_state {
     uint64_t epoch;
     uint64_t leader_id; /* of the node that leads, or last led, in that epoch */
     struct members in_sync;
+    uint64_t version;         /* each change raises it, and an epoch is the version that began it */
+    uint64_t recovered_epoch; /* the last that `weir cluster recover` began, or 0 */
 };
 
 /* What a running node says of itself. */
@@ -46,13 +49,14 @@ struct node_record {
     struct node_address address;
     int http_port; /* 0 for none */
 
-    uint64_t shard_id; /* 0 if it has joined none */
-    uint64_t epoch;    /* the highest that it has known */
+    uint64_t shard_id;       /* 0 if it has joined none */
+    uint64_t epoch, version; /* of the newest state that it has seen */
 
     /* These three are current only while it neither leads nor follows. */
     uint64_t log_epoch, log_position;
     bool has_data;
 
+    int64_t min_in_sync;             /* its setting */
     char trouble[TROUBLE_MAX_BYTES]; /* why it takes no part, or "" */
 
     int64_t lease; /* from etcd */
@@ -62,6 +66,7 @@ struct shard_view {
     char name[SHARD_NAME_MAX_BYTES];
     struct shard_state state;
     int64_t revision;    /* at which `state` last changed; 0 if there is none */
+    uint64_t digest;     /* of its text, since a restored etcd uses revisions again */
     bool is_unreadable;  /* there is one, but it cannot be parsed */
     uint64_t leader_run; /* from the leader key; 0 if there is none */
 };
