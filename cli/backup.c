@@ -4,14 +4,11 @@
 #include <stdlib.h>
 
 #include "cli/subcommand.h"
+#include "store/backup_writer.h"
 #include "store/base/number.h"
 #include "store/check/scan.h"
-#include "store/checkpoint/file.h"
-#include "store/log/tail.h"
 
 #define PASSWORD_VARIABLE "WEIR_PASSWORD"
-/* A server on the same disk must not find its own syncs queued behind much. */
-#define UNSYNCED_MAX_BYTES (4 * MIB)
 
 enum { TIMEOUT_SECONDS = 60, READS_AHEAD = 8 };
 
@@ -22,10 +19,9 @@ struct request {
 
 struct download {
     redisContext *server;
-    redisReply *listing; /* the log position, then each file's name and size */
+    struct backup_writer writer;
     struct disk *disk;
     struct progress progress;
-    uint64_t total_bytes;
 };
 
 /* Returns a reply of that type for the caller to free, or NULL. */
@@ -73,34 +69,42 @@ static bool connect_to(struct download *download, const struct request *request,
     return true;
 }
 
-/* Whatever the server says, nothing is written outside the destination. */
-static bool is_data_file(const redisReply *name)
-{
-    uint64_t start;
-    uint32_t number;
-    return name->type == REDIS_REPLY_STRING &&
-           (strcmp(name->str, CHECKPOINT_NAME) == 0 || log_file_name_parse(name->str, &start) ||
-            segment_name_parse(name->str, &number));
-}
-
 static bool is_size(const redisReply *number)
 {
     return number->type == REDIS_REPLY_INTEGER && number->integer >= 0;
 }
 
+/* The log position, then each file's name and size. */
+static bool read_listing(const redisReply *listing, struct buffer *files)
+{
+    if (listing->elements % 2 == 0 || !is_size(listing->element[0]))
+        return false;
+    for (size_t i = 1; i < listing->elements; i += 2) {
+        const redisReply *name = listing->element[i], *size = listing->element[i + 1];
+        struct backup_file file = {.size = (uint64_t)size->integer};
+        if (name->type != REDIS_REPLY_STRING || name->len >= sizeof file.name || !is_size(size))
+            return false;
+        memcpy(file.name, name->str, name->len);
+        *BUFFER_PUSH(files, struct backup_file) = file;
+    }
+    return true;
+}
+
 static bool start(struct download *download, struct error *error)
 {
     redisAppendCommand(download->server, "BACKUP START");
-    const redisReply *listing = download->listing =
-        receive(download->server, REDIS_REPLY_ARRAY, error);
+    redisReply *listing = receive(download->server, REDIS_REPLY_ARRAY, error);
     if (!listing)
         return false;
-    bool is_valid = listing->elements % 2 == 1 && is_size(listing->element[0]);
-    for (size_t i = 1; is_valid && i < listing->elements; i += 2) {
-        is_valid = is_data_file(listing->element[i]) && is_size(listing->element[i + 1]);
-        download->total_bytes += (uint64_t)listing->element[i + 1]->integer;
-    }
-    return is_valid || error_set(error, "the server lists files that this weir does not know");
+    struct buffer files = {0};
+    bool is_valid = read_listing(listing, &files)
+                        ? backup_writer_init(&download->writer, buffer_begin(&files),
+                                             BUFFER_COUNT(&files, struct backup_file),
+                                             (uint64_t)listing->element[0]->integer, error)
+                        : error_set(error, "the server does not list its files as weir does");
+    buffer_close(&files);
+    freeReplyObject(listing);
+    return is_valid;
 }
 
 static void note_name(void *is_empty, const char *name)
@@ -117,63 +121,35 @@ static bool open_destination(struct download *download, const char *path, struct
            disk_put(disk, BACKUP_PARTIAL_NAME, SLICE(""), error);
 }
 
-static bool copy_bytes(struct download *download, struct disk_file *file, uint64_t size,
-                       struct error *error)
+static bool copy_files(struct download *download, struct error *error)
 {
-    struct disk *disk = download->disk;
-    for (uint64_t offset = 0, synced = 0; offset < size;) {
+    struct backup_writer *writer = &download->writer;
+    writer->disk = download->disk;
+    writer->prefix = "";
+    progress_begin(&download->progress, "Copying", writer->total_bytes);
+    for (size_t i = 0; i < READS_AHEAD; i++)
+        redisAppendCommand(download->server, "BACKUP READ");
+    while (!backup_writer_has_all(writer)) {
         redisAppendCommand(download->server, "BACKUP READ");
         redisReply *chunk = receive(download->server, REDIS_REPLY_STRING, error);
         if (!chunk)
             return false;
-        size_t count = chunk->len;
-        bool written = count > 0 && count <= size - offset
-                           ? disk->write(file, offset, &(struct iovec){chunk->str, count}, 1, error)
-                           : error_set(error, "the server sent other bytes than it listed");
+        bool written = backup_writer_write(writer, (struct slice){chunk->str, chunk->len}, error);
+        progress_add(&download->progress, chunk->len);
         freeReplyObject(chunk);
         if (!written)
-            return false;
-        offset += count;
-        progress_add(&download->progress, count);
-        if (offset < size && offset - synced < UNSYNCED_MAX_BYTES)
-            continue;
-        if (!disk->sync(file, error))
-            return false;
-        synced = offset;
-    }
-    return true;
-}
-
-static bool copy_files(struct download *download, struct error *error)
-{
-    struct disk *disk = download->disk;
-    const redisReply *listing = download->listing;
-    progress_begin(&download->progress, "Copying", download->total_bytes);
-    for (size_t i = 0; i < READS_AHEAD; i++)
-        redisAppendCommand(download->server, "BACKUP READ");
-    for (size_t i = 1; i < listing->elements; i += 2) {
-        struct disk_file *file = disk->open(disk, listing->element[i]->str, DISK_CREATE, error);
-        if (!file)
-            return false;
-        bool copied = copy_bytes(download, file, (uint64_t)listing->element[i + 1]->integer, error);
-        disk->close(file);
-        if (!copied)
             return false;
     }
     /* The server may remove its files again. */
     redisFree(download->server);
     download->server = NULL;
-    return log_finish_at(disk, (uint64_t)listing->element[0]->integer, error);
+    return backup_writer_finish(writer, error);
 }
 
 static bool mark_complete(struct disk *disk, struct error *error)
 {
-    struct disk_file *marker = disk->open(disk, BACKUP_PARTIAL_NAME, DISK_WRITE, error);
-    if (!marker)
-        return false;
-    bool renamed = disk->rename(marker, BACKUP_COMPLETE_NAME, error);
-    disk->close(marker);
-    return renamed && disk->sync_folder(disk, error);
+    return disk_rename(disk, BACKUP_PARTIAL_NAME, BACKUP_COMPLETE_NAME, error) &&
+           disk->sync_folder(disk, error);
 }
 
 /* A true copy of damaged files is still worth having, so it is marked complete first. */
@@ -243,11 +219,10 @@ static int backup_main(int argc, char **argv)
     progress_clear(&download.progress);
     if (done)
         printf("Copied and verified %" PRIu64 " bytes. `weir --dir %s` starts on the copy.\n",
-               download.total_bytes, request.destination);
+               download.writer.total_bytes, request.destination);
     if (download.server)
         redisFree(download.server);
-    if (download.listing)
-        freeReplyObject(download.listing);
+    backup_writer_close(&download.writer);
     disk_close(download.disk);
     return done ? EXIT_SUCCESS : subcommand_failed(&error);
 }

@@ -7,6 +7,7 @@
 
 #include "cli/import.h"
 #include "cli/subcommand.h"
+#include "store/install.h"
 
 static int cannot_check(const struct error *error)
 {
@@ -53,7 +54,8 @@ static int check_folder(struct check *check, bool repairs, bool is_in_use)
     struct error error;
     const char *path = check->disk->path;
     enum folder_state state;
-    if (!folder_state_read(check->disk, &state, &error))
+    if ((!is_in_use && !install_resume(check->disk, &error)) ||
+        !folder_state_read(check->disk, &state, &error))
         return cannot_check(&error);
     if (state == FOLDER_INTERRUPTED) {
         error_set(&error, "an import into %s was interrupted: run it again", path);

@@ -84,7 +84,7 @@ static bool print_log(struct disk *disk, struct printer *printer, struct error *
 {
     struct inventory inventory;
     bool found =
-        inventory_take(&inventory, disk, error) &&
+        inventory_take(&inventory, disk, error) && inventory_is_settled(&inventory, disk, error) &&
         (inventory_log_count(&inventory) > 0 || error_set(error, "%s holds no log", disk->path));
     if (found)
         log_walk(&(struct log_walk){disk, &inventory, 0, UINT64_MAX, NULL, print_effect,

@@ -81,8 +81,10 @@ struct backup *backup_begin(struct storage *storage)
 {
     struct source *source = memory_zeroed(sizeof *source);
     source->storage = storage;
-    /* A checkpoint needs the log as far as it was durable, which may be ahead for a moment. */
-    source->backup.end = MAX_OF(log_committed(storage->log), log_durable(storage->log));
+    /* A checkpoint needs the log as far as it was durable, which may be ahead for a moment.
+     * What a follower has not applied may yet be cut. */
+    const struct log *log = storage->log;
+    source->backup.end = MIN_OF(MAX_OF(log_committed(log), log_durable(log)), log->sealed);
     storage->pins++;
     submit(source, &storage->writer, (struct job){.run = run_open, .done = list_files});
     return &source->backup;

@@ -1,8 +1,9 @@
 /* Receives another storage's files, as backup.h hands them out, beside a running storage's own.
- * They then take the place of those, all or none even if the power is cut. */
+ * With incoming_install they then take the place of those, all or none even if the power is cut. */
 #pragma once
 
 #include "store/backup.h"
+#include "store/install.h"
 
 struct incoming {
     bool is_whole; /* every file has been received and synced */
@@ -16,13 +17,8 @@ struct incoming {
 struct incoming *incoming_begin(struct storage *storage, const struct backup_file *files,
                                 size_t count, uint64_t end);
 
-/* Takes a copy of the next bytes of the files, in order, for the storage's writer. */
+/* Takes a copy of the next chunk, as backup_read gives it, for the storage's writer. */
 void incoming_write(struct incoming *incoming, struct slice chunk);
 
 /* Frees it. What was received is removed, unless it is whole and `keeps_files`. Accepts NULL. */
 void incoming_end(struct incoming *incoming, bool keeps_files);
-
-/* Puts the files that were kept in place, in a folder whose storage is closed. The old ones are
- * removed or, if `set_aside` is not NULL, moved to a new folder of that name inside this one, on
- * which a server can be started. */
-bool incoming_install(struct disk *disk, const char *set_aside, struct error *error);

@@ -13,6 +13,9 @@ static void note_file(void *context, const char *name)
     inventory->has_temporary_checkpoint |= strcmp(name, CHECKPOINT_TEMPORARY_NAME) == 0;
     inventory->is_partial_backup |= strcmp(name, BACKUP_PARTIAL_NAME) == 0;
     inventory->is_complete_backup |= strcmp(name, BACKUP_COMPLETE_NAME) == 0;
+    inventory->has_incoming |= strncmp(name, INCOMING_PREFIX, strlen(INCOMING_PREFIX)) == 0;
+    inventory->is_clearing |= strcmp(name, INSTALL_CLEARING_NAME) == 0;
+    inventory->is_placing |= strcmp(name, INSTALL_PLACING_NAME) == 0;
     uint64_t start;
     if (log_file_name_parse(name, &start))
         *BUFFER_PUSH(&inventory->logs, uint64_t) = start;
@@ -47,6 +50,17 @@ void inventory_close(struct inventory *inventory)
 {
     buffer_close(&inventory->logs);
     buffer_close(&inventory->segments);
+}
+
+bool inventory_is_settled(const struct inventory *inventory, const struct disk *disk,
+                          struct error *error)
+{
+    return (!inventory->is_clearing && !inventory->is_placing) ||
+           error_set(error,
+                     "%s is part-way through taking a copy of its leader's files: its server or "
+                     "`weir check` completes that",
+                     disk->path) ||
+           error_mark_unsupported(error);
 }
 
 bool inventory_is_whole(const struct inventory *inventory, const struct disk *disk,

@@ -9,9 +9,15 @@
 #define BACKUP_PARTIAL_NAME "backup.partial"
 #define BACKUP_COMPLETE_NAME "backup.complete"
 
+/* See install.h. */
+#define INCOMING_PREFIX "incoming-"
+#define INSTALL_CLEARING_NAME "install.clearing"
+#define INSTALL_PLACING_NAME "install.placing"
+
 struct inventory {
     bool has_checkpoint, has_temporary_checkpoint;
     bool is_partial_backup, is_complete_backup;
+    bool has_incoming, is_clearing, is_placing;
     struct buffer logs;     /* of uint64_t: where each starts, in order */
     struct buffer segments; /* of uint64_t: their numbers, in order */
 };
@@ -19,6 +25,10 @@ struct inventory {
 /* Close it even after a failure. */
 bool inventory_take(struct inventory *inventory, struct disk *disk, struct error *error);
 void inventory_close(struct inventory *inventory);
+
+/* Fails if an install was interrupted. */
+bool inventory_is_settled(const struct inventory *inventory, const struct disk *disk,
+                          struct error *error);
 
 /* Fails for a backup that was never finished. */
 bool inventory_is_whole(const struct inventory *inventory, const struct disk *disk,
@@ -53,5 +63,6 @@ static inline uint32_t inventory_segment(const struct inventory *inventory, size
 
 static inline bool inventory_is_empty(const struct inventory *inventory)
 {
-    return !inventory->has_checkpoint && !inventory->logs.data && !inventory->segments.data;
+    return !inventory->has_checkpoint && !inventory->logs.data && !inventory->segments.data &&
+           !inventory->is_clearing && !inventory->is_placing;
 }

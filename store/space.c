@@ -28,7 +28,7 @@ static uint64_t excess(uint64_t amount, uint64_t limit)
 
 static uint64_t log_end(const struct storage *storage)
 {
-    return storage->log->sealed + storage->log->record.end;
+    return log_received(storage->log) + storage->log->record.end;
 }
 
 static int64_t now_us_of(const struct storage *storage)
@@ -94,10 +94,24 @@ static uint64_t ballast_target(const struct storage *storage, uint64_t extra)
     return (uint64_t)((int64_t)(space->ballast.bytes + wanted) - spare_bytes(storage));
 }
 
+/* Only a follower can have begun a log file that its keyspace has not reached. */
+static bool is_in_last_file(const struct log *log)
+{
+    return log_file_start(log) <= log->sealed;
+}
+
+/* A follower's checkpoint needs only what it has applied, and that has been written. */
+static bool does_stall_hold_up_checkpoint(const struct log *log)
+{
+    return log_is_stalled(log) && log_durable(log) < log_position(log);
+}
+
 /* The most that a checkpoint could give back. */
 static uint64_t garbage_bytes(struct storage *storage)
 {
-    uint64_t bytes = log_end(storage) - storage->space.installed.log_start;
+    const struct log *log = storage->log;
+    uint64_t bytes =
+        is_in_last_file(log) ? log->sealed + log->record.end - storage->space.installed.log_start : 0;
     struct btree_cursor cursor;
     for (struct segment *at = segments_first(&storage->keyspace->backlog.pages.segments, &cursor);
          at; at = segments_next(&cursor))
@@ -110,7 +124,7 @@ static bool is_checkpoint_worthwhile(struct storage *storage, int64_t now_us)
     const struct space *space = &storage->space;
     int64_t since_us = now_us - storage->checkpoint_at_us;
     bool has_rested = since_us >= RELIEF_US + 4 * storage->checkpoint_took_us;
-    if (storage->pins > 0 || log_is_stalled(storage->log))
+    if (storage->pins > 0 || does_stall_hold_up_checkpoint(storage->log))
         return false;
     if (storage->checkpointer.failed)
         return has_rested && space->state != SPACE_OK &&
@@ -260,6 +274,22 @@ enum space_verdict space_request(struct storage *storage, enum space_use use, si
                                                                             : SPACE_REFUSED;
 }
 
+static bool is_tight(const struct storage *storage)
+{
+    return spare_bytes(storage) < sixteenths(&storage->space, 12);
+}
+
+bool space_holds_back_records(struct storage *storage)
+{
+    const struct log *log = storage->log;
+    if (space_is_ample(&storage->space, log, log->unapplied_bytes) || !is_tight(storage))
+        return false;
+    review(storage, 0, now_us_of(storage));
+    /* Only while something goes on that needs no more news from the leader. */
+    return is_tight(storage) && log->agreed >= log->sealed &&
+           (log->agreed > log->sealed || is_relief_coming(storage));
+}
+
 static void run_refill(struct job *job)
 {
     struct space *space = CONTAINER_OF(job, struct space, refill);
@@ -307,7 +337,7 @@ void space_do_chores(struct storage *storage, int64_t now_us)
     if (storage->options.read_only)
         return;
     /* It cannot end before the log moves on, and it may be holding the room for that. */
-    if (log_is_stalled(storage->log))
+    if (does_stall_hold_up_checkpoint(storage->log))
         checkpoint_cancel(&storage->checkpointer);
     bool settles = storage->reported > space->settled;
     if (settles && !storage->checkpointer.failed)
@@ -343,10 +373,19 @@ void space_prepare_checkpoint(struct storage *storage)
     govern_spilling(storage);
     bool cuts = space->state != SPACE_OK || log_end(storage) == space->paced_position ||
                 space->disk.free_bytes < 4 * MAX_OF(garbage_bytes(storage), space->drain_bytes);
-    if (cuts)
+    uint64_t log_start = is_in_last_file(log) ? log_file_start(log) : space->installed.log_start;
+    if (cuts && is_in_last_file(log))
         log_start_file(log);
-    space->next = (struct space_marks){cuts ? log->sealed : log_file_start(log),
-                                       storage->keyspace->backlog.pages.written_bytes};
+    /* A follower's new file begins after all that it has received, and may take a second one. */
+    if (cuts && log->unapplied_bytes == 0)
+        log_start = log->sealed;
+    space->next = (struct space_marks){log_start, storage->keyspace->backlog.pages.written_bytes};
+}
+
+void space_note_cut(struct storage *storage)
+{
+    storage->space.paced_position = MIN_OF(storage->space.paced_position, log_end(storage));
+    review(storage, 0, now_us_of(storage));
 }
 
 void space_open(struct storage *storage)

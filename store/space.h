@@ -70,6 +70,10 @@ static inline bool space_is_ample(const struct space *space, const struct log *l
  * again when storage_collect reports progress. */
 enum space_verdict space_request(struct storage *storage, enum space_use use, size_t bytes);
 
+/* A follower can refuse nothing. This says whether it should take no more records for now, because
+ * they would use up the room for the checkpoint that is about to free some. */
+bool space_holds_back_records(struct storage *storage);
+
 const char *space_state_name(enum space_state state);
 
 /* For storage.c. */
@@ -82,3 +86,6 @@ void space_do_chores(struct storage *storage, int64_t now_us);
 
 /* Call just before a checkpoint begins. */
 void space_prepare_checkpoint(struct storage *storage);
+
+/* Call when the log has become shorter. */
+void space_note_cut(struct storage *storage);

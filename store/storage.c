@@ -13,6 +13,9 @@
 
 enum { CHORES_US = 100000, RETRY_US = 2000000, QUIET_US = 3000000 };
 
+/* The log that is kept for followers takes at most this part of the free disk. */
+enum { KEPT_LOG_SHARE = 8 };
+
 /* Ends a step even on a clock that stands still, as a test's does. */
 enum { STEPS_MAX = 4096 };
 
@@ -21,9 +24,18 @@ struct removal {
     struct disk *disk;
     struct buffer segments; /* of struct segment_name */
     uint64_t log_before;    /* 0 to leave the log alone */
-    bool backup_marker;
-    const char *boot_id; /* if set, the markers of other boots go with that */
+    bool has_followers;     /* then the files that begin at `log_floor` or later stay */
+    uint64_t log_floor;
+    bool restore_markers;
+    const char *boot_id;
 };
+
+static void remove_restore_markers(struct disk *disk, const char *boot_id)
+{
+    disk->remove(disk, BACKUP_COMPLETE_NAME, &(struct error){0});
+    if (boot_id)
+        boot_markers_remove_foreign(disk, boot_id);
+}
 
 static void run_removal(struct job *job)
 {
@@ -33,11 +45,11 @@ static void run_removal(struct job *job)
     const struct segment_name *names = buffer_begin(&removal->segments);
     for (size_t i = 0; i < BUFFER_COUNT(&removal->segments, struct segment_name); i++)
         removal->disk->remove(removal->disk, names[i].text, &ignored);
-    if (removal->backup_marker)
-        removal->disk->remove(removal->disk, BACKUP_COMPLETE_NAME, &ignored);
-    if (removal->backup_marker && removal->boot_id)
-        boot_markers_remove_foreign(removal->disk, removal->boot_id);
-    if (removal->log_before)
+    if (removal->restore_markers)
+        remove_restore_markers(removal->disk, removal->boot_id);
+    if (removal->log_before && removal->has_followers)
+        log_trim_before(removal->disk, removal->log_before, removal->log_floor, &ignored);
+    else if (removal->log_before)
         log_remove_before(removal->disk, removal->log_before, &ignored);
 }
 
@@ -48,6 +60,19 @@ static void end_removal(struct job *job)
     free(removal);
 }
 
+static void choose_log_files(struct storage *storage, struct removal *removal)
+{
+    uint64_t position = storage->checkpointer.installed.position, kept_bytes = 0;
+    removal->has_followers = buffer_size(&storage->keyspace->terms) > 0;
+    if (removal->has_followers && storage->space.state == SPACE_OK)
+        kept_bytes = MIN_OF(storage->kept_log_bytes, storage->space.disk.free_bytes / KEPT_LOG_SHARE);
+    removal->log_floor = position - MIN_OF(position, kept_bytes);
+    if (storage->log_removed_to < removal->log_floor) {
+        storage->log_removed_to = removal->log_floor;
+        removal->log_before = position;
+    }
+}
+
 static void remove_unneeded(struct storage *storage, bool log_too)
 {
     if (storage->pins > 0 || storage->options.read_only)
@@ -56,12 +81,12 @@ static void remove_unneeded(struct storage *storage, bool log_too)
                               .disk = storage->options.disk,
                               .boot_id = storage->options.boot_id};
     segments_take_unneeded(&storage->keyspace->backlog.pages.segments, &removal.segments);
-    if (log_too && storage->log_removed_to < storage->checkpointer.installed.position)
-        storage->log_removed_to = removal.log_before = storage->checkpointer.installed.position;
-    removal.backup_marker =
+    if (log_too)
+        choose_log_files(storage, &removal);
+    removal.restore_markers =
         storage->is_restored && log_durable(storage->log) >= storage->restored_to;
-    storage->is_restored &= !removal.backup_marker;
-    if (!removal.segments.data && !removal.log_before && !removal.backup_marker)
+    storage->is_restored &= !removal.restore_markers;
+    if (!removal.segments.data && !removal.log_before && !removal.restore_markers)
         return;
     struct removal *job = memory_alloc(sizeof *job);
     *job = removal;
@@ -173,8 +198,19 @@ bool storage_close(struct storage *storage, struct error *error)
     bool closed = log_close(storage->log, error);
     if (closed && storage->has_boot_marker)
         boot_marker_remove(storage->options.disk, storage->options.boot_id);
+    /* A follower that reloads must find the log as it left it, with nothing added. */
+    if (closed && storage->is_restored)
+        remove_restore_markers(storage->options.disk, storage->options.boot_id);
     release(storage);
     return closed;
+}
+
+bool storage_cut_log(struct storage *storage, uint64_t position, struct error *error)
+{
+    if (!log_cut(storage->log, position, error))
+        return false;
+    space_note_cut(storage);
+    return true;
 }
 
 /* Replaying a pop or a delivery may mean reading a block, and replaying a recipe its sources, so

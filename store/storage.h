@@ -47,8 +47,7 @@ struct storage {
     struct space space;
 
     bool checkpoint_wanted;
-    uint64_t
-        kept_log_bytes; /* once there are terms, so much stays for followers, if there is room */
+    uint64_t kept_log_bytes; /* for followers: the most that stays before the checkpoint */
     unsigned pins;      /* while there are any, no file is removed */
 
     /* Of the attempts that have ended. Before the first, the time is that of the start. */

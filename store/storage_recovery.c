@@ -1,7 +1,9 @@
 #include "store/storage_recovery.h"
 
 #include "store/boot_marker.h"
+#include "store/install.h"
 #include "store/inventory.h"
+#include "store/keyspace/history.h"
 #include "store/keyspace/reclaim.h"
 #include "store/keyspace/replay.h"
 #include "store/keyspace/stream_changes.h"
@@ -70,6 +72,8 @@ static void remove_leftovers(struct storage *storage, const struct inventory *in
 {
     struct disk *disk = storage->options.disk;
     struct error ignored;
+    if (inventory->has_incoming)
+        install_discard(disk, &ignored);
     if (inventory->has_temporary_checkpoint)
         disk->remove(disk, CHECKPOINT_TEMPORARY_NAME, &ignored);
     for (size_t i = 0; i < inventory_segment_count(inventory); i++) {
@@ -89,10 +93,13 @@ static void remove_leftovers(struct storage *storage, const struct inventory *in
     }
 }
 
-/* Readers may have seen entries that are no longer there, and their ids may be used again. */
+/* Readers may have seen entries that are no longer there, and their ids may be used again.
+ * Other nodes may hold records that this log has lost, so it parts from theirs first. */
 static void reincarnate(struct storage *storage)
 {
     storage->keyspace->log = storage->log;
+    if (buffer_size(&storage->keyspace->terms) > 0)
+        history_begin_term(storage->keyspace, 0);
     streams_incarnate_all(storage->keyspace);
     log_request_sync(storage->log);
     storage->is_restored = true;
@@ -111,6 +118,8 @@ bool storage_recover(struct storage *storage, struct error *error)
     struct disk *disk = storage->options.disk;
     if (!disk)
         return storage_open_log(storage, error);
+    if (!storage->options.read_only && !install_resume(disk, error))
+        return false;
     const char *boot_id = storage->options.boot_id;
     bool has_lost_power = false;
     if (boot_id && !boot_markers_find_foreign(disk, boot_id, &has_lost_power, error))
@@ -119,6 +128,7 @@ bool storage_recover(struct storage *storage, struct error *error)
     /* Opening the log syncs the folder. So the checkpoint that was loaded is there for good, before
      * anything that only an older one needed is removed. */
     bool recovered = inventory_take(&inventory, disk, error) &&
+                     inventory_is_settled(&inventory, disk, error) &&
                      inventory_is_whole(&inventory, disk, error) &&
                      load(storage, &inventory, error) && storage_open_log(storage, error);
     progress_clear(storage->options.progress);

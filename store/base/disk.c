@@ -302,6 +302,16 @@ bool disk_put(struct disk *disk, const char *name, struct slice bytes, struct er
     return written && disk->sync_folder(disk, error);
 }
 
+bool disk_rename(struct disk *disk, const char *name, const char *new_name, struct error *error)
+{
+    struct disk_file *file = disk->open(disk, name, DISK_WRITE, error);
+    if (!file)
+        return false;
+    bool renamed = disk->rename(file, new_name, error);
+    disk->close(file);
+    return renamed;
+}
+
 void disk_close(struct disk *disk)
 {
     if (disk)

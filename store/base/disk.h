@@ -76,6 +76,9 @@ struct disk *disk_open_existing(const char *path, bool lock, struct error *error
 /* Creates a small file, durably. */
 bool disk_put(struct disk *disk, const char *name, struct slice bytes, struct error *error);
 
+/* Renames a file that is not open. */
+bool disk_rename(struct disk *disk, const char *name, const char *new_name, struct error *error);
+
 /* Call once every file is closed. Accepts NULL. */
 void disk_close(struct disk *disk);
 

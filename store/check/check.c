@@ -6,6 +6,7 @@
 #include "store/base/memory.h"
 #include "store/check/log_walk.h"
 #include "store/check/quote.h"
+#include "store/keyspace/history.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/lease_clock.h"
 #include "store/log/format.h"
@@ -38,7 +39,7 @@ static void say_once(struct cut *cut, uint64_t database, struct slice key)
 
 static void note_change(void *context, const struct logged_effect *logged)
 {
-    if (logged->effect != &lease_clock_effect)
+    if (logged->effect != &lease_clock_effect && logged->effect != &term_effect)
         say_once(context, logged->database, logged->key);
     if (logged->effect == &move_effect)
         say_once(context, logged->operands.numbers[0], logged->operands.strings[0]);
@@ -101,7 +102,8 @@ static bool examine(struct check *check, struct error *error)
 enum check_result check_run(struct check *check, struct error *error)
 {
     struct findings *findings = &check->findings;
-    if (!inventory_take(&check->inventory, check->disk, error))
+    if (!inventory_take(&check->inventory, check->disk, error) ||
+        !inventory_is_settled(&check->inventory, check->disk, error))
         return CHECK_IMPOSSIBLE;
     if (!inventory_is_whole(&check->inventory, check->disk, error)) {
         findings_say(findings, "damage: %s", error->message);

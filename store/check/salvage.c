@@ -136,6 +136,8 @@ static bool recover(struct storage *storage, struct error *error)
     if (findings->gave_up || !replay_log(salvage, error))
         return false;
     stand_ins_remove(&salvage->stand_ins, findings);
+    /* What is left is no longer what any other node has at the same position. */
+    buffer_close(&salvage->keyspace.terms);
     if (salvage->plan.cuts_log)
         streams_incarnate_all(&salvage->keyspace);
     if (!storage->options.read_only)

@@ -174,6 +174,15 @@ static void install(struct checkpointer *checkpointer)
     submit(checkpointer, INSTALL, &body);
 }
 
+/* A checkpoint cannot be undone, so it holds nothing that a leader may yet cut from the log. */
+static bool can_install(const struct checkpointer *checkpointer)
+{
+    const struct log *log = checkpointer->keyspace->log;
+    const struct checkpoint_summary *next = &checkpointer->next;
+    return (!log_is_starting_file(log) || log_file_start(log) >= next->position) &&
+           log_durable(log) >= next->end && (!log->awaits_agreement || log_agreed(log) >= next->end);
+}
+
 bool checkpoint_step(struct checkpointer *checkpointer)
 {
     if (checkpointer->failed && can_abandon(checkpointer))
@@ -187,9 +196,7 @@ bool checkpoint_step(struct checkpointer *checkpointer)
             return true;
         end_saving(checkpointer);
     }
-    if (checkpointer->phase == CHECKPOINT_SYNCING &&
-        !log_is_starting_file(checkpointer->keyspace->log) &&
-        log_durable(checkpointer->keyspace->log) >= checkpointer->next.end)
+    if (checkpointer->phase == CHECKPOINT_SYNCING && can_install(checkpointer))
         install(checkpointer);
     return false;
 }

@@ -2,7 +2,7 @@
  *
  *     flushing    a large backlog's pages go to segments, so that they need only be named
  *     saving      see saver.h
- *     syncing     the log is made durable up to where saving ended
+ *     syncing     the log is made durable, and agreed on, up to where saving ended
  *     installing  the file is synced and renamed
  *
  * A failure costs nothing but the attempt. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "store/base/memory.h"
+#include "store/keyspace/history.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/lease_clock.h"
 #include "store/keyspace/reclaim.h"
@@ -93,6 +94,7 @@ void saver_begin(struct saver *saver, struct keyspace *keyspace)
     for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
         keyspace->databases[i].saving =
             (struct database_saving){.origin = keyspace->databases[i].index};
+    history_write(keyspace, &saver->out);
     if (keyspace->last_serial)
         lease_clock_write(keyspace, &saver->out);
     pages_begin_retaining(&keyspace->backlog.pages);

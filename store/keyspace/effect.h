@@ -23,7 +23,7 @@ enum effect_flag {
 struct effect {
     /* Stored in the log: never renumber. 1-15 are for keys, 16-31 lists, 32-63 streams, 64-79
      * strings, 80-95 hashes, 96-111 sets, 112-127 sorted sets, 128-159 checkpoints, 160-175
-     * policies, 176-207 delays and leases. */
+     * policies, 176-207 delays and leases, 208-223 replication. */
     uint8_t code;
     uint8_t number_count, string_count;
     uint8_t flags;

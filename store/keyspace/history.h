@@ -33,3 +33,9 @@ bool history_common_end(struct history one, struct history other, uint64_t *posi
 
 /* The epoch of the last term; 0 if there is none. */
 uint64_t history_last_epoch(struct history history);
+
+/* Describes every term as an effect, for a checkpoint. */
+void history_write(const struct keyspace *keyspace, struct buffer *out);
+
+extern const struct effect term_effect;
+extern const struct effect *const history_effects[];

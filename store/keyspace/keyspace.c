@@ -44,6 +44,7 @@ void keyspace_close(struct keyspace *keyspace)
     keyspace_empty(keyspace);
     worker_close(&keyspace->disposer);
     backlog_close(&keyspace->backlog);
+    buffer_close(&keyspace->terms);
     free(keyspace->databases);
 }
 

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
+#include "store/keyspace/history.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/string_recipes.h"
 
@@ -11,7 +12,7 @@ void replay_init(struct replay *replay, struct keyspace *keyspace)
     static const struct effect *const *const families[] = {
         key_effects,       list_effects,     stream_effects, group_effects,  string_effects,
         hash_effects,      set_effects,      zset_effects,   policy_effects, producer_effects,
-        retention_effects, schedule_effects, recipe_effects,
+        retention_effects, schedule_effects, recipe_effects, history_effects,
     };
     *replay = (struct replay){.keyspace = keyspace};
     for (size_t i = 0; i < COUNT_OF(families); i++)

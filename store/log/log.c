@@ -1,5 +1,7 @@
 #include "store/log/log.h"
 
+#include <assert.h>
+
 #include "store/log/format.h"
 #include "store/log/writer.h"
 
@@ -16,7 +18,7 @@ bool log_open(struct log *log, const struct log_options *options, struct error *
     struct log_end end;
     if (!log_recover(options, &end, error))
         return false;
-    log->sealed = log->sealed_at_tick = end.position;
+    log->sealed = log->received_at_tick = end.position;
     log->recovered_from = end.first_file_start;
     log->writer = log_writer_new(options, &end, error);
     return log->writer != NULL;
@@ -39,11 +41,8 @@ static void queue(struct log *log, struct buffer *body, unsigned requests)
     log_writer_queue(log->writer, body, requests | (must_sync ? LOG_REQUEST_SYNC : 0));
 }
 
-void log_submit(struct log *log)
+static void queue_record(struct log *log)
 {
-    if (!buffer_size(&log->record))
-        return;
-    log->sealed += LOG_RECORD_HEADER_BYTES + buffer_size(&log->record);
     if (!log->writer)
         return buffer_clear(&log->record);
     log->handed_bytes += buffer_footprint(&log->record);
@@ -51,9 +50,44 @@ void log_submit(struct log *log)
     log->handed_bytes -= buffer_footprint(&log->record);
 }
 
+void log_submit(struct log *log)
+{
+    if (!buffer_size(&log->record))
+        return;
+    assert(log->unapplied_bytes == 0);
+    if (log->tap)
+        log->tap->sealed(log->tap, log->sealed, buffer_slice(&log->record));
+    log->sealed += LOG_RECORD_HEADER_BYTES + buffer_size(&log->record);
+    queue_record(log);
+}
+
+void log_receive(struct log *log, struct slice body)
+{
+    assert(buffer_size(&log->record) == 0 && body.size > 0);
+    buffer_append(&log->record, body);
+    log->unapplied_bytes += LOG_RECORD_HEADER_BYTES + body.size;
+    queue_record(log);
+}
+
+void log_note_applied(struct log *log, size_t body_bytes)
+{
+    uint64_t bytes = LOG_RECORD_HEADER_BYTES + body_bytes;
+    assert(bytes <= log->unapplied_bytes);
+    log->sealed += bytes;
+    log->unapplied_bytes -= bytes;
+}
+
+bool log_cut(struct log *log, uint64_t position, struct error *error)
+{
+    assert(position >= log->sealed && position <= log_received(log));
+    log->unapplied_bytes = position - log->sealed;
+    log->has_unsynced = false;
+    return !log->writer || log_writer_cut(log->writer, position, error);
+}
+
 uint64_t log_committed(const struct log *log)
 {
-    return log->writer ? log_writer_committed(log->writer) : log->sealed;
+    return log->writer ? log_writer_committed(log->writer) : log_received(log);
 }
 
 uint64_t log_freed_bytes(const struct log *log)
@@ -119,8 +153,8 @@ bool log_failed(const struct log *log, struct error *error)
 
 void log_tick(struct log *log, int64_t steady_ms)
 {
-    bool is_idle = log_position(log) == log->sealed_at_tick;
-    log->sealed_at_tick = log->sealed;
+    bool is_idle = log_received(log) == log->received_at_tick && log->record.end == 0;
+    log->received_at_tick = log_received(log);
     if (!is_idle)
         log->busy_at_ms = steady_ms;
     bool releases = steady_ms - log->busy_at_ms >= RELEASE_AFTER_IDLE_MS;

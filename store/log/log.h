@@ -62,7 +62,7 @@ struct log {
     enum log_sync sync;
     bool was_promised_sync; /* the open record was begun under LOG_SYNC_ALWAYS */
     bool has_unsynced;      /* something was queued, and no sync since */
-    uint64_t sealed_at_tick;
+    uint64_t received_at_tick;
     int64_t busy_at_ms, synced_at_ms;
 };
 
@@ -143,6 +143,14 @@ uint64_t log_take_slowest_sync_us(struct log *log);
 
 /* Removes the files that hold nothing from `position` on. Safe from any thread. */
 bool log_remove_before(struct disk *disk, uint64_t position, struct error *error);
+
+/* The same, but spares the files that begin at `floor` or later, and leaves no gap among the rest
+ * if the power is cut. */
+bool log_trim_before(struct disk *disk, uint64_t position, uint64_t floor, struct error *error);
+
+/* Drops the received records from `position` on, and waits until that is durable. A failure is
+ * the log's. */
+bool log_cut(struct log *log, uint64_t position, struct error *error);
 
 /* Drops the records from `position` on, durably, in a folder whose log is not open. A power cut
  * leaves some longer prefix. */

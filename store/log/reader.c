@@ -28,8 +28,9 @@ static bool read_file_header(struct log_reader *reader, uint64_t start, struct e
     if (reader->file_bytes < LOG_FILE_HEADER_BYTES) {
         error_set(&fault, "is damaged at offset 0: the file header is cut short");
     } else {
-        const char *bytes = view(reader, 0, LOG_FILE_HEADER_BYTES, error);
-        if (!bytes)
+        /* No more, since what follows may be being written. */
+        char bytes[LOG_FILE_HEADER_BYTES];
+        if (!reader->disk->read(reader->file, 0, bytes, sizeof bytes, error))
             return false;
         if (log_file_header_read(bytes, &reader->header, &fault)) {
             if (reader->header.start == start)

@@ -1,49 +1,9 @@
 #include "store/log/recovery.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
+#include "store/log/files.h"
 #include "store/log/reader.h"
-
-static void collect_start(void *starts, const char *name)
-{
-    uint64_t start;
-    if (log_file_name_parse(name, &start))
-        *BUFFER_PUSH(starts, uint64_t) = start;
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-/* Pushes the files' start positions in order, and finds the last that is at most `position`, or
- * else the first. */
-static bool list_files(struct disk *disk, uint64_t position, struct buffer *found, size_t *index,
-                       struct error *error)
-{
-    if (!disk->list(disk, collect_start, found, error))
-        return false;
-    uint64_t *starts = buffer_begin(found);
-    size_t count = BUFFER_COUNT(found, uint64_t);
-    if (count > 0)
-        qsort(starts, count, sizeof *starts, compare_starts);
-    for (*index = 0; *index + 1 < count && starts[*index + 1] <= position;)
-        ++*index;
-    return true;
-}
-
-bool log_remove_before(struct disk *disk, uint64_t position, struct error *error)
-{
-    struct buffer found = {0};
-    size_t first_kept = 0;
-    bool removed = list_files(disk, position, &found, &first_kept, error);
-    for (size_t i = 0; removed && i < first_kept; i++)
-        removed = disk->remove(disk, log_file_name(((uint64_t *)found.data)[i]).text, error);
-    buffer_close(&found);
-    return removed;
-}
 
 static bool report_damage(const struct log_reader *reader, struct error *error)
 {
@@ -144,7 +104,7 @@ bool log_recover(const struct log_options *options, struct log_end *end, struct 
     *end = (struct log_end){0};
     struct buffer found = {0};
     size_t first = 0;
-    bool recovered = list_files(options->disk, options->start, &found, &first, error);
+    bool recovered = log_files_list(options->disk, options->start, &found, &first, error);
     if (recovered && found.data)
         recovered = replay_files(options, (uint64_t *)found.data + first,
                                  BUFFER_COUNT(&found, uint64_t) - first, end, error);

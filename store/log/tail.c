@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <sodium.h>
 
+#include "store/log/files.h"
+
 #define TEMPORARY_NAME "log.tmp"
 
 /* The first write to a reserved block changes the file's metadata, which doubles the cost of its
@@ -145,6 +147,16 @@ bool log_finish_at(struct disk *disk, uint64_t position, struct error *error)
     bool finished = replace_file(&tail, error) && tail.file && finish_file(&tail, error);
     log_tail_abandon(&tail);
     return finished;
+}
+
+bool log_tail_cut(struct log_tail *tail, uint64_t position, struct error *error)
+{
+    if (tail->file && !finish_file(tail, error))
+        return false;
+    tail->end = position;
+    return log_cut_files(tail->disk, position, error) &&
+           log_files_find(tail->disk, position, &tail->header.start, error) &&
+           replace_file(tail, error);
 }
 
 bool log_tail_is_full(const struct log_tail *tail)

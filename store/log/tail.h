@@ -31,6 +31,9 @@ bool log_tail_close(struct log_tail *tail, struct error *error);
 /* Leaves that mark at `position`, in a folder whose log is not open. */
 bool log_finish_at(struct disk *disk, uint64_t position, struct error *error);
 
+/* Drops the records from `position` on, durably, and goes on from there in a new file. */
+bool log_tail_cut(struct log_tail *tail, uint64_t position, struct error *error);
+
 void log_tail_abandon(struct log_tail *tail);
 
 enum log_room { LOG_ROOM_MADE, LOG_ROOM_LACKING /* try again later */, LOG_ROOM_FAILED };

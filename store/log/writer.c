@@ -352,6 +352,10 @@ static void stall(struct log_writer *writer)
     await_background_sync(writer);
     if (writer->durable < writer->tail.end)
         sync_up_to(writer, writer->tail.end);
+    /* A follower's checkpoint does not need the records that wait, and may free this file. */
+    struct error error;
+    if (writer->is_starting_file && !advance(writer, &error))
+        fail(writer, &error);
     writer->is_stalled = true;
     if (writer->waker)
         usleep(STALL_RETRY_US);
@@ -426,6 +430,14 @@ static bool start_worker(struct log_writer *writer, struct log_thread *worker, c
     return worker->is_running;
 }
 
+static bool start_workers(struct log_writer *writer, struct error *error)
+{
+    return !writer->waker ||
+           (start_worker(writer, &writer->writing, "weir-log-write", run_writing, error) &&
+            start_worker(writer, &writer->syncing, "weir-log-sync", run_syncing, error));
+}
+
+/* All that is queued is written first. */
 static void stop_workers(struct log_writer *writer)
 {
     writer->is_stopping = true;
@@ -436,6 +448,10 @@ static void stop_workers(struct log_writer *writer)
         sem_post(&writer->syncing.start);
         pthread_join(writer->syncing.thread, NULL);
     }
+    if (!writer->waker)
+        log_writer_run(writer);
+    writer->writing.is_running = writer->syncing.is_running = writer->is_stopping = false;
+    writer->taken.requests = 0;
 }
 
 static void release(struct log_writer *writer)
@@ -465,9 +481,7 @@ struct log_writer *log_writer_new(const struct log_options *options, const struc
     size_t file_bytes = options->file_bytes ? options->file_bytes : DEFAULT_FILE_BYTES;
     bool opened = log_tail_open(&writer->tail, options, file_bytes, end, error);
     publish_room(writer);
-    if (opened && (!writer->waker ||
-                   (start_worker(writer, &writer->writing, "weir-log-write", run_writing, error) &&
-                    start_worker(writer, &writer->syncing, "weir-log-sync", run_syncing, error))))
+    if (opened && start_workers(writer, error))
         return writer;
     stop_workers(writer);
     release(writer);
@@ -477,11 +491,23 @@ struct log_writer *log_writer_new(const struct log_options *options, const struc
 bool log_writer_free(struct log_writer *writer, struct error *error)
 {
     stop_workers(writer);
-    if (!writer->waker)
-        log_writer_run(writer);
     bool closed = !log_writer_failed(writer, error) && log_tail_close(&writer->tail, error);
     release(writer);
     return closed;
+}
+
+bool log_writer_cut(struct log_writer *writer, uint64_t position, struct error *error)
+{
+    stop_workers(writer);
+    if (!log_writer_failed(writer, error) && log_tail_cut(&writer->tail, position, error)) {
+        writer->committed = writer->durable = writer->vouched = position;
+        writer->wants_sync = writer->has_synced_full_file = false;
+        publish_room(writer);
+        if (start_workers(writer, error))
+            return true;
+    }
+    fail(writer, error);
+    return false;
 }
 
 uint64_t log_writer_committed(const struct log_writer *writer)

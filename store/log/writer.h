@@ -20,6 +20,9 @@ struct log_writer *log_writer_new(const struct log_options *options, const struc
 /* Writes and syncs what is queued, and marks the shutdown as clean. Frees the writer either way. */
 bool log_writer_free(struct log_writer *writer, struct error *error);
 
+/* Writes what is queued, and then does as log_cut says. */
+bool log_writer_cut(struct log_writer *writer, uint64_t position, struct error *error);
+
 /* Takes the memory of `body`, unless that is NULL, and leaves an empty buffer in its place. */
 void log_writer_queue(struct log_writer *writer, struct buffer *body, unsigned requests);
 
