@@ -91,6 +91,17 @@ def test_stored_leases_carry_on(delivery):
     assert client.call("LRANGE", failed, 0, -1) == [b"returned"]
 
 
+def test_stored_terms_are_read_and_shown(new_server):
+    """format-1-terms is frozen: a term, a SET, a checkpoint that kept its log, a term, a SET."""
+    server = new_server()
+    shutil.copytree(ROOT / "tests/fixtures/format-1-terms", server.dir)
+    assert "is sound, and holds 2 keys" in weir("check", server.dir)
+    terms = [line.split() for line in weir("log", server.dir).splitlines() if " - term " in line]
+    assert [epoch for *_, epoch, _ in terms] == ["1", "300"]
+    assert all(position == start for position, *_, start in terms)
+    assert server.start().connect().call("MGET", "saved", "logged") == [b"1", b"2"]
+
+
 @pytest.mark.parametrize("pattern, header_bytes",
                          [("checkpoint", 20), ("segment-*", 20), ("log-*", 36)])
 def test_a_newer_version_is_refused_and_not_taken_for_damage(old, pattern, header_bytes):

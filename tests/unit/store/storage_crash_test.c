@@ -95,7 +95,7 @@ static bool needs_block_now(void)
 
 static void before(enum fake_operation kind)
 {
-    if (!trial.is_armed || trial.is_child || trial.player.history.is_looking)
+    if (!trial.is_armed || trial.is_child || trial.player.chronicle.is_looking)
         return;
     trial.operations++;
     bool changes = kind & FAKE_CHANGE;

@@ -19,7 +19,7 @@ void player_init(struct player *player, uint64_t seed, size_t acts, enum log_syn
                         .random = {seed},
                         .hasty_clock = {read_hasty_clock, read_hasty_clock, read_hasty_clock}};
     player->workload = make(&player->random, acts);
-    history_init(&player->history, WORKLOAD_DATABASES);
+    chronicle_init(&player->chronicle, WORKLOAD_DATABASES);
     struct config *config = &player->rig->config;
     config->databases = WORKLOAD_DATABASES;
     config->appendfsync = sync;
@@ -31,7 +31,7 @@ void player_close(struct player *player)
 {
     assert_int_equal(rig_teardown((void **)&player->rig), 0);
     workload_close(&player->workload);
-    history_close(&player->history);
+    chronicle_close(&player->chronicle);
 }
 
 bool player_open(struct player *player, struct error *error)
@@ -48,7 +48,7 @@ size_t player_identify(const struct player *player, const struct storage *storag
     if (player->workload.has_timers) {
         uint64_t position = storage->log->sealed;
         assert_true(position >= earliest);
-        history_verify(&player->history, keyspace, position);
+        chronicle_verify(&player->chronicle, keyspace, position);
         return position;
     }
     uint64_t digest = keyspace_digest(keyspace);
@@ -64,7 +64,7 @@ void player_resume(struct player *player, size_t earliest)
     struct rig *rig = player->rig;
     size_t number = player_identify(player, &rig->broker.storage, earliest);
     if (player->workload.has_timers) {
-        history_rewind(&player->history, number);
+        chronicle_rewind(&player->chronicle, number);
         player->committed = number;
         player->acknowledged = player->sent;
         return;
@@ -132,7 +132,7 @@ static void note_syncs(struct player *player)
 }
 
 /* A command may well be refused, but not for a mistake in how the workload spells it. */
-static void note_history(struct player *player)
+static void note_chronicle(struct player *player)
 {
     static const char *const mistakes[] = {"unknown", "syntax", "wrong number", "compiling"};
     struct rig *rig = player->rig;
@@ -147,7 +147,7 @@ static void note_history(struct player *player)
     if (buffer_size(&peer->input) == 0 && outbox_unsent(&peer->client.outbox) == 0)
         player->acknowledged = player->sent;
     player->committed = rig->broker.committed;
-    history_note(&player->history, &rig->broker.keyspace, rig->disk);
+    chronicle_note(&player->chronicle, &rig->broker.keyspace, rig->disk);
 }
 
 /* With more memory for a while, blocks are saved in the checkpoint itself. */
@@ -183,7 +183,7 @@ bool player_turn(struct player *player)
     if (!is_running)
         return false;
     if (player->workload.has_timers) {
-        note_history(player);
+        note_chronicle(player);
     } else {
         check_replies(player);
         note_syncs(player);

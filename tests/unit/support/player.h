@@ -2,7 +2,7 @@
  * taking a checkpoint. Commands, background steps and jobs take turns at random. */
 #pragma once
 
-#include "tests/unit/support/history.h"
+#include "tests/unit/support/chronicle.h"
 #include "tests/unit/support/rig.h"
 #include "tests/unit/support/workload.h"
 
@@ -19,7 +19,7 @@ struct player {
 
     /* With timers, a recovery is compared with the rig's own past, and a point in time is a log
      * position in place of an act's number. They need LOG_SYNC_ALWAYS. */
-    struct history history;
+    struct chronicle chronicle;
     uint64_t committed;
 
     struct clock hasty_clock;

@@ -1,5 +1,6 @@
 #include "broker/node.h"
 #include "store/check/check.h"
+#include "store/keyspace/history.h"
 #include "store/log/format.h"
 #include "store/types/stream.h"
 #include "tests/unit/support/fake_disk.h"
@@ -12,7 +13,7 @@ enum harm { HARM_SEGMENT = 1, HARM_LOG = 2 };
 
 struct outcome {
     uint64_t length, incarnation, bystander_incarnation;
-    bool has_last_key;
+    bool has_last_key, has_terms;
 };
 
 static const struct stream *stream_named(struct rig *rig, const char *name)
@@ -27,7 +28,8 @@ static struct outcome close_and_describe(struct rig *rig)
     struct outcome outcome = {
         stream_length(stream_named(rig, "events")), stream_named(rig, "events")->incarnation,
         stream_named(rig, "bystander")->incarnation,
-        database_peek(&rig->broker.keyspace.databases[0], SLICE("last")) != NULL};
+        database_peek(&rig->broker.keyspace.databases[0], SLICE("last")) != NULL,
+        buffer_size(&rig->broker.keyspace.terms) > 0};
     assert_true(node_close(&rig->broker, &(struct error){0}));
     return outcome;
 }
@@ -43,6 +45,7 @@ static struct outcome fill(struct rig *rig)
 {
     rig->config.backlog_memory_bytes = 64 * KIB;
     rig_must_open(rig);
+    history_begin_term(&rig->broker.keyspace, 1);
     struct buffer lines = {0};
     for (int i = 1; i <= ENTRIES; i++)
         buffer_printf(&lines, "XADD events %d-0 n %0200d\n", i, i);
@@ -123,6 +126,7 @@ static bool interrupt_repair(unsigned harm, size_t operations_spared, uint64_t s
     else
         assert_int_equal(after.length, before.length);
     assert_int_equal(after.has_last_key, !(harm & HARM_LOG));
+    assert_true(before.has_terms && !after.has_terms);
     assert_int_not_equal(after.incarnation, before.incarnation);
     assert_int_equal(after.bystander_incarnation == before.bystander_incarnation,
                      !(harm & HARM_LOG));

@@ -3,21 +3,21 @@
 
 #include "store/keyspace/keyspace.h"
 
-struct history {
+struct chronicle {
     struct buffer moments;
     bool is_looking; /* true only in the process that takes a digest */
 };
 
 /* Begins with the empty keyspace. */
-void history_init(struct history *history, unsigned databases);
-void history_close(struct history *history);
+void chronicle_init(struct chronicle *chronicle, unsigned databases);
+void chronicle_close(struct chronicle *chronicle);
 
 /* Call when the open record is empty. The digest is taken in a forked process, so that no block
  * comes into memory for it and the disk notices nothing. */
-void history_note(struct history *history, struct keyspace *keyspace, struct disk *disk);
+void chronicle_note(struct chronicle *chronicle, struct keyspace *keyspace, struct disk *disk);
 
 /* Fails unless `keyspace`, just recovered, is as it was at the position where its log ends. */
-void history_verify(const struct history *history, struct keyspace *keyspace, uint64_t position);
+void chronicle_verify(const struct chronicle *chronicle, struct keyspace *keyspace, uint64_t position);
 
 /* Forgets what came after `position`. */
-void history_rewind(struct history *history, uint64_t position);
+void chronicle_rewind(struct chronicle *chronicle, uint64_t position);

@@ -1,4 +1,4 @@
-#include "tests/unit/support/history.h"
+#include "tests/unit/support/chronicle.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,34 +13,34 @@ struct moment {
     uint64_t position, digest;
 };
 
-void history_init(struct history *history, unsigned databases)
+void chronicle_init(struct chronicle *chronicle, unsigned databases)
 {
     struct keyspace empty;
     keyspace_init(&empty, databases, 1);
-    *history = (struct history){0};
-    *BUFFER_PUSH(&history->moments, struct moment) = (struct moment){0, keyspace_digest(&empty)};
+    *chronicle = (struct chronicle){0};
+    *BUFFER_PUSH(&chronicle->moments, struct moment) = (struct moment){0, keyspace_digest(&empty)};
     keyspace_close(&empty);
 }
 
-void history_close(struct history *history)
+void chronicle_close(struct chronicle *chronicle)
 {
-    buffer_close(&history->moments);
+    buffer_close(&chronicle->moments);
 }
 
-static const struct moment *find(const struct history *history, uint64_t position)
+static const struct moment *find(const struct chronicle *chronicle, uint64_t position)
 {
-    const struct moment *moments = buffer_begin(&history->moments);
-    for (size_t i = BUFFER_COUNT(&history->moments, struct moment); i-- > 0;)
+    const struct moment *moments = buffer_begin(&chronicle->moments);
+    for (size_t i = BUFFER_COUNT(&chronicle->moments, struct moment); i-- > 0;)
         if (moments[i].position == position)
             return &moments[i];
     return NULL;
 }
 
-void history_note(struct history *history, struct keyspace *keyspace, struct disk *disk)
+void chronicle_note(struct chronicle *chronicle, struct keyspace *keyspace, struct disk *disk)
 {
     assert_int_equal(buffer_size(&keyspace->log->record), 0);
     struct moment moment = {.position = keyspace->log->sealed};
-    if (find(history, moment.position))
+    if (find(chronicle, moment.position))
         return;
     int ends[2], status;
     assert_int_equal(pipe(ends), 0);
@@ -48,7 +48,7 @@ void history_note(struct history *history, struct keyspace *keyspace, struct dis
     assert_true(child >= 0);
     if (child == 0) {
         setenv("CMOCKA_TEST_ABORT", "1", true);
-        history->is_looking = true;
+        chronicle->is_looking = true;
         fake_disk_fail(disk, 0, 0, 0);
         moment.digest = keyspace_digest(keyspace);
         _exit(write(ends[1], &moment, sizeof moment) != sizeof moment);
@@ -58,19 +58,19 @@ void history_note(struct history *history, struct keyspace *keyspace, struct dis
     assert_int_equal(read(ends[0], &moment, sizeof moment), sizeof moment);
     close(ends[0]);
     close(ends[1]);
-    *BUFFER_PUSH(&history->moments, struct moment) = moment;
+    *BUFFER_PUSH(&chronicle->moments, struct moment) = moment;
 }
 
-void history_verify(const struct history *history, struct keyspace *keyspace, uint64_t position)
+void chronicle_verify(const struct chronicle *chronicle, struct keyspace *keyspace, uint64_t position)
 {
-    const struct moment *moment = find(history, position);
+    const struct moment *moment = find(chronicle, position);
     if (!moment || moment->digest != keyspace_digest(keyspace))
         fail_msg("the keyspace is not as it was at position %" PRIu64, position);
 }
 
-void history_rewind(struct history *history, uint64_t position)
+void chronicle_rewind(struct chronicle *chronicle, uint64_t position)
 {
-    const struct moment *moment = find(history, position);
+    const struct moment *moment = find(chronicle, position);
     assert_non_null(moment);
-    history->moments.end = (size_t)((const char *)(moment + 1) - history->moments.data);
+    chronicle->moments.end = (size_t)((const char *)(moment + 1) - chronicle->moments.data);
 }
