@@ -52,10 +52,9 @@ static bool read_set_aside(struct disk *disk, struct name *name, struct error *e
     bool was_read = disk->size(file, &size, error) &&
                     disk->read(file, 0, name->text, MIN_OF(size, NAME_MAX), error);
     disk->close(file);
-    return was_read && ((strlen(name->text) == size && name->text[0] != '.' &&
-                         !strchr(name->text, '/')) ||
-                        error_set(error, "%s/" INSTALL_CLEARING_NAME " does not name a folder",
-                                  disk->path));
+    return was_read &&
+           ((strlen(name->text) == size && name->text[0] != '.' && !strchr(name->text, '/')) ||
+            error_set(error, "%s/" INSTALL_CLEARING_NAME " does not name a folder", disk->path));
 }
 
 /* `aside` may be NULL. */
@@ -77,8 +76,9 @@ static bool clear_file(struct disk *disk, const struct disk *aside, const char *
 static bool clear_files(struct disk *disk, const struct inventory *old, const struct disk *aside,
                         struct error *error)
 {
-    bool cleared = (!old->has_checkpoint || clear_file(disk, aside, CHECKPOINT_NAME, error)) &&
-                   (!old->is_complete_backup || clear_file(disk, aside, BACKUP_COMPLETE_NAME, error));
+    bool cleared =
+        (!old->has_checkpoint || clear_file(disk, aside, CHECKPOINT_NAME, error)) &&
+        (!old->is_complete_backup || clear_file(disk, aside, BACKUP_COMPLETE_NAME, error));
     for (size_t i = 0; cleared && i < inventory_log_count(old); i++)
         cleared = clear_file(disk, aside, log_file_name(inventory_log(old, i)).text, error);
     for (size_t i = 0; cleared && i < inventory_segment_count(old); i++)
@@ -96,7 +96,8 @@ static bool clear(struct disk *disk, const struct inventory *old, struct error *
     struct buffer path = {0};
     buffer_printf(&path, "%s/%s", disk->path, set_aside.text);
     struct disk *aside = disk_open(path.data, error);
-    bool cleared = aside && clear_files(disk, old, aside, error) && aside->sync_folder(aside, error);
+    bool cleared =
+        aside && clear_files(disk, old, aside, error) && aside->sync_folder(aside, error);
     disk_close(aside);
     buffer_close(&path);
     return cleared;
@@ -124,10 +125,10 @@ static bool carry_on(struct disk *disk, const struct inventory *inventory, struc
 bool install_resume(struct disk *disk, struct error *error)
 {
     struct inventory inventory;
-    bool done = inventory_take(&inventory, disk, error) &&
-                ((!inventory.is_clearing && !inventory.is_placing) ||
-                 carry_on(disk, &inventory, error) ||
-                 error_wrap(error, "cannot put the copy of the leader's files in place"));
+    bool done =
+        inventory_take(&inventory, disk, error) &&
+        ((!inventory.is_clearing && !inventory.is_placing) || carry_on(disk, &inventory, error) ||
+         error_wrap(error, "cannot put the copy of the leader's files in place"));
     inventory_close(&inventory);
     return done;
 }

@@ -110,8 +110,9 @@ static bool does_stall_hold_up_checkpoint(const struct log *log)
 static uint64_t garbage_bytes(struct storage *storage)
 {
     const struct log *log = storage->log;
-    uint64_t bytes =
-        is_in_last_file(log) ? log->sealed + log->record.end - storage->space.installed.log_start : 0;
+    uint64_t bytes = is_in_last_file(log)
+                         ? log->sealed + log->record.end - storage->space.installed.log_start
+                         : 0;
     struct btree_cursor cursor;
     for (struct segment *at = segments_first(&storage->keyspace->backlog.pages.segments, &cursor);
          at; at = segments_next(&cursor))

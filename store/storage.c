@@ -65,7 +65,8 @@ static void choose_log_files(struct storage *storage, struct removal *removal)
     uint64_t position = storage->checkpointer.installed.position, kept_bytes = 0;
     removal->has_followers = buffer_size(&storage->keyspace->terms) > 0;
     if (removal->has_followers && storage->space.state == SPACE_OK)
-        kept_bytes = MIN_OF(storage->kept_log_bytes, storage->space.disk.free_bytes / KEPT_LOG_SHARE);
+        kept_bytes =
+            MIN_OF(storage->kept_log_bytes, storage->space.disk.free_bytes / KEPT_LOG_SHARE);
     removal->log_floor = position - MIN_OF(position, kept_bytes);
     if (storage->log_removed_to < removal->log_floor) {
         storage->log_removed_to = removal->log_floor;

@@ -48,7 +48,7 @@ struct storage {
 
     bool checkpoint_wanted;
     uint64_t kept_log_bytes; /* for followers: the most that stays before the checkpoint */
-    unsigned pins;      /* while there are any, no file is removed */
+    unsigned pins;           /* while there are any, no file is removed */
 
     /* Of the attempts that have ended. Before the first, the time is that of the start. */
     int64_t saved_unix_seconds, attempt_us;

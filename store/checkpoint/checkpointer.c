@@ -180,7 +180,8 @@ static bool can_install(const struct checkpointer *checkpointer)
     const struct log *log = checkpointer->keyspace->log;
     const struct checkpoint_summary *next = &checkpointer->next;
     return (!log_is_starting_file(log) || log_file_start(log) >= next->position) &&
-           log_durable(log) >= next->end && (!log->awaits_agreement || log_agreed(log) >= next->end);
+           log_durable(log) >= next->end &&
+           (!log->awaits_agreement || log_agreed(log) >= next->end);
 }
 
 bool checkpoint_step(struct checkpointer *checkpointer)

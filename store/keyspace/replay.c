@@ -10,8 +10,8 @@
 void replay_init(struct replay *replay, struct keyspace *keyspace)
 {
     static const struct effect *const *const families[] = {
-        key_effects,       list_effects,     stream_effects, group_effects,  string_effects,
-        hash_effects,      set_effects,      zset_effects,   policy_effects, producer_effects,
+        key_effects,       list_effects,     stream_effects, group_effects,   string_effects,
+        hash_effects,      set_effects,      zset_effects,   policy_effects,  producer_effects,
         retention_effects, schedule_effects, recipe_effects, history_effects,
     };
     *replay = (struct replay){.keyspace = keyspace};

@@ -27,7 +27,8 @@ static int set_up(void **state)
     rig->config.backlog_memory_bytes = 64 * KIB;
     rig_must_open(rig);
     history_begin_term(&rig->broker.keyspace, 2);
-    rig_expect_reply(rig, "EVAL \"for i=1,99 do redis.call('rpush','q',('x'):rep(900)) end\" 0\nSAVE",
+    rig_expect_reply(rig,
+                     "EVAL \"for i=1,99 do redis.call('rpush','q',('x'):rep(900)) end\" 0\nSAVE",
                      "$-1\r\n+OK\r\n");
     rig_expect_reply(rig, "SET after 1", "+OK\r\n");
     struct backup *backup = backup_begin(&rig->broker.storage);
@@ -60,7 +61,7 @@ static int tear_down(void **state)
 static void open_with_old_data(struct follower *follower, struct disk *disk,
                                const struct scene *scene)
 {
-    *follower = (struct follower){{disk, .file_bytes = 4 * KIB}};
+    *follower = (struct follower){.options = {.disk = disk, .file_bytes = 4 * KIB}};
     follower_open(follower);
     follower_catch_up(follower, &scene->old, 2 * KIB);
     assert_true(storage_checkpoint_now(&follower->storage, &(struct error){0}));
@@ -113,7 +114,7 @@ static void expect_no_remains(struct disk *disk)
 
 static uint64_t start_and_digest(struct disk *disk)
 {
-    struct follower follower = {{disk}};
+    struct follower follower = {.options = {.disk = disk}};
     follower_open(&follower);
     uint64_t digest = keyspace_digest(&follower.keyspace);
     follower_close(&follower);
@@ -228,7 +229,8 @@ static void a_copy_that_makes_no_sense_or_does_not_fit_is_refused(void **state)
     for (size_t i = 0; i < COUNT_OF(listings); i++)
         expect_failure(&follower, incoming_begin(storage, listings[i], 2, 100), "the server lists");
 
-    struct incoming *incoming = incoming_begin(storage, &(struct backup_file){"checkpoint", 2}, 1, 9);
+    struct incoming *incoming =
+        incoming_begin(storage, &(struct backup_file){"checkpoint", 2}, 1, 9);
     incoming_write(incoming, SLICE("a"));
     incoming_write(incoming, SLICE("bc"));
     expect_failure(&follower, incoming, "other bytes");

@@ -18,8 +18,9 @@ struct scene {
 static int set_up(void **state)
 {
     struct scene *scene = *state = test_malloc(sizeof *scene);
-    *scene = (struct scene){tape_of_pushes(1500, 500),
-                            {{fake_disk_new(test_random().state), .file_bytes = FILE_BYTES}}};
+    *scene = (struct scene){
+        tape_of_pushes(1500, 500),
+        {.options = {.disk = fake_disk_new(test_random().state), .file_bytes = FILE_BYTES}}};
     follower_open(&scene->node);
     return 0;
 }

@@ -3,8 +3,8 @@
 
 #include "store/backup.h"
 #include "store/keyspace/history.h"
-#include "store/log/format.h"
 #include "store/log/files.h"
+#include "store/log/format.h"
 #include "tests/unit/support/digest.h"
 #include "tests/unit/support/fake_disk.h"
 #include "tests/unit/support/follower.h"
@@ -25,7 +25,8 @@ static void follow_workload(struct random *random,
     while (!player_is_done(&player))
         assert_true(player_turn(&player));
 
-    struct follower follower = {{fake_disk_new(random_next(random)), .file_bytes = 48 * KIB}};
+    struct follower follower = {
+        .options = {.disk = fake_disk_new(random_next(random)), .file_bytes = 48 * KIB}};
     struct log *log = &follower.log;
     uint64_t saves = 0, stride = tape_end(&tape) / 100;
     follower_open(&follower);
@@ -95,7 +96,8 @@ struct cut {
 static bool interrupt_cut(const struct tape *tape, struct cut cut, size_t spared, uint64_t seed)
 {
     struct disk *disk = fake_disk_new(seed);
-    struct follower follower = {{disk, .sync = cut.sync, .file_bytes = 12 * KIB}};
+    struct follower follower = {
+        .options = {.disk = disk, .sync = cut.sync, .file_bytes = 12 * KIB}};
     struct error error;
     follower_open(&follower);
     follower_catch_up(&follower, tape, 2 * KIB);
@@ -156,7 +158,7 @@ static void a_cut_where_no_record_begins_changes_nothing(void **state UNUSED)
 {
     struct tape tape = tape_of_pushes(50, 200);
     struct disk *disk = fake_disk_new(1);
-    struct follower follower = {{disk, .file_bytes = 4 * KIB}};
+    struct follower follower = {.options = {.disk = disk, .file_bytes = 4 * KIB}};
     follower_open(&follower);
     follower_catch_up(&follower, &tape, tape_end(&tape));
     follower_close(&follower);
@@ -180,8 +182,10 @@ static void the_threads_carry_on_after_a_cut(void **state UNUSED)
 {
     struct tape tape = tape_of_pushes(200, 200);
     struct waker waker = {ignore_wake};
-    struct follower follower = {
-        {fake_disk_new(1), .sync = LOG_SYNC_EVERYSEC, .file_bytes = 8 * KIB, .waker = &waker}};
+    struct follower follower = {.options = {.disk = fake_disk_new(1),
+                                            .sync = LOG_SYNC_EVERYSEC,
+                                            .file_bytes = 8 * KIB,
+                                            .waker = &waker}};
     struct log *log = &follower.log;
     follower_open(&follower);
     for (uint64_t near = 0; near < tape_end(&tape); near += 3 * KIB) {
@@ -207,7 +211,7 @@ static void the_threads_carry_on_after_a_cut(void **state UNUSED)
 static void neither_a_checkpoint_nor_a_backup_holds_what_may_be_cut(void **state UNUSED)
 {
     struct tape tape = tape_of_pushes(20, 200);
-    struct follower follower = {{fake_disk_new(1)}};
+    struct follower follower = {.options = {.disk = fake_disk_new(1)}};
     struct storage *storage = &follower.storage;
     follower_open(&follower);
     follower_catch_up(&follower, &tape, 2 * KIB);
@@ -235,7 +239,7 @@ static void neither_a_checkpoint_nor_a_backup_holds_what_may_be_cut(void **state
 /* News of a commit comes behind the records that were sent before it. */
 static void pass_through_small_disk(const struct tape *tape, bool heeds_advice)
 {
-    struct follower follower = {{fake_disk_new(1)}};
+    struct follower follower = {.options = {.disk = fake_disk_new(1)}};
     struct log *log = &follower.log;
     fake_disk_set_capacity(follower.options.disk, 2 * MIB);
     follower_open(&follower);

@@ -61,7 +61,8 @@ void chronicle_note(struct chronicle *chronicle, struct keyspace *keyspace, stru
     *BUFFER_PUSH(&chronicle->moments, struct moment) = moment;
 }
 
-void chronicle_verify(const struct chronicle *chronicle, struct keyspace *keyspace, uint64_t position)
+void chronicle_verify(const struct chronicle *chronicle, struct keyspace *keyspace,
+                      uint64_t position)
 {
     const struct moment *moment = find(chronicle, position);
     if (!moment || moment->digest != keyspace_digest(keyspace))

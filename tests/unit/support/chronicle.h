@@ -17,7 +17,8 @@ void chronicle_close(struct chronicle *chronicle);
 void chronicle_note(struct chronicle *chronicle, struct keyspace *keyspace, struct disk *disk);
 
 /* Fails unless `keyspace`, just recovered, is as it was at the position where its log ends. */
-void chronicle_verify(const struct chronicle *chronicle, struct keyspace *keyspace, uint64_t position);
+void chronicle_verify(const struct chronicle *chronicle, struct keyspace *keyspace,
+                      uint64_t position);
 
 /* Forgets what came after `position`. */
 void chronicle_rewind(struct chronicle *chronicle, uint64_t position);

@@ -6,10 +6,9 @@
 #include "tests/unit/support/rig.h"
 #include "tests/unit/support/test.h"
 
-#define HISTORY(end, ...)                                                         \
-    ((struct history){(struct term[]){__VA_ARGS__},                               \
-                      sizeof((struct term[]){__VA_ARGS__}) / sizeof(struct term), \
-                      end})
+#define HISTORY(end, ...)                           \
+    ((struct history){(struct term[]){__VA_ARGS__}, \
+                      sizeof((struct term[]){__VA_ARGS__}) / sizeof(struct term), end})
 
 #define NONE UINT64_MAX
 
