@@ -30,7 +30,7 @@ void history_begin_term(struct keyspace *keyspace, uint64_t epoch)
 void history_write(const struct keyspace *keyspace, struct buffer *out)
 {
     struct history history = history_of(&keyspace->terms, UINT64_MAX);
-    for (size_t i = 0; i < history.count; i++)
+    for (size_t i = 0; history.terms && i < history.count; i++)
         write_term(&history.terms[i], out);
 }
 
@@ -77,7 +77,7 @@ static bool replay_term(struct database *database, struct key *key UNUSED,
 {
     struct term term = {operands->numbers[1], operands->numbers[2], operands->numbers[3]};
     struct history history = history_of(&database->keyspace->terms, UINT64_MAX);
-    if (history.count > 0 && term.start <= history.terms[history.count - 1].start)
+    if (history.terms && term.start <= history.terms[history.count - 1].start)
         return false;
     add_term(database->keyspace, term);
     return true;

@@ -450,7 +450,8 @@ static void stop_workers(struct log_writer *writer)
     }
     if (!writer->waker)
         log_writer_run(writer);
-    writer->writing.is_running = writer->syncing.is_running = writer->is_stopping = false;
+    writer->writing.is_running = writer->syncing.is_running = false;
+    writer->is_stopping = false;
     writer->taken.requests = 0;
 }
 
