@@ -176,9 +176,9 @@ static void tend_unlinked(struct roster *roster, struct mesh_peer *peer)
 {
     const struct broker *broker = roster->side->broker;
     int64_t unlinked_for_us = broker->steady_us - peer->unlinked_us;
-    bool dials = peer->relation == PEER_LEADER ||
-                 (peer->relation == PEER_MEMBER &&
-                  peer->node_id > roster->replication->identity.node_id);
+    bool dials =
+        peer->relation == PEER_LEADER ||
+        (peer->relation == PEER_MEMBER && peer->node_id > roster->replication->identity.node_id);
     if (!peer->is_listed && unlinked_for_us > REMEMBER_US)
         dismiss(roster, peer);
     else if (peer->is_listed && dials && unlinked_for_us >= peer->retry_us && !broker->stopping)

@@ -13,7 +13,7 @@ struct roster {
     size_t follower_count;
 
     struct heir heir;
-    struct mailbox arrivals;  /* of struct conduit */
+    struct mailbox arrivals; /* of struct conduit */
     struct buffer strangers; /* links whose hello has not come yet */
 };
 
