@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "broker/pubsub/packing.h"
+#include "broker/replication/mesh_circle.h"
 #include "broker/replication/mesh_gate.h"
-#include "broker/replication/mesh_roster.h"
 #include "broker/replication/roles.h"
 #include "store/base/memory.h"
 
@@ -18,7 +18,7 @@ struct confirmation {
 
 struct mesh {
     struct mesh_side side;
-    struct roster roster;
+    struct circle circle;
     struct pubsub_bridge bridge;
     struct replication_listener listener;
     struct task next_turn;
@@ -43,7 +43,7 @@ static struct mesh *mesh_of(struct pubsub_bridge *bridge)
 
 static void send_to_peers(struct mesh *mesh, const struct message *message)
 {
-    chain_each (place, &mesh->roster.peers)
+    chain_each (place, &mesh->circle.peers)
         if (mesh_peer_wants(peer_at(place), message))
             mesh_peer_send(peer_at(place), message);
 }
@@ -52,9 +52,9 @@ static void send_to_peers(struct mesh *mesh, const struct message *message)
 static void pass_on(struct mesh_peer *origin, const struct message *message)
 {
     struct mesh *mesh = CONTAINER_OF(origin->side, struct mesh, side);
-    if (mesh->roster.follower_count == 0)
+    if (mesh->circle.follower_count == 0)
         return;
-    chain_each (place, &mesh->roster.peers) {
+    chain_each (place, &mesh->circle.peers) {
         struct mesh_peer *peer = peer_at(place);
         if (peer != origin &&
             (origin->relation == PEER_FOLLOWER || peer->relation == PEER_FOLLOWER) &&
@@ -76,7 +76,7 @@ static void drop_held(struct mesh *mesh, const char *reason)
 
 static void release_committed(struct mesh *mesh)
 {
-    if (mesh->rebuilds != mesh->roster.replication->counts.rebuilds)
+    if (mesh->rebuilds != mesh->circle.replication->counts.rebuilds)
         return drop_held(mesh, "the log has been replaced");
     struct message message;
     for (struct buffer batch; gate_release(&mesh->gate, mesh->side.broker->committed, &batch);) {
@@ -88,7 +88,7 @@ static void release_committed(struct mesh *mesh)
 
 static bool has_takers(struct mesh *mesh, const struct message *message)
 {
-    chain_each (place, &mesh->roster.peers)
+    chain_each (place, &mesh->circle.peers)
         if (mesh_peer_wants(peer_at(place), message))
             return true;
     return false;
@@ -107,7 +107,7 @@ static void carry(struct pubsub_bridge *bridge, const struct message *message, u
     size_t limit_bytes = (size_t)broker->config->maxmemory_clients_bytes;
     if (limit_bytes && mesh->gate.bytes > limit_bytes)
         drop_held(mesh, "they are past maxmemory-clients");
-    mesh->rebuilds = mesh->roster.replication->counts.rebuilds;
+    mesh->rebuilds = mesh->circle.replication->counts.rebuilds;
     gate_hold(&mesh->gate, message, depends_on);
 }
 
@@ -129,7 +129,7 @@ static bool is_awaited(const struct mesh_peer *peer, uint64_t mark)
 
 static bool is_any_awaited(struct mesh *mesh, uint64_t mark)
 {
-    chain_each (place, &mesh->roster.peers)
+    chain_each (place, &mesh->circle.peers)
         if (is_awaited(peer_at(place), mark))
             return true;
     return false;
@@ -151,7 +151,7 @@ static void subscribed(struct pubsub_bridge *bridge, struct client *client)
 
 static void excuse_late_peers(struct mesh *mesh, uint64_t mark)
 {
-    chain_each (place, &mesh->roster.peers) {
+    chain_each (place, &mesh->circle.peers) {
         struct mesh_peer *peer = peer_at(place);
         if (!is_awaited(peer, mark))
             continue;
@@ -181,7 +181,7 @@ static void send_mark(struct mesh *mesh)
 {
     mesh->side.mark++;
     mesh->sent_when_marked = mesh->side.totals.sent;
-    chain_each (place, &mesh->roster.peers)
+    chain_each (place, &mesh->circle.peers)
         mesh_peer_send_mark(peer_at(place), buffer_slice(&mesh->changes));
     buffer_close(&mesh->changes);
 }
@@ -189,13 +189,13 @@ static void send_mark(struct mesh *mesh)
 /* A socket that is closed too soon takes the last messages with it. */
 static void linger_for_receipts(struct mesh *mesh)
 {
-    struct loop *loop = mesh->roster.replication->doorbell.loop;
+    struct loop *loop = mesh->circle.replication->doorbell.loop;
     int64_t now_us = mesh->side.broker->steady_us;
     if (!mesh->parts_by_us)
         mesh->parts_by_us = now_us + PARTING_US;
     loop->lingering -= mesh->lingers;
     mesh->lingers = false;
-    chain_each (place, &mesh->roster.peers) {
+    chain_each (place, &mesh->circle.peers) {
         const struct mesh_link *link = &peer_at(place)->link;
         mesh->lingers |= link->is_up && link->receipt < mesh->side.mark;
     }
@@ -203,12 +203,12 @@ static void linger_for_receipts(struct mesh *mesh)
     loop->lingering += mesh->lingers;
 }
 
-static void follow_roster(struct mesh *mesh)
+static void follow_circle(struct mesh *mesh)
 {
-    const struct roster *roster = &mesh->roster;
+    const struct circle *circle = &mesh->circle;
     pubsub_set_bridge(mesh->side.broker->pubsub,
-                      chain_is_empty(&roster->peers) ? NULL : &mesh->bridge);
-    bool wants_everything = roster->follower_count > 0;
+                      chain_is_empty(&circle->peers) ? NULL : &mesh->bridge);
+    bool wants_everything = circle->follower_count > 0;
     if (wants_everything != mesh->side.wants_everything)
         topic_changed(&mesh->bridge, TOPIC_EVERYTHING, SLICE(""), wants_everything);
     mesh->side.wants_everything = wants_everything;
@@ -217,16 +217,16 @@ static void follow_roster(struct mesh *mesh)
 void mesh_step(struct mesh *mesh)
 {
     struct broker *broker = mesh->side.broker;
-    bool has_work = roster_step(&mesh->roster);
-    follow_roster(mesh);
+    bool has_work = circle_step(&mesh->circle);
+    follow_circle(mesh);
     if (mesh->gate.count > 0)
         release_committed(mesh);
-    chain_each (place, &mesh->roster.peers)
+    chain_each (place, &mesh->circle.peers)
         has_work |= mesh_peer_receive(peer_at(place));
     if (mesh->changes.data ||
         (broker->stopping && mesh->sent_when_marked != mesh->side.totals.sent))
         send_mark(mesh);
-    chain_each (place, &mesh->roster.peers)
+    chain_each (place, &mesh->circle.peers)
         has_work |= mesh_peer_flush(peer_at(place));
     confirm_subscriptions(mesh);
     if (broker->stopping)
@@ -240,15 +240,15 @@ void mesh_step(struct mesh *mesh)
 static void replication_changed(struct replication_listener *listener)
 {
     struct mesh *mesh = CONTAINER_OF(listener, struct mesh, listener);
-    const struct replication *replication = mesh->roster.replication;
+    const struct replication *replication = mesh->circle.replication;
     bool leads = replication->registry && replication->role == ROLE_LEADER;
     if (mesh->leads && !leads) {
         release_committed(mesh);
         drop_held(mesh, "this node no longer leads");
     }
     mesh->leads = leads;
-    roster_review(&mesh->roster);
-    follow_roster(mesh);
+    circle_review(&mesh->circle);
+    follow_circle(mesh);
 }
 
 /* The turn that it causes is all that is wanted. */
@@ -266,7 +266,7 @@ struct mesh *mesh_new(struct replication *replication)
         .next_turn = {.run = cause_turn},
         .needed_mark = 1,
     };
-    roster_init(&mesh->roster, replication, &mesh->side);
+    circle_init(&mesh->circle, replication, &mesh->side);
     replication_listen(replication, &mesh->listener);
     return mesh;
 }
@@ -276,7 +276,7 @@ void mesh_free(struct mesh *mesh)
     pubsub_set_bridge(mesh->side.broker->pubsub, NULL);
     link_remove(&mesh->listener.link);
     link_remove(&mesh->next_turn.link);
-    roster_close(&mesh->roster);
+    circle_close(&mesh->circle);
     gate_close(&mesh->gate);
     buffer_close(&mesh->changes);
     buffer_close(&mesh->confirmations);
@@ -285,7 +285,7 @@ void mesh_free(struct mesh *mesh)
 
 struct heir *mesh_heir(struct mesh *mesh)
 {
-    return &mesh->roster.heir;
+    return &mesh->circle.heir;
 }
 
 struct mesh_status mesh_status(const struct replication *replication)
@@ -295,7 +295,7 @@ struct mesh_status mesh_status(const struct replication *replication)
         return (struct mesh_status){0};
     struct mesh_status status = mesh->side.totals;
     status.backlog_bytes = mesh->gate.bytes;
-    chain_each (place, &mesh->roster.peers) {
+    chain_each (place, &mesh->circle.peers) {
         const struct mesh_peer *peer = peer_at(place);
         status.peers += peer->is_listed || peer->link.is_up;
         status.linked_peers += peer->link.is_up && peer->link.has_listed && peer->link.receipt > 0;

@@ -5,7 +5,7 @@
 #include "broker/replication/mesh_peer.h"
 #include "store/base/mailbox.h"
 
-struct roster {
+struct circle {
     struct replication *replication;
     struct mesh_side *side;
     struct chain peers;
@@ -17,14 +17,14 @@ struct roster {
     struct buffer strangers; /* links whose hello has not come yet */
 };
 
-void roster_init(struct roster *roster, struct replication *replication, struct mesh_side *side);
-void roster_close(struct roster *roster);
+void circle_init(struct circle *circle, struct replication *replication, struct mesh_side *side);
+void circle_close(struct circle *circle);
 
 /* Call when the registry or the leader has changed. */
-void roster_review(struct roster *roster);
+void circle_review(struct circle *circle);
 
 /* Greets, dials and forgets. Returns whether there is more to do at once. */
-bool roster_step(struct roster *roster);
+bool circle_step(struct circle *circle);
 
 static inline struct mesh_peer *peer_at(const struct link *place)
 {
