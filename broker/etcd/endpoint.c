@@ -1,5 +1,6 @@
 #include "broker/etcd/endpoint.h"
 
+#include <arpa/inet.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
@@ -10,26 +11,32 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
-#include "broker/etcd/lookup.h"
+#include "broker/net/lookup.h"
 #include "store/base/chain.h"
 #include "store/base/memory.h"
 
 /* A watch that passes one of these ends, and is simply made again. */
 enum { SILENCE_MAX_SECONDS = 3600, BODY_MAX_BYTES = 64 * MIB, HEADERS_MAX_BYTES = 64 * KIB };
 
+enum { ADDRESSES_MAX = 8 };
+
+struct addresses {
+    size_t count;
+    char items[ADDRESSES_MAX][INET6_ADDRSTRLEN];
+};
+
 struct endpoint {
     struct event_base *base;
     struct trust *trust;
     char *url;
     struct evhttp_uri *parts;
-    char *host; /* without brackets */
-    int port;
+    struct node_address address;
     bool is_address;
 
-    struct lookup_result
-        found;   /* the last that had any: it serves while names cannot be resolved */
-    size_t turn; /* picks one of those */
+    struct addresses found; /* the last that had any: it serves while names cannot be resolved */
+    size_t turn;            /* picks one of those */
     struct lookup *lookup;
+    struct event *lookup_event;
     struct chain waiting; /* exchanges, for the first address */
     struct chain idle;    /* lines */
 };
@@ -96,7 +103,8 @@ static struct line *line_new(struct endpoint *endpoint)
 {
     struct bufferevent *secured = NULL;
     if (endpoint->trust) {
-        SSL *session = trust_new_session(endpoint->trust, endpoint->host, endpoint->is_address);
+        SSL *session =
+            trust_new_session(endpoint->trust, endpoint->address.host, endpoint->is_address);
         if (!session)
             return NULL;
         secured =
@@ -107,8 +115,8 @@ static struct line *line_new(struct endpoint *endpoint)
     struct line *line = memory_zeroed(sizeof *line);
     line->turn = endpoint->turn;
     line->http = evhttp_connection_base_bufferevent_new(
-        endpoint->base, NULL, secured,
-        endpoint->found.addresses[line->turn % endpoint->found.count], (uint16_t)endpoint->port);
+        endpoint->base, NULL, secured, endpoint->found.items[line->turn % endpoint->found.count],
+        (uint16_t)endpoint->address.port);
     evhttp_connection_set_timeout(line->http, SILENCE_MAX_SECONDS);
     evhttp_connection_set_max_body_size(line->http, BODY_MAX_BYTES);
     evhttp_connection_set_max_headers_size(line->http, HEADERS_MAX_BYTES);
@@ -159,7 +167,8 @@ static void post(struct exchange *exchange)
     evhttp_request_set_chunked_cb(request, note_bytes);
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     struct buffer text = {0};
-    buffer_printf(&text, "%s:%d%c", evhttp_uri_get_host(endpoint->parts), endpoint->port, '\0');
+    buffer_printf(&text, "%s:%d%c", evhttp_uri_get_host(endpoint->parts), endpoint->address.port,
+                  '\0');
     evhttp_add_header(headers, "Host", buffer_begin(&text));
     evhttp_add_header(headers, "Content-Type", "application/json");
     /* A member that has no leader then refuses at once, and ends its watches. */
@@ -191,21 +200,44 @@ static void send_on_new_line(struct exchange *exchange)
     note_end(NULL, exchange);
 }
 
-static void take_addresses(void *context, const struct lookup_result *result)
+static void end_lookup(struct endpoint *endpoint)
+{
+    event_free(endpoint->lookup_event);
+    lookup_end(endpoint->lookup);
+    endpoint->lookup = NULL;
+}
+
+static void take_addresses(int descriptor UNUSED, short events UNUSED, void *context)
 {
     struct endpoint *endpoint = context;
-    endpoint->lookup = NULL;
-    if (result->count)
-        endpoint->found = *result;
+    struct addresses found = {0};
+    struct error error = {.message = "its host has no address"};
+    for (const struct addrinfo *at = lookup_result(endpoint->lookup, &error);
+         at && found.count < ADDRESSES_MAX; at = at->ai_next)
+        found.count += getnameinfo(at->ai_addr, at->ai_addrlen, found.items[found.count],
+                                   INET6_ADDRSTRLEN, NULL, 0, NI_NUMERICHOST) == 0;
+    end_lookup(endpoint);
+    if (found.count)
+        endpoint->found = found;
     for (struct link *link; (link = chain_shift(&endpoint->waiting));) {
         struct exchange *exchange = CONTAINER_OF(link, struct exchange, link);
-        if (result->count) {
+        if (found.count) {
             send_on_new_line(exchange);
         } else {
-            error_set(&exchange->failure, "%s", gai_strerror(result->status));
+            exchange->failure = error;
             note_end(NULL, exchange);
         }
     }
+}
+
+static void begin_lookup(struct endpoint *endpoint, struct error *error)
+{
+    endpoint->lookup = lookup_start(&endpoint->address, error);
+    if (!endpoint->lookup)
+        return;
+    endpoint->lookup_event = event_new(endpoint->base, lookup_descriptor(endpoint->lookup), EV_READ,
+                                       take_addresses, endpoint);
+    event_add(endpoint->lookup_event, NULL);
 }
 
 static void dispatch(struct exchange *exchange)
@@ -217,8 +249,7 @@ static void dispatch(struct exchange *exchange)
         return;
     }
     if (!endpoint->is_address && !endpoint->lookup)
-        endpoint->lookup = lookup_start(endpoint->base, endpoint->host, take_addresses, endpoint,
-                                        &exchange->failure);
+        begin_lookup(endpoint, &exchange->failure);
     if (endpoint->found.count)
         send_on_new_line(exchange);
     else if (endpoint->lookup)
@@ -348,16 +379,13 @@ struct endpoint *endpoint_new(struct event_base *base, const char *url, struct t
         host = (struct slice){name + 1, host.size - 2};
     int port = evhttp_uri_get_port(parts), usual_port = trust ? 443 : 80;
     struct endpoint *endpoint = memory_alloc(sizeof *endpoint);
-    *endpoint = (struct endpoint){base,
-                                  trust,
-                                  memory_text(slice_of(url)),
-                                  parts,
-                                  memory_text(host),
-                                  .port = port < 0 ? usual_port : port};
+    *endpoint = (struct endpoint){base, trust, memory_text(slice_of(url)), parts,
+                                  .address.port = port < 0 ? usual_port : port};
+    snprintf(endpoint->address.host, HOST_MAX_BYTES, "%.*s", (int)host.size, host.data);
     endpoint->is_address = *name == '[' || inet_pton(AF_INET, name, &(struct in_addr){0}) == 1;
     if (endpoint->is_address) {
         endpoint->found.count = 1;
-        snprintf(endpoint->found.addresses[0], INET6_ADDRSTRLEN, "%s", endpoint->host);
+        snprintf(endpoint->found.items[0], INET6_ADDRSTRLEN, "%.*s", (int)host.size, host.data);
     }
     chain_init(&endpoint->waiting);
     chain_init(&endpoint->idle);
@@ -368,9 +396,9 @@ void endpoint_free(struct endpoint *endpoint)
 {
     close_idle_lines(endpoint);
     if (endpoint->lookup)
-        lookup_cancel(endpoint->lookup);
+        end_lookup(endpoint);
     evhttp_uri_free(endpoint->parts);
-    free(endpoint->host);
+
     free(endpoint->url);
     free(endpoint);
 }
