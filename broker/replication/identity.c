@@ -51,11 +51,15 @@ bool identity_save(const struct identity *identity, struct disk *disk, struct er
     put_64(bytes + 24, identity->epoch);
     put_64(bytes + 32, identity->version);
     put_32(bytes + CHECKED_BYTES, checksum(0, (struct slice){bytes, CHECKED_BYTES}));
-    struct disk_file *file = disk->open(disk, TEMPORARY_NAME, DISK_CREATE, error);
+    /* It lies within one sector, so overwriting it is atomic, and works on a full disk. */
+    struct disk_file *file = disk->open(disk, IDENTITY_NAME, DISK_WRITE, error);
+    bool is_new = !file && error->code == ENOENT;
+    if (is_new)
+        file = disk->open(disk, TEMPORARY_NAME, DISK_CREATE, error);
     if (!file)
         return false;
     bool saved = disk->write(file, 0, &(struct iovec){bytes, sizeof bytes}, 1, error) &&
-                 disk->sync(file, error) && disk->rename(file, IDENTITY_NAME, error);
+                 disk->sync(file, error) && (!is_new || disk->rename(file, IDENTITY_NAME, error));
     disk->close(file);
-    return saved && disk->sync_folder(disk, error);
+    return saved && (!is_new || disk->sync_folder(disk, error));
 }
