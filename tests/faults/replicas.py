@@ -14,8 +14,7 @@ def snapshot(client):
             found["value", key] = read_key(client, key)
             found["expiry", key] = client.call("PEXPIRETIME", key)
         if client.call("TYPE", key) == "stream":
-            for group in map(fields, client.call("XINFO", "GROUPS", key)):
-                found["policy", key, group["name"]] = client.call("WEIR.POLICY", key, group["name"])
+            found["groups", key] = client.call("XINFO", "GROUPS", key)
     cursor, schedules = client.call("WEIR.SCHEDULES", 0, "COUNT", 10_000)
     assert cursor == b"0"
     for key in (fields(each)["name"] for each in schedules):

@@ -25,10 +25,15 @@ WEAKENINGS = {
 }
 
 
+def assert_survives(trial, names, **options):
+    if trial.run(names, **options):
+        pytest.fail(trial.report(), pytrace=False)
+
+
 def test_a_few_faults(new_trial):
     trial = new_trial()
     names = ["isolate_leader", "cut_power_of_most", "wipe_disks", "swap_unheard"]
-    assert not trial.run(names + trial.pick(1, sorted(FAULTS))), trial.report()
+    assert_survives(trial, names + trial.pick(1, sorted(FAULTS)))
     assert trial.counts["unsynced changes dropped"] and trial.counts["cuts"]
 
 
@@ -38,7 +43,7 @@ def test_a_few_faults(new_trial):
 def test_many_faults(new_trial, shape):
     trial = new_trial(**SHARDS[shape])
     names = sorted(FAULTS) + trial.pick(FAULTS_PER_SHARD - len(FAULTS), sorted(FAULTS))
-    assert not trial.run(trial.pick(len(names), names), overlap=0.4), trial.report()
+    assert_survives(trial, trial.pick(len(names), names), overlap=0.4)
     for event in ("copies", "cuts", "rebuilds", "unsynced changes dropped", "takes done"):
         assert trial.counts[event], f"the trial saw no {event}"
 
