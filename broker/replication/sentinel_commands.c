@@ -169,16 +169,28 @@ static void run_sentinels(struct call *call)
     reply_nodes(call, is_other_sentinel, reply_sentinel);
 }
 
+/* Between two leaders it names the last, as Sentinel does. No other node knows better, and ioredis
+ * closes for good if it hears of a switch while it is still going round the sentinels. */
+static const struct node_address *find_address(const struct call *call)
+{
+    const struct registry *registry = registry_of(call);
+    const struct shard_view *shard = find_shard(call);
+    if (shard && registry->is_connected && !cluster_view_leader(&registry->view, shard))
+        return sentinel_last_leader(call->broker->sentinel, shard->name);
+    const struct node_record *leader = sentinel_vouch(call->broker->sentinel, shard);
+    return leader ? &leader->address : NULL;
+}
+
 static void run_address(struct call *call)
 {
     if (!is_sentinel(call))
         return;
-    const struct node_record *leader = sentinel_vouch(call->broker->sentinel, find_shard(call));
-    if (!leader)
+    const struct node_address *address = find_address(call);
+    if (!address)
         return reply_null_array(call);
     reply_array(call, 2);
-    reply_string(call, leader->address.host);
-    reply_printf(call, "%d", leader->address.port);
+    reply_string(call, address->host);
+    reply_printf(call, "%d", address->port);
 }
 
 static void run_masters(struct call *call)
