@@ -91,3 +91,11 @@ bool command_dispatch(struct reply_encoder *reply, const struct request *request
     arena_close(&copies);
     return has_run;
 }
+
+void command_answer(struct reply_encoder *reply, const struct forward_reply *forwarded)
+{
+    struct value_encoder value;
+    value_encoder_init(&value, reply, false);
+    forward_reply_play(forwarded, &value.encoder);
+    value_encoder_close(&value);
+}

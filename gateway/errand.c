@@ -21,6 +21,11 @@ struct errand {
     struct link link;
     struct reply_encoder reply;
     struct timer recheck;
+    uint64_t tag;
+    struct patience patience;
+    bool has_joined_elsewhere; /* its group, on the leader */
+    bool is_forwarded;         /* and not yet answered */
+    bool has_more_credit;      /* than when it was forwarded */
     struct slice argv[WORDS_MAX];
     size_t argc;
     size_t charged_bytes;
@@ -48,11 +53,22 @@ static bool is_over(const struct errand *errand)
 static void end_errand(struct errand *errand)
 {
     struct client *client = &errand->client;
+    if (errand->is_forwarded && consumes(errand))
+        forward_interrupt(errand->errands->caller, errand->tag);
     link_remove(&errand->link);
     errand->errands->count--;
     timer_stop(&client->broker->timers, &errand->recheck);
     client_discharge(client->parent, errand->charged_bytes);
     client_close(client, CLOSE_NORMAL);
+}
+
+static void leave_group(struct errand *errand)
+{
+    struct client *client = &errand->client;
+    struct slice argv[] = {SLICE("weir.release"), errand->argv[STREAM_AT], errand->argv[GROUP_AT]};
+    holding_end(client->parent, client->database, argv[STREAM_AT], argv[GROUP_AT]);
+    forward_tell(errand->errands->caller,
+                 &(struct forward_call){errand->tag, .argv = argv, .argc = COUNT_OF(argv)});
 }
 
 static void hand_over(struct client *client)
@@ -70,7 +86,7 @@ static void hand_over(struct client *client)
     if (!is_over(errand) || outbox_unsent(&client->outbox) > 0)
         return;
     if (consumes(errand))
-        holding_end(parent, client->database, errand->argv[STREAM_AT], errand->argv[GROUP_AT]);
+        leave_group(errand);
     end_errand(errand);
 }
 
@@ -89,22 +105,47 @@ static void describe(const struct client *client, struct client_address *address
     client->parent->transport->describe(client->parent, address);
 }
 
+static void carry_on(struct errand *errand)
+{
+    struct broker *broker = errand->client.broker;
+    if (is_over(errand))
+        return;
+    if (errand->reply.outcome == REPLIED_NULL && !errand->has_more_credit)
+        timer_start(&broker->timers, &errand->recheck, broker->steady_us + RECHECK_US);
+    else
+        client_queue_input(&errand->client);
+}
+
+static void forward(struct errand *errand, struct forwarder *forwarder)
+{
+    struct forward_call call = {errand->tag, true, .argv = errand->argv, .argc = errand->argc};
+    enum forward_status status =
+        forward_send(forwarder, errand->errands->caller, &call, &errand->patience);
+    errand->is_forwarded = status == FORWARD_DONE;
+    if (status == FORWARD_GIVES_UP)
+        client_refuse(&errand->client, SLICE(ERR_NO_LEADER));
+}
+
 static void run_command(struct task *task)
 {
     struct client *client = CONTAINER_OF(task, struct client, input);
     struct errand *errand = errand_of(client);
     struct broker *broker = client->broker;
-    if (!client_can_run(client) || is_over(errand) || client->parent->state != CLIENT_OPEN)
+    if (!client_can_run(client) || errand->is_forwarded || is_over(errand) ||
+        client->parent->state != CLIENT_OPEN)
         return;
     if (broker->current && consumes(errand)) /* BUSY would end it for good */
         return timer_start(&broker->timers, &errand->recheck, broker->steady_us);
     errand->reply.outcome = REPLIED_NOTHING;
-    if (!dispatch(client, errand->argv, errand->argc) || client->waiter || is_over(errand))
+    errand->has_more_credit = false;
+    struct forwarder *forwarder = forward_destination(client, errand->argv, errand->argc);
+    if (forwarder)
+        return forward(errand, forwarder);
+    /* This node has just been promoted, and is about to lose the consumer with the old leader. */
+    if (errand->has_joined_elsewhere && !broker->standing.follows)
         return;
-    if (errand->reply.outcome == REPLIED_NULL)
-        timer_start(&broker->timers, &errand->recheck, broker->steady_us + RECHECK_US);
-    else
-        client_queue_input(client);
+    if (dispatch(client, errand->argv, errand->argc) && !client->waiter)
+        carry_on(errand);
 }
 
 static void recheck(struct timer *timer)
@@ -124,6 +165,8 @@ static struct errand *errand_new(struct errands *errands, struct client *parent,
     struct errand *errand = memory_zeroed(size);
     errand->errands = errands;
     errand->recheck.fire = recheck;
+    errand->tag = ++errands->last_tag;
+    errand->patience.client = &errand->client;
     errand->charged_bytes = size;
     client_charge(parent, size);
     chain_append(&errands->all, &errand->link);
@@ -180,7 +223,8 @@ static struct errand *consumer_new(struct errands *errands, struct client *paren
     return errand;
 }
 
-void errands_consume(struct errands *errands, struct client *parent, const struct request *request)
+void errands_consume(struct errands *errands, struct client *parent, const struct request *request,
+                     bool was_forwarded)
 {
     struct errand *errand = find_consumer(errands, request);
     if (errand && is_over(errand)) {
@@ -191,6 +235,10 @@ void errands_consume(struct errands *errands, struct client *parent, const struc
         errand = consumer_new(errands, parent, request);
     if (errand->client.waiter)
         blocking_cancel(&errand->client, UNBLOCK_SILENTLY);
+    if (errand->is_forwarded)
+        forward_interrupt(errands->caller, errand->tag);
+    errand->has_joined_elsewhere = was_forwarded;
+    errand->has_more_credit = true;
     char *end = number_write_unsigned(errand->credit, request->credit);
     errand->argv[CREDIT_AT] = (struct slice){errand->credit, (size_t)(end - errand->credit)};
     client_queue_input(&errand->client);
@@ -206,8 +254,45 @@ void errands_end_consuming(struct errands *errands, const struct request *reques
 void errands_note_credit(struct errands *errands, const struct request *request)
 {
     struct errand *errand = find_consumer(errands, request);
-    if (errand)
-        client_queue_input(&errand->client);
+    if (!errand)
+        return;
+    errand->has_more_credit = true;
+    client_queue_input(&errand->client);
+}
+
+/* Its frames pass on at once, since the leader is told in order which of them were written. */
+static void answer(struct errand *errand, const struct forward_reply *reply)
+{
+    errand->is_forwarded = false;
+    forward_reply_play(reply, &errand->reply.encoder);
+    carry_on(errand);
+    hand_over(&errand->client);
+}
+
+void errands_answer(struct errands *errands, const struct forward_reply *reply)
+{
+    chain_each (link, &errands->all) {
+        struct errand *errand = CONTAINER_OF(link, struct errand, link);
+        if (errand->tag == reply->tag && errand->is_forwarded)
+            return answer(errand, reply);
+    }
+}
+
+bool errands_lose_leader(struct errands *errands, bool may_have_run)
+{
+    bool had_consumers = false;
+    chain_each (link, &errands->all) {
+        struct errand *errand = CONTAINER_OF(link, struct errand, link);
+        had_consumers |= errand->has_joined_elsewhere;
+        if (!errand->is_forwarded || consumes(errand))
+            continue;
+        errand->is_forwarded = false;
+        if (may_have_run)
+            answer(errand, &(struct forward_reply){.error = ERR_OUTCOME_UNKNOWN});
+        else
+            client_queue_input(&errand->client);
+    }
+    return had_consumers;
 }
 
 void errands_inherit_access(struct errands *errands)
@@ -219,8 +304,9 @@ void errands_inherit_access(struct errands *errands)
     }
 }
 
-void errands_init(struct errands *errands)
+void errands_init(struct errands *errands, struct caller *caller)
 {
+    errands->caller = caller;
     chain_init(&errands->all);
 }
 

@@ -1,18 +1,22 @@
 /* What a connection waits for while its other requests carry on: a pop, or a group's jobs.
  *
  * An errand is a child client that blocks in its parent's stead, so it queues with Redis clients
- * and passes the commit gate as they do. Its frames then go to the parent's outbox. */
+ * and passes the commit gate as they do. Its frames then go to the parent's outbox. On a follower
+ * its command is forwarded, and blocks on the leader. */
 #pragma once
 
+#include "broker/replication/forward.h"
 #include "gateway/reply.h"
 #include "gateway/request.h"
 
 struct errands {
     struct chain all;
     size_t count;
+    struct caller *caller; /* the parent's */
+    uint64_t last_tag;
 };
 
-void errands_init(struct errands *errands);
+void errands_init(struct errands *errands, struct caller *caller);
 void errands_close(struct errands *errands);
 
 /* Call when the parent's permissions have changed. */
@@ -23,6 +27,13 @@ void errands_pop(struct errands *errands, struct client *parent, const struct re
                  enum reply_shape shape);
 
 /* Each of these follows the command of a request that names a stream and a group. */
-void errands_consume(struct errands *errands, struct client *parent, const struct request *request);
+void errands_consume(struct errands *errands, struct client *parent, const struct request *request,
+                     bool was_forwarded);
 void errands_end_consuming(struct errands *errands, const struct request *request);
 void errands_note_credit(struct errands *errands, const struct request *request);
+
+/* Takes a forwarded reply that has a tag. */
+void errands_answer(struct errands *errands, const struct forward_reply *reply);
+
+/* For the caller's `lost`. Returns whether there were consumers, which cannot carry on. */
+bool errands_lose_leader(struct errands *errands, bool may_have_run);

@@ -8,7 +8,7 @@
 #define BEFORE_DATA SLICE(",\"data\":")
 
 /* More than each takes besides its names, fields and reason. */
-enum { ENTRY_BYTES = 96, NOTICE_BYTES = 256 };
+enum { ENTRY_BYTES = 128, NOTICE_BYTES = 256 };
 
 struct slice event_name(const struct message *message)
 {
@@ -55,8 +55,19 @@ static char *write_id(char *out, struct slice before, struct stream_id id)
                          stream_id_write(&(struct stream_id_writer){0}, id));
 }
 
+static char *write_incarnation(char *out, uint64_t incarnation)
+{
+    char text[INCARNATION_MAX_BYTES];
+    incarnation_write(text, incarnation);
+    out = slice_write(out, SLICE(",\"incarnation\":"));
+    return incarnation ? payload_write(out, (struct slice){text, sizeof text})
+                       : slice_write(out, SLICE("null"));
+}
+
 static char *write_entry(char *out, const struct stream_event *event)
 {
+    if (UNLIKELY(event->names_incarnation))
+        out = write_incarnation(out, event->position.incarnation);
     out = write_id(out, SLICE(",\"sid\":"), event->position.cursor);
     out = slice_write(out, SLICE(",\"fields\":["));
     struct fields_reader fields = fields_open(event->fields);
@@ -79,11 +90,7 @@ static char *write_gap(char *out, const struct stream_event *event)
 
 static char *write_position(char *out, struct stream_position position)
 {
-    char text[INCARNATION_MAX_BYTES];
-    incarnation_write(text, position.incarnation);
-    out = slice_write(out, SLICE(",\"incarnation\":"));
-    out = position.incarnation ? payload_write(out, (struct slice){text, sizeof text})
-                               : slice_write(out, SLICE("null"));
+    out = write_incarnation(out, position.incarnation);
     return write_id(out, SLICE(",\"cursor\":"), position.cursor);
 }
 

@@ -34,36 +34,42 @@ static const struct {
 void operations_init(struct operations *operations, struct client *client)
 {
     reply_encoder_init(&operations->reply, client);
-    errands_init(&operations->errands);
+    errands_init(&operations->errands, &operations->detour.caller);
+    operations->detour.caller.client = operations->detour.patience.client = client;
 }
 
 void operations_close(struct operations *operations)
 {
+    caller_close(&operations->detour.caller);
     errands_close(&operations->errands);
 }
 
-static bool send_refusal(struct client *client, struct slice refusal)
+static void pause_if_unread(struct client *client)
 {
-    client_refuse(client, refusal);
     if (outbox_unsent(&client->outbox) > OUTPUT_PAUSE_BYTES)
         client->output_paused = true;
-    return true;
+}
+
+static enum course send_refusal(struct operations *operations, struct slice refusal)
+{
+    if (operations->detour.count)
+        return COURSE_WAITS;
+    client_refuse(operations->reply.client, refusal);
+    pause_if_unread(operations->reply.client);
+    return COURSE_REFUSED;
 }
 
 static bool run_command(struct operations *operations, struct client *client,
                         const struct request *request)
 {
-    const char *refusal =
-        operations->is_own_origin ? command_refusal(client, request) : ERR_FOREIGN;
-    if (refusal)
-        return send_refusal(client, slice_of(refusal));
     if (!command_dispatch(&operations->reply, request))
         return false;
     if (!client->waiter)
         return true;
     blocking_cancel(client, UNBLOCK_SILENTLY);
     reply_encoder_expect(&operations->reply, request->id);
-    return send_refusal(client, SLICE(ERR_WOULD_BLOCK));
+    send_refusal(operations, SLICE(ERR_WOULD_BLOCK));
+    return true;
 }
 
 static bool is_full(const struct operations *operations, const struct client *client)
@@ -73,48 +79,93 @@ static bool is_full(const struct operations *operations, const struct client *cl
     return count >= (size_t)client->broker->config->http_max_subscriptions;
 }
 
-static bool run(struct operations *operations, struct client *client, struct request *request)
+/* What is left to do once the request's command has run. */
+static void follow_up(struct operations *operations, struct client *client,
+                      const struct request *request)
 {
-    if (request->refusal.size)
-        return send_refusal(client, request->refusal);
-    if (request->kind == REQUEST_COMMAND)
-        return run_command(operations, client, request);
-    if (kinds[request->kind].subscribes && is_full(operations, client))
-        return send_refusal(client, SLICE(ERR_TOO_MANY));
-    if (request->kind == REQUEST_WAITING_POP || request->kind == REQUEST_WAITING_LEASE) {
-        errands_pop(&operations->errands, client, request, kinds[request->kind].shape);
-        return true;
-    }
-    operations->reply.shape = kinds[request->kind].shape;
-    if (!dispatch(client, request->argv, request->argc))
-        return false;
     if (operations->reply.outcome == REPLIED_ERROR)
-        return true;
+        return;
     enum slow_mode mode;
     if (request->slow.size && slow_mode_parse(request->slow, &mode))
         pubsub_set_slow_mode(client, mode);
     else if (request->kind == REQUEST_POP && client->waiter)
         blocking_cancel(client, UNBLOCK_AS_TIMEOUT);
     else if (request->kind == REQUEST_CONSUME)
-        errands_consume(&operations->errands, client, request);
+        errands_consume(&operations->errands, client, request, operations->detour.count > 0);
     else if (request->kind == REQUEST_END_CONSUME)
         errands_end_consuming(&operations->errands, request);
     else if (request->kind == REQUEST_SETTLE_JOBS)
         errands_note_credit(&operations->errands, request);
+}
+
+static bool run_here(struct operations *operations, struct client *client, struct request *request)
+{
+    if (request->kind == REQUEST_COMMAND)
+        return run_command(operations, client, request);
+    operations->reply.shape = kinds[request->kind].shape;
+    if (!dispatch(client, request->argv, request->argc))
+        return false;
+    follow_up(operations, client, request);
     return true;
 }
 
-bool operation_run(struct operations *operations, struct request *request)
+static enum course run(struct operations *operations, struct client *client,
+                       struct request *request)
+{
+    struct detour *detour = &operations->detour;
+    if (request->refusal.size)
+        return send_refusal(operations, request->refusal);
+    if (request->kind == REQUEST_COMMAND) {
+        const char *refusal =
+            operations->is_own_origin ? command_refusal(client, request) : ERR_FOREIGN;
+        if (refusal)
+            return send_refusal(operations, slice_of(refusal));
+    } else if (kinds[request->kind].subscribes) {
+        if (detour->count)
+            return COURSE_WAITS;
+        if (is_full(operations, client))
+            return send_refusal(operations, SLICE(ERR_TOO_MANY));
+    }
+    if (request->kind == REQUEST_WAITING_POP || request->kind == REQUEST_WAITING_LEASE) {
+        errands_pop(&operations->errands, client, request, kinds[request->kind].shape);
+        return COURSE_HERE;
+    }
+    enum course course =
+        detour_choose(detour, (unsigned)request->database, request->argv, request->argc);
+    if (course == COURSE_REFUSED)
+        return send_refusal(operations, slice_of(detour->refusal));
+    return course == COURSE_HERE && !run_here(operations, client, request) ? COURSE_WAITS : course;
+}
+
+enum course operation_run(struct operations *operations, struct request *request)
 {
     struct client *client = operations->reply.client;
     int64_t rate = client->broker->config->http_request_rate;
     int64_t now_ns = client->broker->steady_us * 1000;
     reply_encoder_expect(&operations->reply, request->id);
     if (rate && operations->paid_until_ns >= now_ns + BURST_NS)
-        return send_refusal(client, SLICE(ERR_TOO_FAST));
-    if (!run(operations, client, request))
-        return false;
-    if (rate)
+        return send_refusal(operations, SLICE(ERR_TOO_FAST));
+    enum course course = run(operations, client, request);
+    if (rate && course != COURSE_WAITS)
         operations->paid_until_ns = MAX_OF(operations->paid_until_ns, now_ns) + SECOND_NS / rate;
-    return true;
+    return course;
+}
+
+void operation_answer(struct operations *operations, const struct request *request,
+                      const struct forward_reply *reply)
+{
+    struct reply_encoder *own = &operations->reply;
+    bool would_block = !reply->error && !reply->items.size;
+    reply_encoder_expect(own, request->id);
+    own->shape = kinds[request->kind].shape;
+    if (would_block && request->kind == REQUEST_COMMAND)
+        client_refuse(own->client, SLICE(ERR_WOULD_BLOCK));
+    else if (would_block)
+        reply_send_json(own, SLICE("null"));
+    else if (request->kind == REQUEST_COMMAND)
+        command_answer(own, reply);
+    else
+        forward_reply_play(reply, &own->encoder);
+    follow_up(operations, own->client, request);
+    pause_if_unread(own->client);
 }

@@ -5,9 +5,10 @@ struct receipt {
     size_t size;
 };
 
-void receipts_note_piece(struct receipts *receipts, struct client *client, struct piece *piece)
+void receipts_note_piece(struct receipts *receipts, struct client *client, struct piece *piece,
+                         bool holds_jobs)
 {
-    piece->wants_receipt = buffer_size(&client->refunds) > 0;
+    piece->wants_receipt = holds_jobs || buffer_size(&client->refunds) > 0;
     receipts->handed_cost += piece_cost(*piece);
     if (!piece->wants_receipt)
         return;

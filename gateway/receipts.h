@@ -10,8 +10,10 @@ struct receipts {
     struct buffer awaited; /* of struct receipt */
 };
 
-/* Call for each piece, just before it is consumed from the outbox; may mark it. */
-void receipts_note_piece(struct receipts *receipts, struct client *client, struct piece *piece);
+/* Call for each piece, just before it is consumed from the outbox; may mark it. `holds_jobs`
+ * is for those that have no refund on this node. */
+void receipts_note_piece(struct receipts *receipts, struct client *client, struct piece *piece,
+                         bool holds_jobs);
 
 void receipts_note_credit(struct receipts *receipts, struct client *client, size_t cost);
 

@@ -35,6 +35,11 @@ static struct session *session_of(const struct client *client)
     return CONTAINER_OF(client, struct session, client);
 }
 
+static struct caller *caller_of(struct session *session)
+{
+    return &session->operations.detour.caller;
+}
+
 static struct order *add_order(struct session *session, enum order_kind kind)
 {
     struct lane *lane = session->lane;
@@ -82,7 +87,8 @@ static void send_output(struct client *client)
                           ? MIN_OF(range.size, (uint32_t)FRAME_MAX_BYTES)
                           : frame_run((struct slice){range.blob->data + range.offset, range.size});
         struct piece piece = {blob_ref(range.blob), range.offset, (uint32_t)size, false};
-        receipts_note_piece(&session->receipts, client, &piece);
+        receipts_note_piece(&session->receipts, client, &piece,
+                            caller_owes_receipt(caller_of(session)));
         add_order(session, ORDER_SEND)->piece = piece;
         session->outstanding_bytes += piece_cost(piece);
         outbox_consume(outbox, size);
@@ -110,6 +116,7 @@ static void describe(const struct client *client, struct client_address *address
 
 static void access_changed(struct client *client, UNUSED const char *reason)
 {
+    caller_review_access(caller_of(session_of(client)));
     errands_inherit_access(&session_of(client)->operations.errands);
 }
 
@@ -118,39 +125,87 @@ static void count_input(struct session *session)
     client_set_input_bytes(&session->client, session->requests.capacity + session->assembly_bytes);
 }
 
-/* These return false if the request has to wait. */
-static bool run_exchange(struct session *session)
+static void end_request(struct session *session, size_t size)
 {
-    size_t size = responder_run(&session->client, buffer_slice(&session->requests));
     buffer_consume(&session->requests, size);
     session->uncredited_bytes += size;
-    session->sends_events = has_subscriptions(&session->client);
-    return size > 0;
+    if (!buffer_size(&session->requests))
+        session->operations.detour.patience.since_us = 0;
 }
 
+/* Runs the first request that has not been forwarded. Returns false if it has to wait. */
 static bool run_request(struct session *session)
 {
-    struct request request;
-    size_t size = request_unpack(buffer_slice(&session->requests), &request);
-    bool has_run = operation_run(&session->operations, &request);
-    request_free_words(&request);
-    if (!has_run)
+    struct detour *detour = &session->operations.detour;
+    struct slice packed = slice_skip(buffer_slice(&session->requests), detour->bytes);
+    enum course course;
+    size_t size;
+    if (is_http(session)) {
+        course = detour->count ? COURSE_WAITS : responder_run(detour, packed, &size);
+        session->sends_events = has_subscriptions(&session->client);
+    } else {
+        struct request request;
+        size = request_unpack(packed, &request);
+        course = operation_run(&session->operations, &request);
+        request_free_words(&request);
+    }
+    if (course == COURSE_WAITS)
         return false;
-    buffer_consume(&session->requests, size);
-    session->uncredited_bytes += size;
+    if (course == COURSE_FORWARDED) {
+        detour->count++;
+        detour->bytes += size;
+    } else {
+        end_request(session, size);
+    }
     return true;
+}
+
+static void take_forwarded_reply(struct caller *caller, const struct forward_reply *reply)
+{
+    struct session *session = session_of(caller->client);
+    struct detour *detour = &session->operations.detour;
+    if (reply->tag || !detour->count)
+        return errands_answer(&session->operations.errands, reply);
+    size_t size;
+    if (is_http(session)) {
+        size = responder_answer(caller->client, buffer_slice(&session->requests), reply);
+    } else {
+        struct request request;
+        size = request_unpack(buffer_slice(&session->requests), &request);
+        operation_answer(&session->operations, &request, reply);
+        request_free_words(&request);
+    }
+    detour->count--;
+    detour->bytes -= size;
+    end_request(session, size);
+    client_queue_input(caller->client);
+}
+
+/* Requests that have not run go to the next leader. A consumer's client has to join again. */
+static void lose_leader(struct caller *caller, bool may_have_run)
+{
+    struct session *session = session_of(caller->client);
+    struct detour *detour = &session->operations.detour;
+    while (may_have_run && detour->count)
+        take_forwarded_reply(caller, &(struct forward_reply){.error = ERR_OUTCOME_UNKNOWN});
+    detour->count = detour->bytes = 0;
+    if (errands_lose_leader(&session->operations.errands, may_have_run))
+        client_finish(caller->client, CLOSE_SHUTDOWN);
+    client_queue_input(caller->client);
 }
 
 static void run_input(struct task *task)
 {
     struct client *client = CONTAINER_OF(task, struct client, input);
     struct session *session = session_of(client);
-    for (int count = 0; buffer_size(&session->requests) && client_can_run(client); count++) {
+    const struct detour *detour = &session->operations.detour;
+    for (int count = 0; buffer_size(&session->requests) > detour->bytes && client_can_run(client);
+         count++) {
         if (count == REQUESTS_PER_TURN) {
             client_queue_input(client);
             break;
         }
-        if (!(is_http(session) ? run_exchange(session) : run_request(session)))
+        if (!run_request(session))
             break;
     }
     if (client->state != CLIENT_OPEN)
@@ -198,6 +253,7 @@ static void take_report(struct session *session, struct report report, struct sl
     case REPORT_CREDIT:
         session->outstanding_bytes -= report.bytes;
         receipts_note_credit(&session->receipts, client, report.bytes);
+        caller_send_receipts(caller_of(session));
         client_queue_flush(client);
         return;
     case REPORT_ASSEMBLING:
@@ -258,6 +314,8 @@ void sessions_accept(struct sessions *all, int descriptor)
     registry_add(&all->by_id, session->id, session);
     socket_describe(descriptor, &session->address);
     operations_init(&session->operations, &session->client);
+    caller_of(session)->answer = take_forwarded_reply;
+    caller_of(session)->lost = lose_leader;
     session->client.access_changed = access_changed;
     client_init(&session->client, all->broker, &transport, &session->operations.reply.encoder,
                 run_input);

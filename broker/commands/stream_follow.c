@@ -3,6 +3,7 @@
 #include "broker/commands/stream_arguments.h"
 #include "broker/core/cold.h"
 #include "broker/pubsub/feeds.h"
+#include "broker/replication/forward.h"
 
 struct start {
     struct stream_position position;
@@ -67,13 +68,30 @@ static void reply_position(struct call *call, struct stream_position position)
     reply_bulk(call, stream_id_write(&(struct stream_id_writer){0}, position.cursor));
 }
 
+static bool has_reached(const struct key *key, struct stream_position position)
+{
+    const struct stream *stream = key && key->type == TYPE_STREAM ? key->value : NULL;
+    return stream && stream->incarnation == position.incarnation &&
+           !stream_id_before(stream->last_id, position.cursor);
+}
+
+/* The position may be from a node that was ahead of this one. So before a follower concludes that
+ * the stream is gone or has been replaced, it catches up. Returns false if it has not yet. */
+static bool can_judge(struct call *call, struct stream_position position)
+{
+    return !call->broker->standing.follows ||
+           has_reached(database_peek(call->database, call->argv[1]), position) ||
+           forward_catch_up_call(call);
+}
+
 static void follow(struct call *call)
 {
     if (!call_is_resp3(call))
         return reply_error(call, "ERR WEIR.FOLLOW needs RESP3: send HELLO 3 first");
     struct start start = {0};
     struct key *key;
-    if (!parse_start(call, &start) || !call_find(call, 1, TYPE_STREAM, &key))
+    if (!parse_start(call, &start) || (start.has_after && !can_judge(call, start.position)) ||
+        !call_find(call, 1, TYPE_STREAM, &key))
         return;
     struct stream *stream = key ? key->value : NULL;
     if (stream && !start.has_after &&

@@ -23,6 +23,7 @@ struct follower {
     struct seat seat;
     bool is_at_tail;
     bool is_told_live;
+    bool is_owed_incarnation;        /* its stream has appeared, and it has had no event since */
     struct stream_position position; /* while it is behind */
     unsigned load_waits;
     uint64_t awaited_load;

@@ -8,6 +8,7 @@ static void tell(struct follower *follower, const struct stream_event *event)
     struct message message = feed_message(follower->feed, event);
     client_deliver(follower->client, &message, log_position(&follower->client->broker->log));
     follower->position = event->position;
+    follower->is_owed_incarnation = false;
 }
 
 static void tell_gap(struct follower *follower, const char *reason, struct stream_position position,
@@ -25,8 +26,10 @@ static void report_gaps(struct follower *follower, const struct stream *stream)
         stream = &absent;
     struct stream_position *own = &follower->position;
     struct stream_position oldest = {stream->incarnation, stream->max_trimmed_id};
-    if (own->incarnation != stream->incarnation)
+    if (own->incarnation != stream->incarnation) {
         follower->is_told_live = false;
+        follower->is_owed_incarnation = true;
+    }
 
     if (own->incarnation && own->incarnation != stream->incarnation)
         tell_gap(follower, "reset", oldest, stream->first_id);
@@ -79,6 +82,7 @@ static enum outcome send_block(struct follower *follower, struct sequence *entri
                 follower_end(follower, "LIMIT the next entry is over 128 MiB: read it with XRANGE");
                 return ENDED;
             }
+            event.names_incarnation = follower->is_owed_incarnation;
             tell(follower, &event);
             follower->client->broker->stats.entries_read++;
         }

@@ -123,7 +123,7 @@ void feeds_follow(struct client *client, struct database *database, struct slice
         follower = follower_new(client, feed);
     fall_behind(follower);
     follower->position = position;
-    follower->is_told_live = false;
+    follower->is_told_live = follower->is_owed_incarnation = false;
 }
 
 void follower_end(struct follower *follower, const char *reason)

@@ -20,6 +20,7 @@ struct stream_event {
     enum stream_event_kind kind;
     struct stream_position position; /* after this event; an entry's id is the cursor */
     struct slice fields;             /* of an entry: see fields_open */
+    bool names_incarnation; /* of an entry: it is the first news of a stream that did not exist */
 
     const char *reason;     /* of a gap: trimmed, reset or ahead. Of an end: an error */
     struct stream_id after; /* the cursor before a gap */

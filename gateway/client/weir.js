@@ -58,6 +58,7 @@
  * @property {string} text
  * @property {(reply: any) => void} onReply Runs before the events that follow the reply.
  * @property {() => void} [onLost]
+ * @property {boolean} [isWrite]
  */
 
 /**
@@ -79,11 +80,15 @@ const REFRESH_BLIND_MS = 30_000;
 const TIMER_MAX_MS = 2 ** 31 - 1;
 const CLOSE_NOT_AUTHENTICATED = 4003;
 const REPEATABLE = ["history", "presence", "ping"];
+/** Refusals that end with a failover, or that another node may not give. */
+const UNAVAILABLE = ["MASTERDOWN", "NOREPLICAS"];
+const PATIENCE_MS = 2000;
 
 /**
  * `code` is the server's, or one of these:
  * - `OFFLINE`, `CLOSED`: the request changed nothing, so it is safe to make it again.
- * - `UNKNOWN`: the connection ended before the reply, so the write may or may not have happened.
+ * - `UNKNOWN`: the connection, or the node's to its leader, ended before the reply, so
+ *   the write may or may not have happened.
  */
 export class WeirError extends Error {
   /** @param {string} code @param {string} message */
@@ -184,15 +189,25 @@ function refreshDelayMs(token) {
   return Math.min(Math.max(delayMs, REFRESH_MIN_MS), TIMER_MAX_MS);
 }
 
+/** @param {string | URL} given */
+function socketUrl(given) {
+  const url = new URL(String(given).replace(/^http/i, "ws"));
+  if (url.pathname === "/") url.pathname = "/ws";
+  return url;
+}
+
 /** A connection to weir that mends itself. */
 export class Weir {
-  #url;
+  /** The first is in use. @type {URL[]} */
+  #urls;
   #options;
   #WebSocket;
   #state = /** @type {State} */ ("connecting");
   #socket = /** @type {(WebSocket & {terminate?: () => void}) | undefined} */ (undefined);
   #isHeard = false;
   #failures = 0;
+  /** Since when this node has refused as unavailable, or 0. */
+  #refusedSince = 0;
   #lastId = 0;
   /** All end with the connection. @type {Set<ReturnType<typeof setTimeout>>} */
   #timers = new Set();
@@ -206,12 +221,13 @@ export class Weir {
   #leaving = new Set();
 
   /**
-   * @param {string | URL} url `ws:`, `wss:`, `http:` or `https:`. The path defaults to `/ws`.
+   * @param {string | URL | (string | URL)[]} url `ws:`, `wss:`, `http:` or `https:`. The path
+   *   defaults to `/ws`. Of several nodes, each is tried when the one before it fails.
    * @param {Options} [options]
    */
   constructor(url, options = {}) {
-    this.#url = new URL(String(url).replace(/^http/i, "ws"));
-    if (this.#url.pathname === "/") this.#url.pathname = "/ws";
+    this.#urls = [url].flat().map(socketUrl);
+    if (!this.#urls.length) throw new TypeError("give at least one URL");
     this.#options = { ...options };
     this.#WebSocket = options.WebSocket ?? globalThis.WebSocket;
     if (!this.#WebSocket) throw new TypeError("there is no global WebSocket: pass one as an option");
@@ -379,7 +395,8 @@ export class Weir {
       request: () => ({ op: "sub", stream, after, last, incarnation: incarnation ?? undefined }),
       onStart: move,
       events: {
-        entry: (event) => onEntry(decodeEntry(event), move({ cursor: event.sid, incarnation })),
+        entry: (event) =>
+          onEntry(decodeEntry(event), move({ cursor: event.sid, incarnation: event.incarnation ?? incarnation })),
         live: (event) => move(event) && onLive?.(),
         gap: (event) => {
           const position = move(event);
@@ -429,7 +446,15 @@ export class Weir {
   /** @param {{op: string} & Record<string, unknown>} body @returns {Promise<any>} */
   #call(body) {
     return new Promise((resolve, reject) => {
-      const request = this.#request(body, ({ ok, error }) => (error ? reject(error) : resolve(ok)));
+      const began = Date.now();
+      let attempt = 0;
+      const request = this.#request(body, ({ ok, error }) => {
+        if (!error) return resolve(ok);
+        const mayRepeat = REPEATABLE.includes(body.op) && Date.now() - began < this.#setting("offlineMs");
+        if (!mayRepeat || !UNAVAILABLE.includes(error.code)) return reject(error);
+        this.#sent.set(request.id, request); // so that it outlives the connection
+        this.#later(this.#backoffMs(attempt++), submit);
+      });
       const submit = () => {
         if (this.#state === "open") return this.#send(request);
         if (this.#state === "closed") return reject(new WeirError("CLOSED", "the client is closed"));
@@ -438,13 +463,14 @@ export class Weir {
           this.#waiting.delete(release);
           return error ? reject(error) : submit();
         };
-        const giveUp = () => release(new WeirError("OFFLINE", `no connection to ${this.#url}`));
+        const giveUp = () => release(new WeirError("OFFLINE", `no connection to ${this.#urls.join(" or ")}`));
         const timer = setTimeout(giveUp, Math.min(this.#setting("offlineMs"), TIMER_MAX_MS));
         this.#waiting.add(release);
       };
-      request.onLost = REPEATABLE.includes(body.op)
-        ? submit
-        : () => reject(new WeirError("UNKNOWN", `the connection ended before "${body.op}" was answered`));
+      request.isWrite = !REPEATABLE.includes(body.op);
+      request.onLost = request.isWrite
+        ? () => reject(new WeirError("UNKNOWN", `the connection ended before "${body.op}" was answered`))
+        : submit;
       submit();
     });
   }
@@ -486,7 +512,8 @@ export class Weir {
     if (!topic || !isWanted() || this.#state !== "open" || this.#leaving.has(key)) return;
     this.#send(this.#request(topic.request(), ({ ok, error }) => {
       if (!isWanted()) return;
-      if (error?.code === "LIMIT" && !topic.starting)
+      const willPass = [...UNAVAILABLE, "UNKNOWN"].includes(error?.code);
+      if (willPass || (error?.code === "LIMIT" && !topic.starting))
         return this.#later(this.#backoffMs(attempt), () => this.#start(key, topic, attempt + 1));
       if (error) return this.#end(key, topic, error);
       topic.onStart?.(ok);
@@ -521,7 +548,8 @@ export class Weir {
     if (!frame.ev) {
       const request = this.#sent.get(frame.id);
       this.#sent.delete(frame.id);
-      return request ? request.onReply(frame) : this.#report(frame.error);
+      this.#guard(() => (request ? request.onReply(frame) : this.#report(frame.error)));
+      return this.#noteAvailability(frame);
     }
     if (frame.ev === "missed") {
       if (!this.#options.onMissed) throw new WeirError("MISSED", `${frame.count} messages were dropped`);
@@ -530,15 +558,32 @@ export class Weir {
     const key = topicKey(frame);
     const topic = this.#topics.get(key);
     if (!topic || this.#leaving.has(key)) return;
-    if (frame.ev === "unsub") this.#end(key, topic, frame.error);
-    else topic.events[frame.ev]?.(frame);
+    if (frame.ev !== "unsub") topic.events[frame.ev]?.(frame);
+    else if (UNAVAILABLE.includes(frame.error.code)) this.#later(this.#backoffMs(0), () => this.#start(key, topic));
+    else this.#end(key, topic, frame.error);
+  }
+
+  /**
+   * Leaves a node that keeps refusing, at a moment when that puts no write in doubt.
+   * @param {any} reply
+   */
+  #noteAvailability({ ok, error }) {
+    if (!UNAVAILABLE.includes(error?.code)) {
+      if (ok !== "PONG") this.#refusedSince = 0;
+      return;
+    }
+    this.#refusedSince ||= Date.now();
+    const isInDoubt = [...this.#sent.values()].some((request) => request.isWrite);
+    if (this.#urls.length > 1 && this.#socket && !isInDoubt && Date.now() - this.#refusedSince >= PATIENCE_MS)
+      this.#drop(error);
   }
 
   #connect() {
-    const socket = /** @type {WebSocket} */ (new this.#WebSocket(this.#url.href, "weir.v1"));
+    const socket = /** @type {WebSocket} */ (new this.#WebSocket(this.#urls[0].href, "weir.v1"));
     const fail = (/** @type {Error} */ cause) => this.#socket === socket && this.#drop(cause);
     this.#socket = socket;
     this.#isHeard = false;
+    this.#refusedSince = 0;
     socket.onopen = () => {
       this.#isHeard = true;
       this.#authenticate(() => this.#ready(), fail);
@@ -547,7 +592,7 @@ export class Weir {
       this.#isHeard = true;
       this.#guard(() => this.#receive(JSON.parse(data)));
     };
-    socket.onerror = () => fail(new WeirError("OFFLINE", `the connection to ${this.#url} failed`));
+    socket.onerror = () => fail(new WeirError("OFFLINE", `the connection to ${this.#urls[0]} failed`));
     socket.onclose = ({ code, reason }) => {
       if (code === CLOSE_NOT_AUTHENTICATED && !this.#options.token && !this.#options.password)
         this.#shut(new WeirError("NOAUTH", "the server wants a token or a password"));
@@ -623,7 +668,9 @@ export class Weir {
   /** @param {Error} cause */
   #drop(cause) {
     this.#disconnect("connecting", cause);
-    if (this.#state !== "closed") this.#later(this.#backoffMs(this.#failures++), () => this.#connect());
+    this.#urls.push(...this.#urls.splice(0, 1));
+    const round = Math.floor(this.#failures++ / this.#urls.length);
+    if (this.#state !== "closed") this.#later(this.#backoffMs(round), () => this.#connect());
   }
 
   /** @param {WeirError} [cause] */

@@ -15,6 +15,7 @@
 struct outcome {
     struct encoder encoder;
     enum http_status status;
+    bool is_passing;  /* an error that a failover or another node would cure */
     const char *type; /* of the body */
     struct buffer body;
     struct buffer event_id; /* the values of WEIR.FOLLOW's map, joined by a colon */
@@ -30,6 +31,7 @@ static enum http_status status_of(struct slice code)
         {"err", HTTP_STATUS_BAD_REQUEST},        {"noauth", HTTP_STATUS_UNAUTHORIZED},
         {"wrongpass", HTTP_STATUS_UNAUTHORIZED}, {"noperm", HTTP_STATUS_FORBIDDEN},
         {"wrongtype", HTTP_STATUS_CONFLICT},     {"oom", HTTP_STATUS_INSUFFICIENT_STORAGE},
+        {"unknown", HTTP_STATUS_BAD_GATEWAY},
     };
     for (size_t i = 0; i < COUNT_OF(statuses); i++)
         if (slice_is(code, statuses[i].code))
@@ -78,6 +80,7 @@ static void take_text(struct encoder *encoder, enum text_kind kind, struct slice
     struct slice code;
     text_cut(&text, ' ', &code);
     outcome_of(encoder)->status = status_of(code);
+    outcome_of(encoder)->is_passing = slice_is(code, "masterdown") || slice_is(code, "noreplicas");
     response_add_error(begin_body(encoder), code, text);
 }
 
@@ -103,7 +106,7 @@ static void take_aggregate(struct encoder *encoder, enum aggregate_kind kind, si
 /* Returns false if the command has to wait. */
 static bool run(struct client *client, struct exchange_command *command, struct outcome *outcome)
 {
-    if (!command->argc || outcome->status != HTTP_STATUS_OK)
+    if (!command->argc)
         return true;
     struct encoder *own = client->encoder;
     client->encoder = &outcome->encoder;
@@ -131,6 +134,8 @@ static void send_outcome(struct client *client, struct exchange *exchange,
         exchange->is_last = false;
         if (exchange->slow != SLOW_DISCONNECT)
             pubsub_set_slow_mode(client, exchange->slow);
+    } else if (exchange->kind == EXCHANGE_EVENTS && outcome->is_passing) {
+        sse_write_postponement(&response, exchange->text, buffer_slice(&outcome->body));
     } else {
         response_write(&response, outcome->status, exchange->text, outcome->type,
                        buffer_slice(&outcome->body));
@@ -141,23 +146,46 @@ static void send_outcome(struct client *client, struct exchange *exchange,
     buffer_close(&response);
 }
 
-static bool run_commands(struct client *client, struct exchange *exchange)
+static struct outcome outcome_new(void)
 {
     static const struct encoding as_outcome = {take_bulk, take_text, take_integer, take_null,
                                                take_aggregate};
-    struct outcome outcome = {
+    return (struct outcome){
         {&as_outcome, .protocol = 3}, .status = HTTP_STATUS_OK, .type = JSON_TYPE};
-    /* It is authenticated already if the command had to wait. */
-    bool has_run = (client->authenticated || run(client, &exchange->login, &outcome)) &&
-                   run(client, &exchange->command, &outcome);
-    if (has_run && client->state != CLIENT_CLOSED)
-        send_outcome(client, exchange, &outcome);
+}
+
+static void outcome_close(struct outcome *outcome)
+{
+    buffer_close(&outcome->body);
+    buffer_close(&outcome->event_id);
+}
+
+static void conclude(struct client *client, struct exchange *exchange,
+                     const struct outcome *outcome)
+{
+    if (client->state != CLIENT_CLOSED)
+        send_outcome(client, exchange, outcome);
     /* A proxy sends the requests of many users down one connection. */
-    if (has_run && exchange->kind != EXCHANGE_EVENTS && client->state == CLIENT_OPEN)
+    if (exchange->kind != EXCHANGE_EVENTS && client->state == CLIENT_OPEN)
         client_reset(client);
-    buffer_close(&outcome.body);
-    buffer_close(&outcome.event_id);
-    return has_run;
+}
+
+static enum course run_commands(struct detour *detour, struct exchange *exchange,
+                                struct outcome *outcome)
+{
+    struct client *client = detour->caller.client;
+    struct exchange_command *command = &exchange->command;
+    /* It is authenticated already if the command had to wait. */
+    if (!client->authenticated && !run(client, &exchange->login, outcome))
+        return COURSE_WAITS;
+    if (outcome->status != HTTP_STATUS_OK)
+        return COURSE_HERE;
+    if (!client_can_run(client))
+        return COURSE_WAITS;
+    enum course course = detour_choose(detour, 0, command->argv, command->argc);
+    if (course == COURSE_REFUSED)
+        take_text(&outcome->encoder, TEXT_ERROR, slice_of(detour->refusal));
+    return course == COURSE_HERE && !run(client, command, outcome) ? COURSE_WAITS : course;
 }
 
 /* For a probe that follows other requests, and so has to keep its place among their responses. */
@@ -169,18 +197,41 @@ static void send_readiness(struct client *client, const struct exchange *exchang
     buffer_close(&response);
 }
 
-size_t responder_run(struct client *client, struct slice packed)
+enum course responder_run(struct detour *detour, struct slice packed, size_t *size)
+{
+    struct client *client = detour->caller.client;
+    struct exchange exchange;
+    *size = exchange_unpack(packed, &exchange);
+    if (exchange.error_code)
+        error_counts_add(&client->broker->stats.errors, slice_of(exchange.error_code));
+    if (exchange.kind == EXCHANGE_TEXT) {
+        send_text(client, exchange.text);
+    } else if (exchange.kind == EXCHANGE_READINESS) {
+        send_readiness(client, &exchange);
+    } else {
+        struct outcome outcome = outcome_new();
+        enum course course = run_commands(detour, &exchange, &outcome);
+        bool is_over = course == COURSE_HERE || course == COURSE_REFUSED;
+        if (is_over)
+            conclude(client, &exchange, &outcome);
+        outcome_close(&outcome);
+        if (!is_over)
+            return course;
+    }
+    if (exchange.is_last)
+        client_finish(client, CLOSE_NORMAL);
+    return COURSE_HERE;
+}
+
+size_t responder_answer(struct client *client, struct slice packed,
+                        const struct forward_reply *reply)
 {
     struct exchange exchange;
     size_t size = exchange_unpack(packed, &exchange);
-    if (exchange.error_code)
-        error_counts_add(&client->broker->stats.errors, slice_of(exchange.error_code));
-    if (exchange.kind == EXCHANGE_TEXT)
-        send_text(client, exchange.text);
-    else if (exchange.kind == EXCHANGE_READINESS)
-        send_readiness(client, &exchange);
-    else if (!run_commands(client, &exchange))
-        return 0;
+    struct outcome outcome = outcome_new();
+    forward_reply_play(reply, &outcome.encoder);
+    conclude(client, &exchange, &outcome);
+    outcome_close(&outcome);
     if (exchange.is_last)
         client_finish(client, CLOSE_NORMAL);
     return size;

@@ -1,8 +1,12 @@
 /* Carries out an HTTP client's exchanges, on the broker thread. */
 #pragma once
 
-#include "broker/core/client.h"
+#include "gateway/detour.h"
 
-/* Runs the first exchange in `packed` and returns its packed size, or 0 if it has to wait. After
- * one that begins a stream of events, the client has subscriptions. */
-size_t responder_run(struct client *client, struct slice packed);
+/* Runs the first exchange in `packed`, and sets its packed size. After one that begins a stream of
+ * events, the client has subscriptions. */
+enum course responder_run(struct detour *detour, struct slice packed, size_t *size);
+
+/* The same for one that has been forwarded. Returns its size. */
+size_t responder_answer(struct client *client, struct slice packed,
+                        const struct forward_reply *reply);

@@ -66,3 +66,12 @@ void sse_write_opening(struct buffer *out, struct slice headers, struct slice ev
         buffer_printf(out, "\nid: %.*s", (int)event_id.size, event_id.data);
     buffer_append(out, SLICE(SSE_EVENT_END));
 }
+
+/* It has no id, so the browser keeps the one that it has. */
+void sse_write_postponement(struct buffer *out, struct slice headers, struct slice error)
+{
+    sse_write_opening(out, headers, SLICE(""));
+    buffer_append(out, SLICE(": "));
+    buffer_append(out, error);
+    buffer_append(out, SLICE("\n"));
+}

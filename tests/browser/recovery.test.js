@@ -169,3 +169,15 @@ test("a narrower token ends only what it no longer covers", async (context) => {
   assert.equal(await weir.publish("kept", ""), 1);
   assert.deepEqual(ends, [["lost", "NOPERM"]]);
 });
+
+test("a position in a stream that has only just appeared tells it from its successor", async (context) => {
+  const rig = await startRig(context);
+  const [positions, seen] = [[], []];
+  await rig.connect().follow("s", (_, position) => positions.push(position));
+  await rig.redis.xadd("s", "1-0", "a", "b");
+  await untilLength(positions, 1);
+  await rig.redis.multi().del("s").xadd("s", "1-0", "a", "c").xadd("s", "2-0", "a", "d").exec();
+  await rig.connect().follow("s", (entry) => seen.push(entry.id), { ...positions[0], onGap: (gap) => seen.push(gap.reason) });
+  await until(() => seen.includes("2-0"), "it has the last entry");
+  assert.deepEqual(seen, ["reset", "1-0", "2-0"]);
+});

@@ -1,0 +1,121 @@
+/* A reply is | tag | size | items |, and an item | type | kind | number | bytes |, in varints.
+ * Only a string has bytes, and its number is their size. */
+#include "broker/replication/forward_reply.h"
+
+#include "store/base/varint.h"
+
+enum item_type { ITEM_BULK, ITEM_TEXT, ITEM_INTEGER, ITEM_NULL, ITEM_AGGREGATE, ITEM_TYPES };
+
+struct item {
+    uint64_t type, kind, number;
+    struct slice bytes;
+};
+
+static uint64_t items_within(struct item item)
+{
+    if (item.type != ITEM_AGGREGATE)
+        return 0;
+    return item.kind == AGGREGATE_MAP ? 2 * item.number : item.number;
+}
+
+static void end_reply(struct recorder *recorder)
+{
+    struct slice items = buffer_slice(&recorder->items);
+    char *out = outbox_reserve(recorder->outbox, (size_t)2 * VARINT_MAX_BYTES + items.size);
+    out = varint_write(varint_write(out, recorder->tag), items.size);
+    outbox_commit(recorder->outbox, slice_write(out, items));
+    buffer_close(&recorder->items);
+    recorder->items_to_go = 1;
+}
+
+void recorder_skip(struct recorder *recorder)
+{
+    end_reply(recorder);
+}
+
+static void record(struct encoder *encoder, struct item item)
+{
+    struct recorder *recorder = CONTAINER_OF(encoder, struct recorder, encoder);
+    char *out = buffer_reserve(&recorder->items, (size_t)3 * VARINT_MAX_BYTES + item.bytes.size);
+    out = varint_write(varint_write(varint_write(out, item.type), item.kind), item.number);
+    buffer_commit(&recorder->items, slice_write(out, item.bytes));
+    recorder->items_to_go += items_within(item);
+    if (--recorder->items_to_go == 0)
+        end_reply(recorder);
+}
+
+static void record_bulk(struct encoder *encoder, struct slice bytes)
+{
+    record(encoder, (struct item){ITEM_BULK, 0, bytes.size, bytes});
+}
+
+static void record_text(struct encoder *encoder, enum text_kind kind, struct slice text)
+{
+    record(encoder, (struct item){ITEM_TEXT, kind, text.size, text});
+}
+
+static void record_integer(struct encoder *encoder, int64_t value)
+{
+    record(encoder, (struct item){ITEM_INTEGER, 0, (uint64_t)value, SLICE("")});
+}
+
+static void record_null(struct encoder *encoder, enum null_kind kind)
+{
+    record(encoder, (struct item){ITEM_NULL, kind, 0, SLICE("")});
+}
+
+static void record_aggregate(struct encoder *encoder, enum aggregate_kind kind, size_t count)
+{
+    record(encoder, (struct item){ITEM_AGGREGATE, kind, count, SLICE("")});
+}
+
+void recorder_init(struct recorder *recorder, struct outbox *outbox)
+{
+    static const struct encoding as_items = {record_bulk, record_text, record_integer, record_null,
+                                             record_aggregate};
+    *recorder = (struct recorder){{&as_items, .protocol = 3}, outbox, .items_to_go = 1};
+}
+
+static bool take_item(struct slice *items, struct item *item)
+{
+    if (!varint_take(items, &item->type) || item->type >= ITEM_TYPES ||
+        !varint_take(items, &item->kind))
+        return false;
+    return item->type <= ITEM_TEXT ? varint_take_bytes(items, &item->bytes)
+                                   : varint_take(items, &item->number);
+}
+
+bool forward_reply_take(struct slice *bytes, struct forward_reply *reply)
+{
+    *reply = (struct forward_reply){0};
+    if (!varint_take(bytes, &reply->tag) || !varint_take_bytes(bytes, &reply->items))
+        return false;
+    struct slice rest = reply->items;
+    for (uint64_t to_go = rest.size > 0; to_go > 0; to_go--) {
+        struct item item = {0};
+        if (!take_item(&rest, &item) || (item.type == ITEM_AGGREGATE && item.number > rest.size))
+            return false;
+        to_go += items_within(item);
+    }
+    return rest.size == 0;
+}
+
+void forward_reply_play(const struct forward_reply *reply, struct encoder *encoder)
+{
+    const struct encoding *as = encoder->as;
+    if (reply->error)
+        return as->text(encoder, TEXT_ERROR, slice_of(reply->error));
+    struct slice rest = reply->items;
+    for (struct item item = {0}; take_item(&rest, &item);) {
+        if (item.type == ITEM_BULK)
+            as->bulk(encoder, item.bytes);
+        else if (item.type == ITEM_TEXT)
+            as->text(encoder, (enum text_kind)item.kind, item.bytes);
+        else if (item.type == ITEM_INTEGER)
+            as->integer(encoder, (int64_t)item.number);
+        else if (item.type == ITEM_NULL)
+            as->null(encoder, (enum null_kind)item.kind);
+        else
+            as->aggregate(encoder, (enum aggregate_kind)item.kind, item.number);
+    }
+}
