@@ -34,7 +34,8 @@ static void follow_workload(struct random *random,
         follower_receive(&follower, &tape, log_received(log) + random_below(random, stride));
         follower_apply(&follower, &tape, log->sealed + random_below(random, stride));
         storage_request_checkpoint(&follower.storage);
-        follower_turn(&follower);
+        for (uint64_t turns = random_below(random, 16); turns > 0; turns--)
+            follower_turn(&follower);
         if (random_below(random, 30) == 0)
             assert_true(storage_cut_log(&follower.storage, log->sealed, &(struct error){0}));
         if (random_below(random, 30) == 0) {
@@ -129,7 +130,9 @@ static bool interrupt_cut(const struct tape *tape, struct cut cut, size_t spared
         follower_lose_power(&follower);
     else
         fake_disk_lose_power(disk);
-    if (truncation.failed_size == log_file_offset(start, position))
+    uint64_t last_start = 0;
+    assert_true(log_files_find(disk, UINT64_MAX, &last_start, &error));
+    if (last_start == start && truncation.failed_size == log_file_offset(start, position))
         zero_rest_of_page(disk, start, truncation.failed_size);
 
     follower_open(&follower);
@@ -257,7 +260,7 @@ static void pass_through_small_disk(const struct tape *tape, bool heeds_advice)
         has_stalled |= log_is_stalled(log);
         log->agreed = MAX_OF(log->agreed, before);
     }
-    assert_true(!heeds_advice || !has_stalled);
+    assert_int_equal(has_stalled, !heeds_advice);
     follower_verify(&follower, tape);
     follower_close(&follower);
     disk_close(follower.options.disk);
