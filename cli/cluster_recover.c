@@ -156,6 +156,17 @@ static uint64_t next_epoch(const struct cluster *cluster)
     return highest + 1;
 }
 
+/* The reply may be to a repeat of the request, by when a recovered shard may have gone on. */
+static bool has_taken_effect(const struct cluster *cluster, const struct shard_state *state)
+{
+    struct shard_state now = shard_of(cluster).state;
+    if (now.shard_id != state->shard_id || now.leader_id != state->leader_id)
+        return false;
+    return state->recovered_epoch == state->epoch
+               ? now.recovered_epoch == state->epoch
+               : now.epoch == state->epoch && members_equal(&now.in_sync, &state->in_sync);
+}
+
 /* Writes the state in a new epoch, with no leader key. */
 static bool replace_state(struct cluster *cluster, struct shard_state *state, struct error *error)
 {
@@ -164,13 +175,7 @@ static bool replace_state(struct cluster *cluster, struct shard_state *state, st
     layout_delete_leader(transaction, &cluster->keys, shard_name(cluster));
     if (!cluster_transact(cluster, transaction, error))
         return error_wrap(error, "`weir cluster status` will show whether the shard has changed");
-    /* Where the request was repeated, the reply may be the second's, and a leader may have arisen.
-     */
-    struct shard_state now = shard_of(cluster).state;
-    return (now.shard_id == state->shard_id && now.leader_id == state->leader_id &&
-            now.epoch >= state->epoch &&
-            (state->in_sync.count == 1 ? members_include(&now.in_sync, state->leader_id)
-                                       : members_equal(&now.in_sync, &state->in_sync))) ||
+    return has_taken_effect(cluster, state) ||
            error_set(error, "the shard has changed meanwhile. Look at it, and try again");
 }
 
@@ -227,9 +232,10 @@ static void report(const struct cluster *cluster, const struct shard_state *stat
            ". It takes writes once min-insync nodes have caught up.\n",
            state->leader_id, shard_name(cluster), state->epoch);
     cluster_view_each_node (node, &cluster->view)
-        if (belongs(cluster, node) && node->id != state->leader_id && node->has_data &&
-            node->shard_id != state->shard_id)
-            printf("Node " ID_FORMAT " keeps its own data. Give it an empty `dir` to join.\n",
+        if (belongs(cluster, node) && node->id != state->leader_id &&
+            (node->has_data || node->shard_id) && node->shard_id != state->shard_id)
+            printf("Node " ID_FORMAT
+                   " keeps any data of its own, and then needs an empty `dir` to join.\n",
                    node->id);
 }
 

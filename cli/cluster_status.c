@@ -112,7 +112,7 @@ bool cluster_status(const struct cluster *cluster, const char *only_shard, struc
     const struct cluster_view *view = &cluster->view;
     const struct shard_view *shards = buffer_begin(&view->shards);
     struct tally tally = {.only_shard = only_shard};
-    for (size_t i = 0; i < BUFFER_COUNT(&view->shards, struct shard_view); i++)
+    for (size_t i = 0; shards && i < BUFFER_COUNT(&view->shards, struct shard_view); i++)
         print_shard(cluster, &shards[i], &tally);
     cluster_view_each_node (node, view) {
         struct shard_view stateless = {0};

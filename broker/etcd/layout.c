@@ -133,7 +133,7 @@ static struct shard_view *shard_named(struct cluster_view *view, const char *nam
 {
     size_t count = BUFFER_COUNT(&view->shards, struct shard_view);
     struct shard_view *shards = buffer_begin(&view->shards);
-    if (count && strcmp(shards[count - 1].name, name) == 0)
+    if (shards && strcmp(shards[count - 1].name, name) == 0)
         return &shards[count - 1];
     struct shard_view *shard = BUFFER_PUSH(&view->shards, struct shard_view);
     *shard = (struct shard_view){0};

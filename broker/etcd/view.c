@@ -26,10 +26,18 @@ void cluster_view_close(struct cluster_view *view)
 const struct shard_view *cluster_view_shard(const struct cluster_view *view, const char *name)
 {
     const struct shard_view *shards = buffer_begin(&view->shards);
-    for (size_t i = 0; i < BUFFER_COUNT(&view->shards, struct shard_view); i++)
+    for (size_t i = 0; shards && i < BUFFER_COUNT(&view->shards, struct shard_view); i++)
         if (strcmp(shards[i].name, name) == 0)
             return &shards[i];
     return NULL;
+}
+
+const struct node_record *cluster_view_next(const struct cluster_view *view,
+                                            const struct node_record *node)
+{
+    const struct node_record *nodes = buffer_begin(&view->nodes);
+    size_t index = node ? (size_t)(node - nodes) + 1 : 0;
+    return index < BUFFER_COUNT(&view->nodes, struct node_record) ? &nodes[index] : NULL;
 }
 
 static int compare_id(const void *id, const void *node)

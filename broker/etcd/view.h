@@ -86,8 +86,9 @@ const struct node_record *cluster_view_node(const struct cluster_view *view, uin
 const struct node_record *cluster_view_leader(const struct cluster_view *view,
                                               const struct shard_view *shard);
 
-#define cluster_view_each_node(node, view)                                                       \
-    for (const struct node_record *                                                              \
-             node = buffer_begin(&(view)->nodes),                                                \
-            *node##_end = node ? node + BUFFER_COUNT(&(view)->nodes, struct node_record) : NULL; \
-         node != node##_end; node++)
+/* The node after that one, or the first after NULL. NULL at the end. */
+const struct node_record *cluster_view_next(const struct cluster_view *view,
+                                            const struct node_record *node);
+
+#define cluster_view_each_node(node, view) \
+    for (const struct node_record *(node) = NULL; ((node) = cluster_view_next(view, node));)

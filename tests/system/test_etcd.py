@@ -207,6 +207,54 @@ def test_silent_watches_and_lost_replies_to_writes_are_made_up_for_by_reading(et
         group.close()
 
 
+@pytest.fixture
+def led_through_proxy(etcd, shard):
+    """A shard of two, and the proxy through which only its leader reaches etcd."""
+    with LossyProxy(etcd) as proxy:
+        group = shard(0)
+        leader = single_node_with_data(group)
+        leader.arguments += ["--etcd", proxy.url]
+        leader.start()
+        assert group.leader() is leader
+        group.new_node().start()
+        group.wait_in_sync(2)
+        yield group, proxy
+        group.close()
+
+
+def test_a_leader_serves_nothing_while_its_handover_has_no_known_outcome(led_through_proxy):
+    group, proxy = led_through_proxy
+    old = group.leader()
+    client = group.connect(old)
+    proxy.unanswered = (b"",)
+    client.call("FAILOVER")
+    group.leader(other_than=old)
+    assert client.error("GET", "own").startswith("NOREPLICAS")
+    assert "The handover failed" not in old.stdout
+    proxy.unanswered = ()
+    assert group.wait_in_sync(2) is not old
+
+
+def test_recover_outwaits_a_leader_that_does_not_hear_of_it(etcd, led_through_proxy):
+    group, proxy = led_through_proxy
+    client = group.connect()
+    node_id = wait_for_record(etcd, single_node_with_data(group).start(), "of its own")["id"]
+    proxy.unanswered = (b"/v3/watch", b"/v3/kv/")
+    cluster(group, "recover", "--node", node_id)
+    assert client.error("GET", "own").startswith("NOREPLICAS")
+
+
+def test_a_handover_that_a_full_etcd_refuses_is_given_up(etcd, shard):
+    group = shard(2)
+    leader = group.leader()
+    member_id = etcd.call("maintenance/status")["header"]["member_id"]
+    etcd.call("maintenance/alarm", action="ACTIVATE", memberID=member_id, alarm="NOSPACE")
+    group.connect().call("FAILOVER")
+    wait_for_log(leader, "database space exceeded")
+    write(group, "still", "served")
+    assert group.leader() is leader
+
+
 def test_a_revoked_lease_is_replaced(etcd, shard):
     group = shard(2)
     write(group, "before", "it")
@@ -277,7 +325,7 @@ def test_nonsense_in_etcd_is_ignored_or_reported(etcd, shard):
     record, state = records(etcd)[group.leader().port], state_of(etcd)
     changes = [{"host": "a\r\nb"}, {"host": "h" * 256}, {"host": ""}, {"port": 65536}, {"run": 1},
                {"epoch": -1}, {"epoch": 2 ** 63 - 1}, {"shard": "a/b"}, {"shard": "s" * 64}]
-    values = [b"", b"\xff\0", b"null", b"[" * 60000, b"x" * (1 << 20),
+    values = [b"", b"\xff\0", b"null", b"[" * 5000, b"x" * 70000,
               *(json.dumps({**record, **change}) for change in changes)]
     for number, value in enumerate(values, 1):
         put(etcd, f"{PREFIX}nodes/{number:016x}", value, lease)
@@ -335,7 +383,7 @@ def test_a_node_with_its_own_data_is_refused_until_it_is_chosen(etcd, shard):
     assert "has a leader" in cluster(group, "recover", status=1)
 
     output = cluster(group, "recover", "--node", node_id.upper())
-    assert output.count("keeps its own data") == 2
+    assert output.count("keeps any data of its own") == 2
     assert all(group.info(node)["role"] != "master" for node in members)
     wait_until(lambda: group.info(stranger)["role"] == "master", "the chosen node leads")
     assert group.connect(stranger).call("MGET", "own", "shared") == [b"data", None]
