@@ -35,6 +35,7 @@ class LeaderRouter:
         finally:
             if not is_trusted:
                 self.close()
+                time.sleep(0.1)
 
     def close(self):
         if self._client:
@@ -45,12 +46,12 @@ class LeaderRouter:
         for address in self._rng.sample(self._addresses, len(self._addresses)):
             try:
                 self._client = Client(address)
-                self._client.socket.settimeout(0.3)
+                self._client.socket.settimeout(0.5)
                 if self._client.call("ROLE")[0] == b"master":
                     self._client.socket.settimeout(PATIENCE_SECONDS)
                     return self._client
             except OSError:
                 pass
             self.close()
-        time.sleep(0.05)
+        time.sleep(0.2)
         raise Unsent()

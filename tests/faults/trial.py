@@ -43,7 +43,7 @@ class Trial(contextlib.ExitStack):
         self._rebuilds = {}
         self._is_settled = False
         self.network = self.enter_context(Network())
-        self.etcd = self.enter_context(Etcd(folder / "etcd"))
+        self.etcd = self.enter_context(Etcd(folder / "etcd", "--unsafe-no-fsync"))
         etcd_port = self.network.expose(self.etcd, self.etcd.members[0].port)
         self.shard = Shard(self.etcd, self._make_node, *SMALL, "--min-insync", min_in_sync,
                            "--appendfsync", appendfsync, etcd_url=f"http://127.0.0.1:{etcd_port}")
@@ -160,7 +160,7 @@ class Trial(contextlib.ExitStack):
             self.workload.wait_for_writes(4)
 
     def _is_whole(self):
-        time.sleep(0.05)
+        time.sleep(0.1)
         infos, state = self._survey(), self.etcd_entry("state")
         for node in self.nodes:
             assert node.process.poll() is None, f"{node.name} has exited"

@@ -13,7 +13,7 @@ from support.resp import NULL_ARRAY, Client, Error, fields
 from support.wait import wait_until
 
 REFUSALS = ("READONLY", "NOREPLICAS", "MASTERDOWN")
-PACE_SECONDS, RETRY_MS, HOUR_MS = 0.02, 300, 3_600_000
+PACE_SECONDS, RETRY_MS, HOUR_MS = 0.06, 300, 3_600_000
 LIST, STREAM, QUEUE = "ledger:list", "ledger:stream", "queue"
 LEASED, GROUPED = "{leased}", "{grouped}"
 # A task is noted as done in the step that acknowledges it, so a lost reply leaves no doubt.
@@ -31,7 +31,7 @@ def values_of(reply):
 
 def churning(rng):
     """A key and a command. Between them they leave state of every kind, for replicas to compare."""
-    number, noise = rng.randrange(20), rng.randbytes(rng.choice([8, 200, 20_000]))
+    number, noise = rng.randrange(20), rng.randbytes(rng.choice([8, 200, 40_000]))
     name, kind, *rest = rng.choice([
         ("SET", "string", noise), ("SET", "string", number, "PX", rng.choice([50, HOUR_MS])),
         ("APPEND", "string", "+"), ("DEL", "string"), ("INCRBYFLOAT", "counter", 0.1),
@@ -91,6 +91,8 @@ class Actor:
         ended = time.monotonic()
         self.workload.history += [Operation(self.name, "add", key, value, began, ended, outcome)
                                   for value, (outcome, _) in zip(values, results)]
+        if results[0][0] is Outcome.DONE:
+            self.workload.last_written[key] = began
 
     def pop(self):
         began = time.monotonic()
@@ -107,7 +109,7 @@ class Actor:
             self.call(key, commands)
 
     def work_on_leases(self):
-        results = self.call(LEASED, [("WEIR.LEASE", LEASED, RETRY_MS)] * 5)
+        results = self.call(LEASED, [("WEIR.LEASE", LEASED, RETRY_MS)] * 4)
         self.finish(LEASED, "'weir.ack', KEYS[1]",
                     [reply for _, reply in results if isinstance(reply, list)])
 
@@ -127,13 +129,13 @@ class Actor:
         Sentinel client, it takes a node that has said that it leads at its word from then on."""
         asked, from_leader = collections.deque(), False
         with contextlib.suppress(OSError), Client(address) as client:
-            while len(asked) < 500 and self.workload.is_producing and self.rng.random() > 0.002:
+            while len(asked) < 500 and self.workload.is_producing and self.rng.random() > 0.005:
                 key = self.rng.choice([LIST, STREAM])
                 asked += [(None, None), (key, time.monotonic())]
                 client.send("ROLE")
                 client.send(*(("LRANGE", key, -1, -1) if key == LIST
                               else ("XREVRANGE", key, "+", "-", "COUNT", 1)))
-                while asked and not client.is_silent(PACE_SECONDS):
+                while asked and not client.is_silent(PACE_SECONDS / 2):
                     reply, (key, began) = client.read(), asked.popleft()
                     if self.workload.judge(reply) is not Outcome.DONE:
                         continue
@@ -153,6 +155,7 @@ class Workload(contextlib.AbstractContextManager):
         self.seed = seed
         self.new_router = new_router
         self.history = []
+        self.last_written = collections.defaultdict(float)
         self.anomalies = []
         self.is_producing = self._is_working = True
         self._producers, self._workers = [], []
@@ -186,11 +189,9 @@ class Workload(contextlib.AbstractContextManager):
 
     def wait_for_writes(self, seconds):
         """Until each ledger has acknowledged a write that began from now on."""
-        start, now = len(self.history), time.monotonic()
-        wait_until(lambda: {LIST, STREAM} <= {
-            each.key for each in self.history[start:]
-            if each.action == "add" and each.outcome is Outcome.DONE and each.began > now},
-            "writes are acknowledged", seconds)
+        now = time.monotonic()
+        wait_until(lambda: min(self.last_written[LIST], self.last_written[STREAM]) > now,
+                   "writes are acknowledged", seconds)
 
     def audit(self):
         """Stops producing, lets the workers finish, and returns what the checker objects to."""

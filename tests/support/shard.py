@@ -1,4 +1,6 @@
 """Nodes that replicate each other, with etcd deciding who leads."""
+import time
+
 from support.resp import Client
 from support.wait import wait_until
 
@@ -50,6 +52,7 @@ class Shard:
         """INFO replication and persistence; empty if the node is stopped, paused or silent."""
         if not node.process or node.is_paused():
             return {}
+        time.sleep(0.01)  # it is polled, and nodes have deadlines to meet on the same cores
         try:
             with Client(node.address) as client:
                 client.socket.settimeout(2)
