@@ -10,6 +10,7 @@ from support.resp import Error
 from support.server import CHURNING, MIB
 from support.tls import Certificates, Identity
 from support.wait import wait_until
+from support.websocket import WebSocket
 
 COPY = "needs a copy of the data"
 MARKS = itertools.count()
@@ -197,7 +198,11 @@ def test_a_follower_gets_in_past_maxclients(start_server, threads):
     catch_up(writer, follower.restart().connect())
 
 
-def test_weir_peer_is_only_for_a_connection_of_its_own(client):
+def test_weir_peer_is_only_for_a_connection_of_its_own(start_server):
+    server = start_server(http=True)
+    refusal = WebSocket(server).reply("command", args=["WEIR.PEER", "log"])
+    assert "only for other nodes" in str(refusal["error"])
+    client = server.connect()
     assert "purpose" in client.error("WEIR.PEER", "other")
     assert "not allowed from script" in client.error("EVAL", "redis.call('WEIR.PEER', 'log')", 0)
     client.call("MULTI")
