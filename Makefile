@@ -10,6 +10,7 @@ FUZZ_SECONDS ?= 60
 REDIS ?= .peers/redis/bin/redis-server
 VALKEY ?= .peers/valkey/bin/valkey-server
 NATS ?= .peers/nats/usr/sbin/nats-server
+ETCD ?= .peers/etcd/usr/bin/etcd
 
 C_FILES = $(wildcard *.c) $(shell find $(wildcard store broker gateway cli tests) -name '*.[ch]')
 
@@ -19,7 +20,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run test test-peers test-sanitize test-threads test-io-threads package test-package fuzz lint format docs bench soak bench-bullmq bench-celery bench-commands bench-families bench-console clean
+.PHONY: build deps configure run cluster test test-faults test-faults-weakened test-peers test-sanitize test-threads test-io-threads package test-package fuzz lint format docs bench soak bench-failover bench-bullmq bench-celery bench-commands bench-families bench-console clean
 
 build: configure
 	$(call compile,build) all
@@ -36,6 +37,10 @@ configure: deps
 run: build
 	build/weir $(ARGS)
 
+# etcd and three nodes. ARGS=--help lists the options.
+cluster: deps-etcd build
+	@scripts/cluster --etcd $(ETCD) $(ARGS)
+
 test: deps-test build
 	$(call compile,build) unit-tests
 	$(call unit_tests,build)
@@ -47,6 +52,14 @@ test-peers: deps-test deps-peers build
 		--ignore tests/clients/test_tls_clients.py -k 'redis_py or celery or rq or (examples and .py])'
 	REDIS_CLI=.peers/redis/bin/redis-cli $(PYTEST) tests/clients/test_redis_cli.py
 	REDIS_CLI=.peers/valkey/bin/valkey-cli $(PYTEST) tests/clients/test_redis_cli.py
+
+# 240 faults on six shards at once. WEIR_SEED picks others.
+test-faults: deps-test build
+	$(PYTEST) --numprocesses 6 -m long tests/faults
+
+# Fails unless the checker objects to a weakened commit rule, and to a weakened read lease.
+test-faults-weakened: deps-test build
+	$(PYTEST) --numprocesses 2 -m weakened -rP tests/faults
 
 test-sanitize: deps deps-test
 	$(call configure,build-sanitize) -DWEIR_SANITIZE=address,undefined
@@ -74,10 +87,11 @@ test-package: deps-test-package package
 # Each corpus grows in build-fuzz from run to run. An input that fails is saved there too.
 fuzz: deps-test deps-peers deps-fuzz build
 	CC=clang $(call configure,build-fuzz) -DWEIR_SANITIZE=address,undefined -DWEIR_FUZZ=ON
-	$(call compile,build-fuzz) rdb_fuzz storage_fuzz gateway_fuzz
+	$(call compile,build-fuzz) rdb_fuzz storage_fuzz gateway_fuzz replication_fuzz
 	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/seeds.py build-fuzz/corpus
 	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/gateway_seeds.py build-fuzz/corpus
-	cd build-fuzz && for name in rdb storage gateway; do \
+	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/replication_seeds.py build-fuzz/corpus
+	cd build-fuzz && for name in rdb storage gateway replication; do \
 		tests/fuzz/$${name}_fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=20 corpus/$$name || exit; \
 	done
 
@@ -96,14 +110,18 @@ docs: build
 	/usr/bin/python3 scripts/update_references.py build/weir
 
 # Peers that are missing are left out. `make deps-peers` installs Redis and Valkey.
-bench: deps-bench build
+bench: deps-bench deps-etcd build
 	$(call compile,build) weir-bench
-	build/weir-bench --weir build/weir --redis $(REDIS) --valkey $(VALKEY) --nats $(NATS) $(BENCH_ARGS)
+	build/weir-bench --weir build/weir --redis $(REDIS) --valkey $(VALKEY) --nats $(NATS) \
+		--etcd $(ETCD) $(BENCH_ARGS)
 
 # Fails unless memory and disk use stay flat. BENCH_ARGS='--soak-minutes 2' shortens it.
 soak: deps-bench build
 	$(call compile,build) weir-bench
 	build/weir-bench --weir build/weir $(BENCH_ARGS) soak
+
+bench-failover: deps-test deps-etcd build
+	/usr/bin/python3 tests/bench/failover.py $(BENCH_ARGS)
 
 bench-bullmq: deps-test deps-peers build
 	node tests/bench/bullmq.js --weir build/weir --redis $(REDIS) $(BENCH_ARGS)
