@@ -16,13 +16,25 @@
 #include "tests/bench/rows.h"
 
 /* The flags before these name a program, and have the values of enum product. */
-enum { ROUNDS = PRODUCT_COUNT, SECONDS, PAYLOAD, BACKLOG, SOAK, FOLDER, WEIR_FLAGS, ATTACH, HELP };
+enum {
+    ETCD = PRODUCT_COUNT,
+    ROUNDS,
+    SECONDS,
+    PAYLOAD,
+    BACKLOG,
+    SOAK,
+    FOLDER,
+    WEIR_FLAGS,
+    ATTACH,
+    HELP
+};
 
 static const struct option flags[] = {
     {"weir", required_argument, NULL, WEIR},
     {"redis", required_argument, NULL, REDIS},
     {"valkey", required_argument, NULL, VALKEY},
     {"nats", required_argument, NULL, NATS},
+    {"etcd", required_argument, NULL, ETCD},
     {"rounds", required_argument, NULL, ROUNDS},
     {"seconds", required_argument, NULL, SECONDS},
     {"payload", required_argument, NULL, PAYLOAD},
@@ -49,6 +61,7 @@ static void print_help(const struct options *options)
         "Usage: weir-bench [OPTION...] [ROW...]\n\n"
         "  --weir PATH, --redis PATH, --valkey PATH, --nats PATH\n"
         "                    the servers to compare; any that is missing is skipped\n"
+        "  --etcd PATH       for the rows on three nodes, which are skipped without it\n"
         "  --rounds N        runs of each row on each server (%zu). In a wide row, a peer\n"
         "                    that takes long and costs over twice what weir does gets fewer\n"
         "  --seconds S       measured time of each run (%g); less for wide rows\n"
@@ -90,6 +103,11 @@ static double parse_amount(int flag)
 static void apply_flag(struct options *options, int flag)
 {
     switch (flag) {
+    case ETCD:
+        if (access(optarg, X_OK) < 0)
+            fail("--etcd %s: %s", optarg, strerror(errno));
+        options->settings.etcd = optarg;
+        break;
     case ROUNDS:
         options->rounds = parse_count(flag, 1, MAX_ROUNDS);
         break;
@@ -162,6 +180,16 @@ static void skip_missing_programs(struct options *options)
         fail("there is no server to measure; see --help");
 }
 
+static void skip_rows_without_etcd(struct options *options)
+{
+    for (size_t i = 0; i < options->row_count; i++) {
+        if (options->chosen[i] && options->rows[i].is_replicated && !options->settings.etcd) {
+            fprintf(stderr, "Skipping %s: no --etcd\n", options->rows[i].name);
+            options->chosen[i] = false;
+        }
+    }
+}
+
 static void require_disk(const struct options *options)
 {
     const char *folder = options->settings.folder;
@@ -199,6 +227,7 @@ void options_parse(struct options *options, int count, char **arguments)
         apply_flag(options, flag);
     choose_rows(options, count - optind, arguments + optind);
     skip_missing_programs(options);
+    skip_rows_without_etcd(options);
     require_disk(options);
     choose_cores(&options->settings);
 }

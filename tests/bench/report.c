@@ -151,7 +151,7 @@ static void print_speed(FILE *out, const struct row *row, const struct result *r
         if (has_figures(&result->series[peer]))
             best_per_second =
                 fmax(best_per_second, median(&result->series[peer], METRIC_PER_SECOND));
-    double throughput_goal = row->goal >= doubling_goal ? 2 : 1;
+    double throughput_goal = fmax(row->throughput_goal, row->goal >= doubling_goal ? 2 : 1);
     print_figures(out, row, result, METRIC_FIGURE);
     if (isnan(ratio))
         fputs(" - |", out);

@@ -31,7 +31,8 @@ struct row {
     void (*run)(struct trial *trial);
     unsigned products; /* a bit for each enum product that takes part */
     enum unit unit;
-    double goal; /* a row of CPU time may have 0, for none */
+    double goal;            /* a row of CPU time may have 0, for none */
+    double throughput_goal; /* 0 to have it follow from that */
 
     size_t clients;          /* subscribers, consumers, workers or appenders */
     size_t window;           /* messages in flight, end to end */
@@ -42,6 +43,7 @@ struct row {
     size_t payload_bytes;    /* 0 for the size on the command line */
     const char *appendfsync; /* NULL for always */
     bool has_volatile_peers; /* they keep no log, as by default, whatever weir does */
+    bool is_replicated;      /* on three nodes; the peers' producer sends WAITAOF after a batch */
     bool over_websocket, over_tls;
     bool over_sse;       /* for weir, where the peers use WebSocket */
     double load_share;   /* of the best peer's capacity, from which `per_second` is set */

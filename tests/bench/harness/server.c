@@ -112,6 +112,28 @@ static void append_words(const char **command, char *text)
         *command++ = word;
 }
 
+static bool run(struct server *server, const char *const *command, int log_fd, struct error *error)
+{
+    pid_t pid = process_spawn(command, server->core, log_fd);
+    if (pid < 0)
+        return error_from_errno(error, "starting %s", server->program);
+    server->pid = pid;
+    return true;
+}
+
+static bool spawn_etcd(struct server *server, const char *data, int log_fd, struct error *error)
+{
+    char url[32], peer_url[32];
+    snprintf(url, sizeof url, "http://127.0.0.1:%d", server->port.number);
+    snprintf(peer_url, sizeof peer_url, "http://127.0.0.1:%d", server->http_port.number);
+    /* clang-format off */
+    const char *command[] = {
+        server->program, "--data-dir", data, "--listen-client-urls", url,
+        "--advertise-client-urls", url, "--listen-peer-urls", peer_url, NULL};
+    /* clang-format on */
+    return run(server, command, log_fd, error);
+}
+
 static bool spawn(struct server *server, int log_fd, struct error *error)
 {
     char port[16], http_port[16], data[PATH_ROOM], config[PATH_ROOM], pem[PATH_ROOM];
@@ -119,6 +141,8 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
     snprintf(http_port, sizeof http_port, "%d", server->http_port.number);
     if (mkdir(path_of(server, "data", data), S_IRWXU) < 0 && errno != EEXIST)
         return error_from_errno(error, "creating %s", data);
+    if (server->is_etcd)
+        return spawn_etcd(server, data, log_fd, error);
     if (server->product == NATS &&
         !write_nats_config(server, path_of(server, "nats.conf", config), error))
         return false;
@@ -136,6 +160,7 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
         server->program, "--port", port, "--dir", data, "--appendfsync", server->appendfsync,
         "--bind", "127.0.0.1", "--appendonly", server->is_volatile ? "no" : "yes", "--save", "",
         "--auto-aof-rewrite-percentage", "0", "--maxclients", "19000",
+        "--repl-diskless-sync-delay", "0",
         "--client-output-buffer-limit", "pubsub", "0", "0", "0", NULL};
     /* clang-format on */
     const char *nats[] = {server->program, "--config", config, NULL};
@@ -145,12 +170,15 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
     char flags[MAX_FLAGS_BYTES + 1];
     snprintf(flags, sizeof flags, "%s", server->weir_flags);
     append_words(weir, flags);
-
-    pid_t pid = process_spawn(commands[server->product], server->core, log_fd);
-    if (pid < 0)
-        return error_from_errno(error, "starting %s", server->program);
-    server->pid = pid;
-    return true;
+    char joining[64];
+    if (server->upstream) {
+        snprintf(joining, sizeof joining,
+                 server->product == WEIR ? "--cluster-name bench --etcd http://127.0.0.1:%d"
+                                         : "--replicaof 127.0.0.1 %d",
+                 server->upstream->port.number);
+        append_words(commands[server->product], joining);
+    }
+    return run(server, commands[server->product], log_fd, error);
 }
 
 bool server_start(struct server *server, const char *parent_folder, struct error *error)
@@ -211,7 +239,7 @@ void server_show_log(const struct server *server)
         rewind(log);
     int size = (int)fread(tail, 1, sizeof tail, log);
     fclose(log);
-    fprintf(stderr, "The end of %s's log:\n%.*s\n", product_name(server->product), size, tail);
+    fprintf(stderr, "The end of %s's log:\n%.*s\n", server->program, size, tail);
 }
 
 int64_t server_cpu_ns(const struct server *server)

@@ -26,9 +26,11 @@ struct server {
     enum product product;
     const char *program;
     const char *appendfsync;
-    const char *weir_flags; /* words with spaces between them */
-    bool has_tls;           /* on `port`, which then speaks nothing else */
-    bool is_volatile;       /* for Redis and Valkey: no append-only file */
+    const char *weir_flags;        /* words with spaces between them */
+    const struct server *upstream; /* weir's etcd, or the leader of a Redis or Valkey replica */
+    bool is_etcd;                  /* then `http_port` is the one for its peers */
+    bool has_tls;                  /* on `port`, which then speaks nothing else */
+    bool is_volatile;              /* for Redis and Valkey: no append-only file */
     int core;
 
     pid_t pid; /* 0 when there is no process to stop */

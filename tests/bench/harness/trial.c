@@ -43,6 +43,37 @@ int64_t trial_crash_server(struct trial *trial)
     return trial->shared->restarted_ns;
 }
 
+int64_t trial_cpu_ns(const struct trial *trial)
+{
+    int64_t total_ns = server_cpu_ns(&trial->server);
+    for (size_t i = 0; i < trial->other_count; i++)
+        total_ns += server_cpu_ns(&trial->others[i]);
+    return total_ns;
+}
+
+static bool start_servers(struct trial *trial, struct error *error)
+{
+    const char *folder = trial->settings->folder;
+    struct server follower = trial->server;
+    if (!trial->row->is_replicated)
+        return server_start(&trial->server, folder, error);
+    follower.upstream = &trial->server;
+    if (follower.product == WEIR) {
+        struct server *etcd = &trial->others[trial->other_count++];
+        *etcd = (struct server){
+            .program = trial->settings->etcd, .is_etcd = true, .core = follower.core};
+        trial->server.upstream = follower.upstream = etcd;
+        if (!server_start(etcd, folder, error))
+            return false;
+    }
+    bool started = server_start(&trial->server, folder, error);
+    for (int i = 0; started && i < FOLLOWERS; i++) {
+        trial->others[trial->other_count] = follower;
+        started = server_start(&trial->others[trial->other_count++], folder, error);
+    }
+    return started;
+}
+
 static void report_end(const char *who, int status)
 {
     if (WIFSIGNALED(status))
@@ -94,9 +125,12 @@ static bool generate(struct trial *trial, const sigset_t *signals, int *interrup
         _exit(EXIT_SUCCESS);
     }
     bool finished = supervise(trial, generator, signals, interruption);
-    if (!finished && !*interruption)
-        server_show_log(&trial->server);
-    return finished;
+    if (finished || *interruption)
+        return finished;
+    server_show_log(&trial->server);
+    for (size_t i = 0; i < trial->other_count; i++)
+        server_show_log(&trial->others[i]);
+    return false;
 }
 
 bool trial_run(const struct row *row, const struct settings *settings, enum product product,
@@ -121,17 +155,21 @@ bool trial_run(const struct row *row, const struct settings *settings, enum prod
                                    .has_tls = row->over_tls,
                                    .is_volatile = row->has_volatile_peers,
                                    .weir_flags = settings->weir_flags,
-                                   .core = settings->server_core};
+                                   .core = settings->server_core,
+                                   .port.holder_fd = -1,
+                                   .http_port.holder_fd = -1};
     struct error error;
     int interruption = 0;
     bool finished = false;
-    if (server_start(&trial.server, settings->folder, &error)) {
+    if (start_servers(&trial, &error)) {
         fprintf(stderr, "%-26s %-6s pid %-7d ", row->name, product_name(product), trial.server.pid);
         finished = generate(&trial, &signals, &interruption);
     } else {
         fprintf(stderr, "weir-bench: %s\n", error.message);
     }
     server_stop(&trial.server);
+    for (size_t i = 0; i < trial.other_count; i++)
+        server_stop(&trial.others[i]);
     if (interruption) {
         fputs("interrupted\n", stderr);
         exit(SIGNAL_EXIT_BASE + interruption);

@@ -28,14 +28,20 @@ struct settings {
     size_t payload_bytes;
     const char *folder;
     const char *weir_flags;
+    const char *etcd;   /* its program, or NULL */
     const char *attach; /* a shell command, or NULL */
     int server_core, generator_core;
 };
+
+enum { FOLLOWERS = 2 };
 
 struct trial {
     const struct row *row;
     const struct settings *settings;
     struct server server;
+    /* In a replicated row: weir's etcd, and the followers. */
+    struct server others[FOLLOWERS + 1];
+    size_t other_count;
     struct sample sample;
     struct trial_shared *shared; /* between the generator and its supervisor */
 };
@@ -57,6 +63,9 @@ static inline double row_seconds(const struct row *row, const struct settings *s
  * false, having said why, if either failed. When interrupted it cleans up and exits. */
 bool trial_run(const struct row *row, const struct settings *settings, enum product product,
                const char *program, struct sample *sample);
+
+/* As server_cpu_ns, for all of the trial's servers together. */
+int64_t trial_cpu_ns(const struct trial *trial);
 
 /* For the generator: has the server killed with SIGKILL and started again on the same folder.
  * Returns when it was started, on CLOCK_MONOTONIC. */

@@ -5,6 +5,7 @@
 
 #include "store/base/memory.h"
 #include "tests/bench/harness/process.h"
+#include "tests/bench/load/shard.h"
 #include "tests/bench/wire/dialect.h"
 #include "tests/bench/wire/resp.h"
 
@@ -21,6 +22,8 @@ static void send_batch(struct feed *feed, int64_t now_ns)
     slice_write(commands, records);
     for (size_t i = 0; feed->address && i < count; i++)
         feed->address(feed, feed->sent + i, commands + i * feed->commands.record_size);
+    if (feed->awaits_replicas)
+        buffer_append(&feed->connection.output, SLICE(SHARD_WAIT));
     memset(feed->claimed + feed->sent % feed->window, 0, count * sizeof *feed->claimed);
     *batch_of(feed, feed->sent) = (struct batch){now_ns, count * feed->copies};
     feed->sent += count;
@@ -77,6 +80,19 @@ static void receive_receipts(struct connection *connection, struct slice *in)
     feed->acknowledged += count;
 }
 
+static void receive_confirmed_receipts(struct connection *connection, struct slice *in)
+{
+    struct feed *feed = CONTAINER_OF(connection, struct feed, connection);
+    for (struct slice id;; feed->unconfirmed = 0) {
+        while (feed->unconfirmed < feed->batch_size && resp_take_bulk(in, &id))
+            feed->unconfirmed++;
+        if (feed->unconfirmed < feed->batch_size || !take_literal(in, SLICE(SHARD_WAIT_REPLY)))
+            return;
+        traffic_count_replies(&feed->traffic, feed->batch_size);
+        feed->acknowledged += feed->batch_size;
+    }
+}
+
 static void receive_nats_pings(struct connection *connection, struct slice *in)
 {
     struct event event = {0};
@@ -106,13 +122,15 @@ void feed_open(struct feed *feed, struct trial *trial, const char *command, enum
     size_t batch_count = window % FEED_BATCHES ? 1 : FEED_BATCHES;
     if (trial->row->per_second)
         batch_count = window;
-    *feed = (struct feed){.receipt = receipt,
-                          .window = window,
-                          .batch_size = window / batch_count,
-                          .batch_count = batch_count,
-                          .batches = memory_zeroed(batch_count * sizeof *feed->batches),
-                          .copies = copies,
-                          .claimed = memory_zeroed(window * sizeof *feed->claimed)};
+    *feed =
+        (struct feed){.receipt = receipt,
+                      .awaits_replicas = trial->row->is_replicated && trial->server.product != WEIR,
+                      .window = window,
+                      .batch_size = window / batch_count,
+                      .batch_count = batch_count,
+                      .batches = memory_zeroed(batch_count * sizeof *feed->batches),
+                      .copies = copies,
+                      .claimed = memory_zeroed(window * sizeof *feed->claimed)};
     traffic_init(&feed->traffic, trial, refill);
 
     const struct payloads *payloads = &feed->traffic.payloads;
@@ -127,7 +145,8 @@ void feed_open(struct feed *feed, struct trial *trial, const char *command, enum
     } else {
         resp_put_command(&model, "%s %s", command, payload_text(payloads, 0));
         resp_expect(connection, "PING", "+PONG\r\n");
-        connection_watch(connection, &feed->traffic.loop, receive_receipts);
+        connection_watch(connection, &feed->traffic.loop,
+                         feed->awaits_replicas ? receive_confirmed_receipts : receive_receipts);
     }
     tape_init(&feed->commands, payloads, feed->batch_size, buffer_slice(&model));
     buffer_close(&model);

@@ -15,6 +15,8 @@ struct feed {
     struct connection connection;
     struct tape commands;
     enum receipt receipt;
+    bool awaits_replicas; /* a batch is acknowledged by the reply to a WAITAOF after it */
+    size_t unconfirmed;   /* receipts since the last such reply */
     size_t window, batch_size, batch_count, copies;
     uint64_t sent, acknowledged, completed;
     struct batch {

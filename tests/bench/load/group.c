@@ -9,6 +9,7 @@
 #include "tests/bench/load/entry.h"
 #include "tests/bench/load/feed.h"
 #include "tests/bench/load/queue_workloads.h"
+#include "tests/bench/load/shard.h"
 #include "tests/bench/load/workloads.h"
 #include "tests/bench/wire/resp.h"
 
@@ -170,6 +171,8 @@ static void measure_groups(struct trial *trial, size_t groups)
 
 void run_group(struct trial *trial)
 {
+    if (trial->row->is_replicated)
+        shard_await(trial);
     measure_groups(trial, 1);
 }
 

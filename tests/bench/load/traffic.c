@@ -85,11 +85,11 @@ struct sample traffic_measure(struct traffic *traffic)
     *latency_ns = (struct histogram){0};
 
     pid_t attached = trial_attach(trial);
-    int64_t server_start_ns = server_cpu_ns(&trial->server);
+    int64_t server_start_ns = trial_cpu_ns(trial);
     int64_t main_start_ns = server_main_thread_cpu_ns(&trial->server);
     int64_t own_start_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     double elapsed_ns = drive(traffic, seconds);
-    double server_ns = (double)(server_cpu_ns(&trial->server) - server_start_ns);
+    double server_ns = (double)(trial_cpu_ns(trial) - server_start_ns);
     double main_ns = (double)(server_main_thread_cpu_ns(&trial->server) - main_start_ns);
     double own_ns = (double)(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - own_start_ns);
     trial_detach(attached);
