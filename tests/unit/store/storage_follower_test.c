@@ -274,6 +274,24 @@ static void a_follower_makes_room_on_a_small_disk(void **state UNUSED)
     tape_close(&tape);
 }
 
+static void a_stalled_follower_frees_the_file_that_it_was_writing(void **state UNUSED)
+{
+    struct tape tape = tape_of_pushes(260, 8 * KIB);
+    struct follower follower = {.options = {.disk = fake_disk_new(1)}};
+    fake_disk_set_capacity(follower.options.disk, 2 * MIB);
+    follower_open(&follower);
+    follower_catch_up(&follower, &tape, 500 * KIB);
+    follower_receive(&follower, &tape, tape_end(&tape));
+    storage_run_jobs(&follower.storage);
+    assert_true(log_is_stalled(&follower.log));
+    for (int i = 0; i < 30; i++)
+        follower_turn(&follower);
+    assert_int_equal(log_committed(&follower.log), tape_end(&tape));
+    follower_close(&follower);
+    disk_close(follower.options.disk);
+    tape_close(&tape);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -283,6 +301,7 @@ int main(void)
         cmocka_unit_test(the_threads_carry_on_after_a_cut),
         cmocka_unit_test(neither_a_checkpoint_nor_a_backup_holds_what_may_be_cut),
         cmocka_unit_test(a_follower_makes_room_on_a_small_disk),
+        cmocka_unit_test(a_stalled_follower_frees_the_file_that_it_was_writing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
