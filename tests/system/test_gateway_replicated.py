@@ -35,6 +35,12 @@ def values(client, stream):
     return [int(fields[1]) for _, fields in client.call("XRANGE", stream, "-", "+")]
 
 
+def write_much(client):
+    """Far more than a follower applies in one turn."""
+    for _ in range(24):
+        client.call("SET", "ballast", b"x" * (1 << 20))
+
+
 def test_every_kind_of_write_is_forwarded(pair):
     leader, follower = pair()
     browser, client = console(follower), leader.connect()
@@ -67,11 +73,14 @@ def test_every_kind_of_write_is_forwarded(pair):
 
 
 def test_replies_keep_their_order_and_reads_see_earlier_writes(pair):
-    browser = WebSocket(pair()[1])
+    leader, follower = pair()
+    browser = WebSocket(follower)
     newest = {"op": "history", "stream": "s", "count": 1}
     rounds = [[*(add("s", n) for n in range(count)), {"op": "nonsense"}, newest]
-              for count in (300, 1, 2, 1, 1)]
-    send_all(browser, *sum(rounds, []))
+              for count in (1, 300, 2, 1)]
+    with follower.paused():
+        write_much(leader.connect())
+        send_all(browser, *sum(rounds, []))
     number = 0
     for requests in rounds:
         replies = [browser.read() for _ in requests]
@@ -97,19 +106,17 @@ def test_browsers_share_one_connection_and_leave_nothing_behind(pair):
     wait_for_info(client, "blocked_clients", 0)
 
 
-def test_a_job_goes_back_only_if_its_browser_has_not_been_given_it(pair):
+def test_when_a_follower_dies_only_its_undelivered_jobs_go_back(pair):
     leader, follower = pair()
-    client, served, leaving = leader.connect(), WebSocket(follower), WebSocket(follower)
+    client, served, waiting = leader.connect(), WebSocket(follower), WebSocket(follower)
     client.call("LPUSH", "q", "first")
     assert served.call("pop", queue="q") == "first"
-    served.wire.close()
-    send_all(leaving, {"op": "pop", "queue": "q", "timeout": 60000})
+    served.call("push", queue="elsewhere", data="x")
+    send_all(waiting, {"op": "pop", "queue": "q", "timeout": 60000})
     wait_for_info(client, "blocked_clients", 1)
     with follower.paused():
-        leaving.wire.close()
         client.call("LPUSH", "q", "second")
         assert client.call("LLEN", "q") == 0
-        # Otherwise it could write the job to the socket before it learns of the close.
         follower.process.kill()
     follower.wait()
     assert wait_until(lambda: client.call("LRANGE", "q", 0, -1), "it is back") == [b"second"]
@@ -210,9 +217,7 @@ def test_a_follower_that_lags_waits_for_the_position(pair, earlier):
         browser.call("add", stream="s", fields=["a", "b"])
         browser.call("history", stream="s")
     with follower.paused():
-        # More than the follower applies in one turn.
-        for _ in range(24):
-            client.call("SET", "ballast", b"x" * (1 << 20))
+        write_much(client)
         if earlier == "another stream":
             client.call("DEL", "s")
         client.call("XADD", "s", "*", "a", "b")

@@ -131,8 +131,8 @@ def test_a_follower_is_told_when_its_stream_goes(browser, client, command):
                                                 live(None, "0-0")]
     client.call("DEL", "s")
     fill(client, 1, 1)
-    first, live = browser.read(), browser.read()
-    assert live["incarnation"] and first == {**entry(1), "incarnation": live["incarnation"]}
+    first, then = browser.read(), browser.read()
+    assert then["incarnation"] and first == {**entry(1), "incarnation": then["incarnation"]}
 
 
 def test_lowering_the_last_id_is_a_reset(browser, client):
