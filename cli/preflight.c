@@ -8,6 +8,7 @@
 
 #include "broker/commands/disabled.h"
 #include "broker/core/setting.h"
+#include "broker/etcd/trust.h"
 #include "broker/net/connection.h"
 #include "broker/net/dialer.h"
 #include "broker/node.h"
@@ -65,18 +66,13 @@ static bool check_path(const char *name, const char *path, enum path_kind kind, 
     return !*path || check_writable(path, kind, error) || error_wrap(error, "'%s'", name);
 }
 
-static bool check_readable(const char *name, const char *path, struct error *error)
-{
-    return !*path || access(path, R_OK) == 0 || error_from_errno(error, "%s %s", name, path);
-}
-
 static bool check_replication(const struct config *config, struct error *error)
 {
     const struct etcd_config *etcd = &config->replication.etcd;
-    return dialer_check(config, error) &&
-           check_readable("etcd-ca-cert-file", etcd->ca_cert_file, error) &&
-           check_readable("etcd-cert-file", etcd->cert_file, error) &&
-           check_readable("etcd-key-file", etcd->key_file, error);
+    struct trust trust = {0};
+    bool is_usable = (!*etcd->ca_cert_file && !*etcd->cert_file) || trust_open(&trust, etcd, error);
+    trust_close(&trust);
+    return is_usable && dialer_check(config, error);
 }
 
 static void wake_nobody(struct waker *waker UNUSED)

@@ -95,6 +95,8 @@ def test_tls_checks_the_name_and_shows_a_client_certificate(new_etcd, shard, tmp
     assert "mismatch" in cluster(group, "status", *flags, *by_address, status=1)
     assert "etcd-ca-cert-file /missing: No such file" in group.new_node(
         "--etcd-ca-cert-file", "/missing").start_fails()
+    assert "is not certificates in PEM form" in weir(
+        *group.cluster_flags, "--etcd-ca-cert-file", pki.ann.key_file, "--check-config", status=1)
 
 
 def test_a_user_logs_in_again_when_the_token_expires(new_etcd, shard, tmp_path, monkeypatch):
