@@ -105,7 +105,7 @@ function summarize(info, nodes) {
   const inSync = nodes.filter(({ shard, insync }) => shard === info.shard && insync).length;
   return [
     ["This node", role],
-    [`In sync (min ${info.min_in_sync_nodes})`, inSync],
+    ["In sync", `${inSync}, min ${info.min_in_sync_nodes}`],
     ["etcd", info.etcd_status === "up" ? "Up" : element("span", { class: "error" }, "Down")],
   ];
 }
