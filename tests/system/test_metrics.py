@@ -57,14 +57,17 @@ def test_any_name_is_valid_and_distinct(server, client):
     assert len(named(values, "group_lag")) == len(named(values, "delayed_messages")) == len(labels)
 
 
-def test_the_manual_lists_each_metric_once_and_its_alerts_use_them(client, tmp_path):
-    served = re.findall(r"^# TYPE weir_(\w+)", text(client.call("WEIR.METRICS")), re.M)
+def test_the_manual_lists_each_metric_once_and_its_alerts_use_them(shard, tmp_path):
+    expositions = [text(node.connect().call("WEIR.METRICS")) for node in shard(2).nodes]
+    for exposition in expositions:
+        promtool("check", "metrics", text=exposition)
+    served = set(re.findall(r"^# TYPE weir_(\w+)", "".join(expositions), re.M))
     section = re.search(r"\n## Metrics(.*?)\n## ", MANUAL, re.S)[1]
     first_cells = re.findall(r"^\| (`.*?) \|", section, re.M)
     listed = re.findall(r"`(\w+)", " ".join(first_cells))
     assert sorted(listed) == sorted(name for name in served if not name.startswith("all_"))
     rules = re.search(r"```yaml\n(groups:.*?)```", MANUAL, re.S)[1]
-    assert set(re.findall(r"weir_(\w+?)(?:_bucket)?\b", rules)) <= set(served)
+    assert set(re.findall(r"weir_(\w+?)(?:_bucket)?\b", rules)) <= served
     (tmp_path / "rules.yml").write_text(rules)
     promtool("check", "rules", tmp_path / "rules.yml", text="")
 

@@ -1,5 +1,6 @@
 """A Celery application that keeps its queues in database 0 and its results in database 1."""
 import time
+from urllib.parse import urlsplit
 
 from celery import Celery
 
@@ -7,7 +8,13 @@ from clients.frameworks import jobs
 
 
 def create(url):
-    app = Celery(broker=f"{url}/0", backend=f"{url}/1", set_as_current=False)
+    """`url` may be several sentinel:// URLs, with semicolons between them."""
+    broker, backend = (";".join(f"{each}/{db}" for each in url.split(";")) for db in (0, 1))
+    app = Celery(broker=broker, backend=backend, set_as_current=False)
+    if url.startswith("sentinel:"):
+        login = {"password": urlsplit(url.split(";")[0]).password, "socket_timeout": 1}
+        options = {"master_name": "main", "sentinel_kwargs": login}
+        app.conf.broker_transport_options = app.conf.result_backend_transport_options = options
 
     def task(function, **options):
         app.task(function, name=function.__name__, shared=False, lazy=False, **options)
