@@ -5,7 +5,6 @@
 
 #include "broker/pubsub/packing.h"
 #include "broker/replication/protocol.h"
-#include "store/base/bytes.h"
 #include "store/base/memory.h"
 
 #define BATCH_BYTES (64 * KIB)
@@ -38,11 +37,8 @@ void mesh_hello_send(struct peer_link *frames, const struct mesh_hello *hello)
 {
     uint64_t numbers[] = {PROTOCOL_VERSION, hello->node_id, hello->addressee_id,
                           (uint64_t)hello->address.port};
-    char head[sizeof numbers];
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        put_64(head + 8 * i, numbers[i]);
-    peer_link_send(frames, MESH_HELLO, (struct slice){head, sizeof head},
-                   slice_of(hello->address.host));
+    protocol_send(frames, (enum frame_type)MESH_HELLO, numbers, COUNT_OF(numbers),
+                  slice_of(hello->address.host));
 }
 
 bool mesh_hello_read(struct peer_frame frame, struct mesh_hello *hello)
@@ -115,9 +111,7 @@ static void note_up(struct mesh_peer *peer)
 static void send_numbered(struct mesh_peer *peer, enum mesh_frame_type type, uint64_t number,
                           struct slice rest)
 {
-    char head[8];
-    put_64(head, number);
-    peer_link_send(peer->link.frames, (uint8_t)type, (struct slice){head, sizeof head}, rest);
+    protocol_send(peer->link.frames, (enum frame_type)type, &number, 1, rest);
 }
 
 static void frame_batch(struct mesh_peer *peer)
