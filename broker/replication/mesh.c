@@ -8,7 +8,7 @@
 #include "broker/replication/roles.h"
 #include "store/base/memory.h"
 
-enum { RECEIPT_US = 500000, PARTING_US = 1000000 };
+enum { RECEIPT_US = 500000, PARTING_US = 1000000, RECEIVE_US = 2000, SHARE_MAX_US = 50000 };
 
 /* A client's output is fenced off until the peers' receipts have reached `mark`. */
 struct confirmation {
@@ -22,6 +22,7 @@ struct mesh {
     struct pubsub_bridge bridge;
     struct replication_listener listener;
     struct task next_turn;
+    int64_t paused_us; /* when it left input for the next turn, or 0 */
 
     struct gate gate;
     uint64_t rebuilds; /* of the log that its positions are in */
@@ -214,6 +215,22 @@ static void follow_circle(struct mesh *mesh)
     mesh->side.wants_everything = wants_everything;
 }
 
+/* A link speaks for all of a node's publishers. So while the links are behind, they get as long as
+ * this node's own clients took. Returns whether they still are. */
+static bool receive(struct mesh *mesh)
+{
+    struct broker *broker = mesh->side.broker;
+    int64_t share_us = mesh->paused_us ? broker->steady_us - mesh->paused_us : 0, count = 0;
+    chain_each (place, &mesh->circle.peers)
+        count += peer_at(place)->link.is_up;
+    int64_t budget_us = RECEIVE_US + MIN_OF(share_us, (int64_t)SHARE_MAX_US) / MAX_OF(count, 1);
+    bool is_behind = false;
+    chain_each (place, &mesh->circle.peers)
+        is_behind |= mesh_peer_receive(peer_at(place), budget_us);
+    mesh->paused_us = is_behind ? broker->clock->steady_us(broker->clock) : 0;
+    return is_behind;
+}
+
 void mesh_step(struct mesh *mesh)
 {
     struct broker *broker = mesh->side.broker;
@@ -221,8 +238,7 @@ void mesh_step(struct mesh *mesh)
     follow_circle(mesh);
     if (mesh->gate.count > 0)
         release_committed(mesh);
-    chain_each (place, &mesh->circle.peers)
-        has_work |= mesh_peer_receive(peer_at(place));
+    has_work |= receive(mesh);
     if (mesh->changes.data ||
         (broker->stopping && mesh->sent_when_marked != mesh->side.totals.sent))
         send_mark(mesh);

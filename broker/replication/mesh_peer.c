@@ -17,7 +17,6 @@ enum {
     RETRY_MIN_US = 25000,
     RETRY_MAX_US = 500000,
     LOG_EVERY_US = 1000000,
-    RECEIVE_US = 2000,
     WORK_PER_CLOCK_READ = 1024,
     BYTES_PER_WORK = 16,
 };
@@ -386,7 +385,7 @@ static void keep_unread(struct mesh_link *link, struct peer_frame frame)
         buffer_append(&link->unread, frame.body);
 }
 
-bool mesh_peer_receive(struct mesh_peer *peer)
+bool mesh_peer_receive(struct mesh_peer *peer, int64_t budget_us)
 {
     struct mesh_link *link = &peer->link;
     const struct clock *clock = peer->side->broker->clock;
@@ -407,7 +406,7 @@ bool mesh_peer_receive(struct mesh_peer *peer)
             continue;
         work = 0;
         int64_t steady_us = clock->steady_us(clock);
-        until_us = until_us ? until_us : steady_us + RECEIVE_US;
+        until_us = until_us ? until_us : steady_us + budget_us;
         if (steady_us >= until_us)
             break;
     }

@@ -109,7 +109,7 @@ void mesh_peer_send_mark(struct mesh_peer *peer, struct slice topics);
 
 /* Each does a turn's share, and returns whether there is more to do at once. All changes of topics
  * must have been sent before the second. */
-bool mesh_peer_receive(struct mesh_peer *peer);
+bool mesh_peer_receive(struct mesh_peer *peer, int64_t budget_us);
 bool mesh_peer_flush(struct mesh_peer *peer);
 
 PRINTF_LIKE(3)
