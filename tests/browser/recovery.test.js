@@ -1,8 +1,10 @@
 // The client when connections break and tokens expire.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import test from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { WebSocket } from "ws";
+import { WebSocket, WebSocketServer } from "ws";
+import { Weir } from "../../gateway/client/weir.js";
 import { SECRET, mint, startRig, until, untilLength } from "./rig.js";
 
 async function goOffline(rig, weir) {
@@ -180,4 +182,24 @@ test("a position in a stream that has only just appeared tells it from its succe
   await rig.connect().follow("s", (entry) => seen.push(entry.id), { ...positions[0], onGap: (gap) => seen.push(gap.reason) });
   await until(() => seen.includes("2-0"), "it has the last entry");
   assert.deepEqual(seen, ["reset", "1-0", "2-0"]);
+});
+
+test("reads and subscriptions outlast a node that refuses, and writes are not repeated", async (context) => {
+  const [rig, asked, seen] = [await startRig(context), [], []];
+  const ids = await rig.fill("s", 2);
+  const refuser = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+  context.after(() => refuser.close());
+  refuser.on("connection", (socket) => socket.on("message", (text) => {
+    const { id, op } = JSON.parse(text);
+    const code = asked.push(op) % 2 ? "MASTERDOWN" : "NOREPLICAS";
+    socket.send(JSON.stringify({ id, error: { code, message: "not now" } }));
+  }));
+  await once(refuser, "listening");
+  const weir = new Weir([`ws://127.0.0.1:${refuser.address().port}`, rig.proxy.url], { WebSocket, retryMaxMs: 50 });
+  context.after(() => weir.close());
+  await assert.rejects(weir.add("s", { a: "b" }), { code: "MASTERDOWN" });
+  const [history] = await Promise.all([weir.history("s"), weir.follow("s", (entry) => seen.push(entry.id), { last: 2 })]);
+  assert.deepEqual([history.map((entry) => entry.id), await untilLength(seen, 2)], [ids, ids]);
+  const count = (wanted) => asked.filter((op) => op === wanted).length;
+  assert.ok(count("add") === 1 && count("history") > 1 && count("sub") > 1, asked.join());
 });
