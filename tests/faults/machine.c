@@ -41,10 +41,17 @@ static void require(bool condition)
     }
 }
 
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    require(value);
+    return value;
+}
+
 static struct path disk_path(const char *name)
 {
     struct path path;
-    snprintf(path.text, sizeof path.text, "%s/%s", getenv("MACHINE_DISK"), name);
+    snprintf(path.text, sizeof path.text, "%s/%s", setting("MACHINE_DISK"), name);
     return path;
 }
 
@@ -84,7 +91,7 @@ static void note_change(int file, off_t offset, off_t size)
 
 static void note_names(void)
 {
-    DIR *folder = opendir(getenv("MACHINE_DATA"));
+    DIR *folder = opendir(setting("MACHINE_DATA"));
     FILE *names = fopen(disk_path("names.tmp").text, "w");
     require(folder && names);
     struct stat status;
@@ -99,7 +106,7 @@ static void note_names(void)
 
 static void forget_removed_files(void)
 {
-    DIR *folder = opendir(getenv("MACHINE_DISK"));
+    DIR *folder = opendir(setting("MACHINE_DISK"));
     require(folder);
     struct stat status;
     for (const struct dirent *entry; (entry = readdir(folder));) {
@@ -126,7 +133,7 @@ int fsync(int file)
     pthread_mutex_lock(&changing);
     if (S_ISREG(status.st_mode)) {
         unlink(inode_path(status.st_ino, ".undo").text);
-    } else if (stat(getenv("MACHINE_DATA"), &data) == 0 && data.st_ino == status.st_ino) {
+    } else if (stat(setting("MACHINE_DATA"), &data) == 0 && data.st_ino == status.st_ino) {
         note_names();
         forget_removed_files();
     }
@@ -188,7 +195,7 @@ int unlinkat(int folder, const char *name, int flags)
 
 int connect(int socket, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
-    struct sockaddr_in source = {AF_INET, .sin_addr = {inet_addr(getenv("MACHINE_ADDRESS"))}};
+    struct sockaddr_in source = {AF_INET, .sin_addr = {inet_addr(setting("MACHINE_ADDRESS"))}};
     if (address.__sockaddr__->sa_family == AF_INET)
         require(bind(socket, (struct sockaddr *)&source, sizeof source) == 0 || errno == EINVAL);
     return REAL(connect)(socket, address, size);

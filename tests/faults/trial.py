@@ -83,6 +83,8 @@ class Trial(contextlib.ExitStack):
             except AssertionError:
                 self.anomalies.append(Anomaly("did not come back", traceback.format_exc()))
         self._conclude()
+        if not self.anomalies:
+            self.shard.close()  # each must stop cleanly, which is when leaks are reported
         return self.anomalies
 
     def _make_node(self, *flags):
