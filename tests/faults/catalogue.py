@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from support.resp import Client
+from support.server import MIB
 
 FAULTS = {}
 
@@ -93,6 +94,21 @@ def kill_two(trial, leader):
 def kill_all(trial, leader):
     kill(trial.nodes)
     yield from restart(trial, trial.pick(len(trial.nodes)))
+
+
+@fault(stops_nodes=True)
+def outrun_follower(trial, leader):
+    """While it is down, the leader drops the log that it would need. A checkpoint does that when
+    the node is idle."""
+    [node] = trial.pick(1, trial.others(leader))
+    kill([node])
+    time.sleep(0.3)
+    tell(leader, "SET", "ballast", trial.rng.randbytes(MIB))
+    tell(leader, "CLIENT", "PAUSE", 1000, "WRITE")
+    time.sleep(0.3)
+    tell(leader, "SAVE")
+    yield
+    node.start()
 
 
 @fault(stops_nodes=True)

@@ -32,9 +32,9 @@ def assert_survives(trial, names, **options):
 
 def test_a_few_faults(new_trial):
     trial = new_trial()
-    names = ["isolate_leader", "cut_power_of_most", "wipe_disks", "swap_unheard"]
+    names = ["isolate_leader", "cut_power_of_most", "wipe_disks", "swap_unheard", "outrun_follower"]
     assert_survives(trial, names + trial.pick(1, sorted(FAULTS)))
-    assert trial.counts["unsynced changes dropped"] and trial.counts["cuts"]
+    assert trial.counts["copies"] and trial.counts["terms"] and trial.counts["takes done"]
 
 
 @pytest.mark.long
@@ -44,7 +44,8 @@ def test_many_faults(new_trial, shape):
     trial = new_trial(**SHARDS[shape])
     names = sorted(FAULTS) + trial.pick(FAULTS_PER_SHARD - len(FAULTS), sorted(FAULTS))
     assert_survives(trial, trial.pick(len(names), names), overlap=0.4)
-    for event in ("copies", "cuts", "rebuilds", "unsynced changes dropped", "takes done"):
+    for event in ("copies", "cuts", "rebuilds", "unsynced changes dropped", "takes done",
+                  "reads from followers"):
         assert trial.counts[event], f"the trial saw no {event}"
 
 

@@ -26,8 +26,8 @@ from support.wait import wait_until
 SMALL = ("--backlog-memory", "256kb", "--auto-aof-rewrite-min-size", "256kb",
          "--auto-aof-rewrite-percentage", 10, "--repl-backlog-size", "256kb")
 RECOVERY_SECONDS = 40
-LOG_LINES = {"copies": "bytes from the leader", "cuts": "Dropping the last",
-             "terms": "This node leads"}
+LOG_LINES = {"copies": "bytes from the leader", "copies to empty nodes": "needs a copy",
+             "cuts": "Dropping the last", "terms": "This node leads"}
 
 
 class Trial(contextlib.ExitStack):
@@ -69,6 +69,8 @@ class Trial(contextlib.ExitStack):
         for node in self.nodes:
             node.start()
         self._leader = self.shard.wait_in_sync()
+        self._survey()
+        self._events_at_start = self._count_events()
         addresses = {node.name: node.address for node in self.nodes}
         new_router = functools.partial(LeaderRouter, list(addresses.values()))
         with Workload(self.seed, new_router, addresses) as self.workload:
@@ -185,6 +187,11 @@ class Trial(contextlib.ExitStack):
             self.counts["comparisons of replicas"] += 1
             self._note("settled")
 
+    def _count_events(self):
+        logs = "".join(node.log for node in self.nodes)
+        return collections.Counter({name: logs.count(line) for name, line in LOG_LINES.items()},
+                                   rebuilds=sum(self._rebuilds.values()))
+
     def _conclude(self):
         self.anomalies += self.workload.anomalies
         for node in self.nodes:
@@ -194,8 +201,9 @@ class Trial(contextlib.ExitStack):
                 self.anomalies.append(Anomaly("sanitizer", f"{node.name}: {node.stderr[:3000]}"))
             if "The leader lacks data" in node.log:
                 self.anomalies.append(Anomaly("set data aside", node.name))
-            self.counts.update({name: node.log.count(line) for name, line in LOG_LINES.items()})
-        self.counts["rebuilds"] = sum(self._rebuilds.values())
+        self.counts.update(self._count_events() - self._events_at_start)
+        self.counts["reads from followers"] = sum(
+            each.action == "read" and not each.from_leader for each in self.workload.history)
         self.counts.update(f"{each.action}s {each.outcome.value}" for each in self.workload.history
                            if each.outcome is not Outcome.REFUSED)
         if self.anomalies:
