@@ -170,14 +170,6 @@ void command_channels(struct call *call)
     }
 }
 
-bool reply_field_name(struct call *call, const char *name, bool applies)
-{
-    reply_string(call, name);
-    if (!applies)
-        reply_null(call);
-    return applies;
-}
-
 static void reply_concern(struct call *call, const struct census_item *concern)
 {
     static const char *const kinds[CONCERN_COUNT] = {

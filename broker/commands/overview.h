@@ -9,4 +9,10 @@ void command_channels(struct call *call);
 void command_attention(struct call *call);
 
 /* Replies with a field's name, and with null if the field does not apply. Returns `applies`. */
-bool reply_field_name(struct call *call, const char *name, bool applies);
+static inline bool reply_field_name(struct call *call, const char *name, bool applies)
+{
+    reply_string(call, name);
+    if (!applies)
+        reply_null(call);
+    return applies;
+}

@@ -36,7 +36,7 @@ static void add_followers(struct buffer *out, const struct replication *replicat
     const struct follower_status *followers = buffer_begin(&listed);
     size_t count = BUFFER_COUNT(&listed, struct follower_status);
     add_number(out, "connected_slaves", count);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; followers && i < count; i++) {
         const struct follower_status *follower = &followers[i];
         const char *host = follower->address.host;
         buffer_printf(

@@ -15,7 +15,7 @@ struct last_leader {
 static struct last_leader *find_last_leader(const struct sentinel *sentinel, const char *shard)
 {
     struct last_leader *leaders = buffer_begin(&sentinel->leaders);
-    for (size_t i = 0; i < BUFFER_COUNT(&sentinel->leaders, struct last_leader); i++)
+    for (size_t i = 0; leaders && i < BUFFER_COUNT(&sentinel->leaders, struct last_leader); i++)
         if (strcmp(leaders[i].shard, shard) == 0)
             return &leaders[i];
     return NULL;
@@ -61,7 +61,7 @@ static void review_leaders(struct replication_listener *listener)
     struct sentinel *sentinel = CONTAINER_OF(listener, struct sentinel, listener);
     const struct cluster_view *view = &replication_registry(sentinel->broker->replication)->view;
     const struct shard_view *shards = buffer_begin(&view->shards);
-    for (size_t i = 0; i < BUFFER_COUNT(&view->shards, struct shard_view); i++) {
+    for (size_t i = 0; shards && i < BUFFER_COUNT(&view->shards, struct shard_view); i++) {
         const struct node_record *leader = cluster_view_leader(view, &shards[i]);
         if (leader)
             note_leader(sentinel, shards[i].name, &leader->address);

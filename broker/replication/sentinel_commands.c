@@ -41,7 +41,7 @@ static const struct shard_view *find_shard(const struct call *call)
 {
     const struct buffer *listed = &registry_of(call)->view.shards;
     const struct shard_view *shards = buffer_begin(listed);
-    for (size_t i = 0; i < BUFFER_COUNT(listed, struct shard_view); i++)
+    for (size_t i = 0; shards && i < BUFFER_COUNT(listed, struct shard_view); i++)
         if (slice_equal(slice_of(shards[i].name), call->argv[2]))
             return &shards[i];
     return NULL;

@@ -28,11 +28,21 @@ struct node_report {
 /* Returns a buffer of struct node_report, whose pointers are valid until the next turn. */
 struct buffer topology_list(const struct broker *broker);
 
-#define topology_each(node, nodes)                                                              \
-    for (struct node_report *node = buffer_begin(nodes),                                        \
-                            *node##_end = node ? node + BUFFER_COUNT(nodes, struct node_report) \
-                                               : NULL;                                          \
-         node != node##_end; node++)
+static inline struct node_report *topology_at(const struct buffer *nodes, size_t index)
+{
+    struct node_report *first = buffer_begin(nodes);
+    return index < BUFFER_COUNT(nodes, struct node_report) ? first + index : NULL;
+}
+
+static inline struct node_report *topology_after(const struct buffer *nodes,
+                                                 const struct node_report *node)
+{
+    return topology_at(nodes, (size_t)(node - topology_at(nodes, 0)) + 1);
+}
+
+#define topology_each(node, nodes)                                    \
+    for (struct node_report * (node) = topology_at(nodes, 0); (node); \
+         (node) = topology_after(nodes, node))
 
 /* What keeps this node from serving or following, or NULL. */
 const char *topology_trouble(const struct broker *broker);
