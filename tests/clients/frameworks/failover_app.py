@@ -20,7 +20,7 @@ def insist(command, *arguments):
     while True:
         try:
             return command(*arguments)
-        except redis.ConnectionError:
+        except (redis.ConnectionError, redis.TimeoutError):
             time.sleep(0.05)
 
 
