@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "broker/core/client.h"
+#include "broker/replication/forward.h"
+#include "broker/replication/forward_host.h"
 #include "broker/replication/membership.h"
 #include "broker/replication/mesh.h"
 #include "store/base/memory.h"
@@ -147,7 +149,10 @@ bool replication_start(struct loop *loop, struct error *error)
     chain_init(&replication->listeners);
     mailbox_init(&replication->arrivals, &replication->doorbell.waker);
     loop->broker->replication = replication;
-    if (settle_identity(replication, error) && take_first_role(replication, error))
+    replication->forwarder = forwarder_new(replication, loop);
+    replication->forward_host = forward_host_new(replication, loop, error);
+    if (replication->forward_host && settle_identity(replication, error) &&
+        take_first_role(replication, error))
         return true;
     replication_stop(replication);
     return false;
@@ -156,6 +161,8 @@ bool replication_start(struct loop *loop, struct error *error)
 void replication_stop(struct replication *replication)
 {
     struct broker *broker = replication->broker;
+    forwarder_free(replication->forwarder);
+    forward_host_free(replication->forward_host);
     role_close(replication);
     if (replication->mesh)
         mesh_free(replication->mesh);
@@ -188,10 +195,13 @@ struct heir *replication_heir(struct replication *replication, struct slice purp
     if (slice_is(purpose, "pubsub"))
         return replication->mesh || lead_from_now(replication, error) ? mesh_heir(replication->mesh)
                                                                       : NULL;
-    if (!is_for_log && !slice_is(purpose, "heartbeat"))
-        error_set(error, "the purpose must be LOG, HEARTBEAT or PUBSUB");
+    bool forwards = slice_is(purpose, "forward");
+    if (!is_for_log && !forwards && !slice_is(purpose, "heartbeat"))
+        error_set(error, "the purpose must be LOG, HEARTBEAT, PUBSUB or FORWARD");
     else if (replication->role >= ROLE_ADRIFT)
         error_set(error, "this node is not a leader");
+    else if (forwards)
+        return forward_host_heir(replication->forward_host);
     else if (replication->role == ROLE_LEADER || lead_from_now(replication, error))
         return is_for_log ? &replication->log_heir : heartbeat_heir(replication->heartbeat);
     return NULL;
