@@ -12,8 +12,12 @@ enum { RECEIPT_US = 500000, PARTING_US = 1000000, RECEIVE_US = 2000, SHARE_MAX_U
 
 /* A client's output is fenced off until the peers' receipts have reached `mark`. */
 struct confirmation {
+    struct link place;
     uint64_t client_id, mark;
     int64_t due_us;
+    bool has_next;
+    uint64_t next_offset;   /* where the client's next one begins */
+    struct table_node node; /* keyed by the client's id, unless it has a next */
 };
 
 struct mesh {
@@ -28,9 +32,10 @@ struct mesh {
     uint64_t rebuilds; /* of the log that its positions are in */
     bool leads;
 
-    struct buffer changes;       /* of topics, since the last mark */
-    uint64_t needed_mark;        /* the first that covers all topics that are wanted now */
-    struct buffer confirmations; /* of struct confirmation, oldest first */
+    struct buffer changes;      /* of topics, since the last mark */
+    uint64_t needed_mark;       /* the first that covers all topics that are wanted now */
+    struct chain confirmations; /* oldest first */
+    struct table last_confirmations;
 
     uint64_t sent_when_marked; /* these three are for a shutdown */
     int64_t parts_by_us;
@@ -139,15 +144,40 @@ static bool is_any_awaited(struct mesh *mesh, uint64_t mark)
 static void subscribed(struct pubsub_bridge *bridge, struct client *client)
 {
     struct mesh *mesh = mesh_of(bridge);
-    size_t count = BUFFER_COUNT(&mesh->confirmations, struct confirmation);
-    const struct confirmation *all = buffer_begin(&mesh->confirmations);
-    bool is_fenced = count > 0 && all[count - 1].client_id == client->id &&
-                     all[count - 1].mark == mesh->needed_mark;
-    if (is_fenced || !is_any_awaited(mesh, mesh->needed_mark))
+    struct slice key = {(const char *)&client->id, sizeof client->id};
+    struct table_node *node = table_find(&mesh->last_confirmations, key);
+    struct confirmation *last = node ? CONTAINER_OF(node, struct confirmation, node) : NULL;
+    if ((last && last->mark == mesh->needed_mark) || !is_any_awaited(mesh, mesh->needed_mark))
         return;
-    outbox_add_fence(&client->outbox);
-    *BUFFER_PUSH(&mesh->confirmations, struct confirmation) = (struct confirmation){
-        client->id, mesh->needed_mark, mesh->side.broker->steady_us + RECEIPT_US};
+    if (last) {
+        last->has_next = true;
+        last->next_offset = outbox_total(&client->outbox);
+        table_remove(&mesh->last_confirmations, node);
+    } else {
+        outbox_set_fence(&client->outbox, outbox_total(&client->outbox));
+    }
+    struct confirmation *confirmation = TABLE_ENTRY_NEW(struct confirmation, node, key);
+    confirmation->client_id = client->id;
+    confirmation->mark = mesh->needed_mark;
+    confirmation->due_us = mesh->side.broker->steady_us + RECEIPT_US;
+    chain_append(&mesh->confirmations, &confirmation->place);
+    table_add(&mesh->last_confirmations, &confirmation->node);
+}
+
+static void confirm(struct mesh *mesh, struct confirmation *confirmation)
+{
+    struct client *client = client_find(mesh->side.broker, confirmation->client_id);
+    if (client) {
+        if (confirmation->has_next)
+            outbox_set_fence(&client->outbox, confirmation->next_offset);
+        else
+            outbox_lift_fence(&client->outbox);
+        client_queue_flush(client);
+    }
+    if (!confirmation->has_next)
+        table_remove(&mesh->last_confirmations, &confirmation->node);
+    link_remove(&confirmation->place);
+    free(confirmation);
 }
 
 static void excuse_late_peers(struct mesh *mesh, uint64_t mark)
@@ -164,17 +194,13 @@ static void excuse_late_peers(struct mesh *mesh, uint64_t mark)
 
 static void confirm_subscriptions(struct mesh *mesh)
 {
-    for (const struct confirmation *first; (first = buffer_begin(&mesh->confirmations));) {
-        if (first->due_us <= mesh->side.polled_us)
-            excuse_late_peers(mesh, first->mark);
-        if (is_any_awaited(mesh, first->mark))
+    chain_each (place, &mesh->confirmations) {
+        struct confirmation *confirmation = CONTAINER_OF(place, struct confirmation, place);
+        if (confirmation->due_us <= mesh->side.polled_us)
+            excuse_late_peers(mesh, confirmation->mark);
+        if (is_any_awaited(mesh, confirmation->mark))
             return;
-        struct client *client = client_find(mesh->side.broker, first->client_id);
-        if (client) {
-            outbox_lift_fence(&client->outbox);
-            client_queue_flush(client);
-        }
-        buffer_consume(&mesh->confirmations, sizeof *first);
+        confirm(mesh, confirmation);
     }
 }
 
@@ -282,6 +308,7 @@ struct mesh *mesh_new(struct replication *replication)
         .next_turn = {.run = cause_turn},
         .needed_mark = 1,
     };
+    chain_init(&mesh->confirmations);
     circle_init(&mesh->circle, replication, &mesh->side);
     replication_listen(replication, &mesh->listener);
     return mesh;
@@ -295,7 +322,8 @@ void mesh_free(struct mesh *mesh)
     circle_close(&mesh->circle);
     gate_close(&mesh->gate);
     buffer_close(&mesh->changes);
-    buffer_close(&mesh->confirmations);
+    chain_each (place, &mesh->confirmations)
+        confirm(mesh, CONTAINER_OF(place, struct confirmation, place));
     free(mesh);
 }
 

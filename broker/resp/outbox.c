@@ -108,14 +108,14 @@ bool outbox_release(struct outbox *outbox, uint64_t committed)
     return count > 0;
 }
 
-void outbox_add_fence(struct outbox *outbox)
+void outbox_set_fence(struct outbox *outbox, uint64_t offset)
 {
-    *BUFFER_PUSH(&outbox->fences, uint64_t) = outbox_total(outbox);
+    outbox->fence = offset + 1;
 }
 
 void outbox_lift_fence(struct outbox *outbox)
 {
-    buffer_consume(&outbox->fences, sizeof(uint64_t));
+    outbox->fence = 0;
 }
 
 uint64_t outbox_sendable(const struct outbox *outbox)
@@ -125,8 +125,8 @@ uint64_t outbox_sendable(const struct outbox *outbox)
         const struct hold *first = buffer_begin(&outbox->holds);
         end = MIN_OF(end, first->offset);
     }
-    if (UNLIKELY(outbox->fences.data))
-        end = MIN_OF(end, *(const uint64_t *)buffer_begin(&outbox->fences));
+    if (UNLIKELY(outbox->fence))
+        end = MIN_OF(end, (uint64_t)outbox->fence - 1);
     return end - outbox->sent;
 }
 
@@ -240,5 +240,5 @@ void outbox_close(struct outbox *outbox)
     outbox_truncate(outbox, outbox->sent);
     outbox_consume(outbox, 0);
     buffer_close(&outbox->holds);
-    buffer_close(&outbox->fences);
+    outbox_lift_fence(outbox);
 }

@@ -39,8 +39,7 @@ struct outbox {
      * are dropped, and the outbox is fit only to be closed. */
     size_t ceiling_bytes;
     bool overflowed;
-
-    struct buffer fences; /* of uint64_t: offsets */
+    uint64_t fence : 56; /* its offset plus one, or 0. Narrow, so that no client grows for it */
 };
 
 /* Drops what is unsent. */
@@ -99,9 +98,8 @@ static inline bool outbox_is_held(const struct outbox *outbox)
 /* Lifts the holds that `committed` satisfies. Returns whether there were any. */
 bool outbox_release(struct outbox *outbox, uint64_t committed);
 
-/* Keeps back all that is queued from now on, whatever the log does. Fences are lifted one at a
- * time, oldest first. */
-void outbox_add_fence(struct outbox *outbox);
+/* Keeps back everything from `offset` on, whatever the log does. There is one fence at most. */
+void outbox_set_fence(struct outbox *outbox, uint64_t offset);
 void outbox_lift_fence(struct outbox *outbox);
 
 uint64_t outbox_sendable(const struct outbox *outbox);

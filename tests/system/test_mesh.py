@@ -2,6 +2,7 @@
 import contextlib
 import socket
 import threading
+import time
 
 import pytest
 
@@ -137,11 +138,13 @@ def test_a_confirmed_subscription_is_known_to_the_other_nodes_and_counted_only_a
     assert counter(leader, "peer_received") == 0
 
     with far.paused():
-        for attempt in range(3):
-            listener.send("SUBSCRIBE", f"waits{attempt}")
-            if attempt == 0:
-                assert listener.is_silent(0.05)
-            assert listener.read()[0] == b"subscribe"
+        began = time.monotonic()
+        for name in ("waits", "waits too"):
+            listener.send("SUBSCRIBE", name)
+            wait_until(lambda: near.connect().call("PUBSUB", "CHANNELS", name), "it has run")
+        assert listener.read()[1] == b"waits" and time.monotonic() - began > 0.4
+        assert listener.read()[1] == b"waits too"
+        assert listener.call("SUBSCRIBE", "does not wait")[0] == b"subscribe"
     assert near.stdout.count(f":{far.port} is late") == 1
 
 
