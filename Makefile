@@ -53,9 +53,9 @@ test-peers: deps-test deps-peers build
 	REDIS_CLI=.peers/redis/bin/redis-cli $(PYTEST) tests/clients/test_redis_cli.py
 	REDIS_CLI=.peers/valkey/bin/valkey-cli $(PYTEST) tests/clients/test_redis_cli.py
 
-# 240 faults on six shards at once. WEIR_SEED picks others.
+# 240 faults on six shards, three at a time. WEIR_SEED picks others.
 test-faults: deps-test build
-	$(PYTEST) --numprocesses 6 -m long tests/faults
+	$(PYTEST) --numprocesses 3 -m long tests/faults
 
 # Fails unless the checker objects to a weakened commit rule, and to a weakened read lease.
 test-faults-weakened: deps-test build
