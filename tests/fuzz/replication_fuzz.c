@@ -41,6 +41,7 @@ struct stranger {
 };
 
 /* These have threads or are slow to make, so all inputs share them. Nothing is ever dialled. */
+static struct rig *shared_rig;
 static struct event_base *base;
 static struct heartbeat *heartbeat;
 
@@ -48,18 +49,35 @@ static void ignore(struct waker *waker UNUSED)
 {
 }
 
-static void start_once(void)
+static void start(void)
 {
     static struct waker waker = {ignore};
-    static struct rig *owner;
     struct error error;
-    if (owner)
-        return;
-    owner = rig_new(NULL);
-    rig_must_open(owner);
+    shared_rig = rig_new(fake_disk_new(0));
+    rig_must_open(shared_rig);
     base = loop_base_new(&error);
-    heartbeat = heartbeat_start(dialer_new(&owner->broker, &error), 1, &waker, &error);
+    heartbeat = heartbeat_start(dialer_new(&shared_rig->broker, &error), 1, &waker, &error);
     assert(base && heartbeat);
+}
+
+/* A reload that failed has closed the storage already. */
+static void begin_empty(struct rig *rig)
+{
+    struct broker *broker = &rig->broker;
+    struct error error;
+    broker_close_clients(broker);
+    if (broker->log.writer) {
+        metrics_close(broker);
+        storage_close(&broker->storage, &error);
+    }
+    disk_close(rig->disk);
+    rig->disk = fake_disk_new(0);
+    struct broker_options options = {&rig->config, &rig->logger, &rig->clock, rig->disk,
+                                     .file_bytes = FILE_BYTES};
+    bool opened = dataset_open(broker, &options, &error) && metrics_open(broker, &error);
+    assert(opened);
+    broker_set_clock(broker);
+    standing_end_following(broker);
 }
 
 static bool take_step(struct slice *input, struct step *step)
@@ -192,16 +210,6 @@ static void expect_to_recover(struct broker *broker)
     assert(broker->log.sealed == end && keyspace_digest(&broker->keyspace) == digest);
 }
 
-/* A reload that failed has left the broker in a state in which it cannot be closed. */
-static void reopen_empty(struct rig *rig)
-{
-    struct error error;
-    struct broker_options options = {&rig->config, &rig->logger, .clock = &rig->clock};
-    bool opened =
-        dataset_open(&rig->broker, &options, &error) && metrics_open(&rig->broker, &error);
-    assert(opened);
-}
-
 static void follow(struct rig *rig, struct slice input)
 {
     struct broker *broker = &rig->broker;
@@ -218,20 +226,15 @@ static void follow(struct rig *rig, struct slice input)
     log_copy_close(&copy);
     if (has_survived)
         expect_to_recover(broker);
-    else if (!broker->log.writer)
-        reopen_empty(rig);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0)
         return 0;
-    start_once();
-    struct rig *rig = rig_new(fake_disk_new(0));
-    rig->file_bytes = FILE_BYTES;
-    rig_must_open(rig);
-    (data[0] % 2 ? lead : follow)(rig, (struct slice){(const char *)data + 1, size - 1});
-    int status = rig_teardown((void **)&rig);
-    assert(status == 0);
+    if (!shared_rig)
+        start();
+    begin_empty(shared_rig);
+    (data[0] % 2 ? lead : follow)(shared_rig, (struct slice){(const char *)data + 1, size - 1});
     return 0;
 }
