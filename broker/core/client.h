@@ -69,8 +69,8 @@ struct client {
     struct encoder *encoder;
     enum wire_format format;
     enum client_state state;
-    enum close_reason close_reason;
     enum reply_mode reply_mode;
+    enum close_reason close_reason : 8;
     bool authenticated;
     bool is_guarded; /* it came through the gateway: see auth/login.h */
     uint8_t failed_logins;
@@ -102,9 +102,11 @@ struct client {
         unconfirmed_bytes; /* the last that were sent, which the transport may yet fail to write */
     struct chain holdings; /* see holdings.h */
 
-    uint64_t awaited_checkpoint; /* during SAVE */
-    int64_t awaited_followers;   /* during WAIT and WAITAOF */
-    struct backup *backup;       /* after BACKUP START */
+    union {
+        uint64_t awaited_checkpoint; /* during SAVE */
+        int64_t awaited_followers;   /* during WAIT and WAITAOF */
+    };
+    struct backup *backup; /* after BACKUP START */
 
     struct heir *heir; /* takes its socket, once it has finished: see net/heir.h */
 
