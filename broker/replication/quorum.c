@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "broker/core/client.h"
+#include "broker/pubsub/pubsub.h"
 
 #define ERR_NO_REPLICAS "NOREPLICAS Not enough good replicas to write."
 #define ERR_CUT_OFF "NOREPLICAS This leader cannot reach its replicas, so its data may be stale."
@@ -259,12 +259,21 @@ static void propose_what_is_due(struct quorum *quorum, const struct shard_view *
     }
 }
 
+static bool listens_to_sentinel(const struct client *client)
+{
+    enum topic_kind kind = client->subscriptions[TOPIC_CHANNEL] ? TOPIC_CHANNEL : TOPIC_PATTERN;
+    struct slice name =
+        client->subscriptions[kind] ? pubsub_first_subscription(client, kind) : SLICE("");
+    return name.size > 0 && (name.data[0] == '+' || name.data[0] == '-');
+}
+
+/* The gateway forwards writes. Redis clients look for the leader only when they reconnect, and that
+ * goes for subscribers too: Socket.IO counts its servers by the leader's PUBSUB NUMSUB. */
 bool client_suits_follower(const struct client *client, void *spared_id)
 {
-    /* The gateway forwards writes. Redis clients look for the leader only when they reconnect. */
     return !client_takes_work(client) &&
-           (client->id == *(uint64_t *)spared_id || client->is_guarded ||
-            client_is_subscribed(client) || client->following || client_is_monitor(client));
+           (client->id == *(uint64_t *)spared_id || client->is_guarded || client->following ||
+            client_is_monitor(client) || listens_to_sentinel(client));
 }
 
 /* Without etcd it cannot know that it has been replaced, and its clients may have a better view. */
