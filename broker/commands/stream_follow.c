@@ -2,8 +2,8 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/core/cold.h"
+#include "broker/core/replication_hooks.h"
 #include "broker/pubsub/feeds.h"
-#include "broker/replication/forward.h"
 
 struct start {
     struct stream_position position;
@@ -81,7 +81,7 @@ static bool can_judge(struct call *call, struct stream_position position)
 {
     return !call->broker->standing.follows ||
            has_reached(database_peek(call->database, call->argv[1]), position) ||
-           forward_catch_up_call(call);
+           call->broker->hooks.replication->catch_up(call);
 }
 
 static void follow(struct call *call)

@@ -7,6 +7,7 @@
 #include "store/base/buffer.h"
 
 struct broker;
+struct call;
 struct ranking;
 struct replication;
 
@@ -16,4 +17,5 @@ struct replication_hooks {
     void (*add_concerns)(struct ranking *concerns, const struct broker *broker);
     size_t (*count_followers)(const struct replication *replication, uint64_t position,
                               bool synced);
+    bool (*catch_up)(struct call *call); /* see forward_catch_up_call */
 };

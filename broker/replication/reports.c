@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "broker/metrics/concerns.h"
+#include "broker/replication/forward.h"
 #include "broker/replication/topology.h"
 
 static void add_concern(struct ranking *concerns, enum concern kind, const char *name,
@@ -43,8 +44,6 @@ static void add_concerns(struct ranking *concerns, const struct broker *broker)
 }
 
 const struct replication_hooks replication_hooks = {
-    replication_add_info,
-    replication_write_metrics,
-    add_concerns,
-    replication_count_followers,
+    replication_add_info,        replication_write_metrics, add_concerns,
+    replication_count_followers, forward_catch_up_call,
 };
