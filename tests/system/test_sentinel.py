@@ -136,8 +136,11 @@ def test_each_node_tells_its_subscribers_once_of_each_new_leader(shard):
     assert "not a replica" in admin.error("FAILOVER", "TO", *first.address)
     begun, again, aborted = admin.pipeline([("FAILOVER",), ("FAILOVER",), ("FAILOVER", "ABORT")])
     assert (begun, again.text, aborted) == ("OK", "ERR FAILOVER already in progress.", "OK")
+    listener = trio.connect()
+    listener.call("SUBSCRIBE", "news")
     assert admin.call("FAILOVER", "TO", *chosen.address, "TIMEOUT", 20000) == "OK"
     assert assert_switch(first) is chosen
+    assert listener.read_until_closed() == b""
     assert admin.call("ROLE")[:3] == [b"slave", HOST, chosen.port]
 
     assert admin.call("SENTINEL", "FAILOVER", "main") == "OK"
