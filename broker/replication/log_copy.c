@@ -148,9 +148,9 @@ static uint64_t applicable_bytes(const struct log *log)
 bool log_copy_is_full(const struct log_copy *copy)
 {
     const struct log *log = &copy->broker->log;
-    return log_received(log) - log_committed(log) > UNWRITTEN_MAX_BYTES ||
-           applicable_bytes(log) > APPLICABLE_MAX_BYTES ||
-           space_holds_back_records(&copy->broker->storage);
+    bool needs_news_for_room = log_is_stalled(log) && log->agreed <= log->sealed;
+    return (log_received(log) - log_committed(log) > UNWRITTEN_MAX_BYTES && !needs_news_for_room) ||
+           applicable_bytes(log) > APPLICABLE_MAX_BYTES;
 }
 
 bool log_copy_can_apply(const struct log_copy *copy)
