@@ -38,12 +38,12 @@ static int64_t now_us_of(const struct storage *storage)
 
 /* The next checkpoint holds no more than the last one and the log since, less what has been
  * spilled. Nor does it hold more than memory does. */
-static uint64_t estimate_checkpoint(const struct storage *storage)
+static uint64_t estimate_checkpoint(const struct storage *storage, uint64_t end)
 {
     const struct space *space = &storage->space;
     const struct pages *pages = &storage->keyspace->backlog.pages;
     const struct checkpoint_summary *last = &storage->checkpointer.installed;
-    uint64_t by_log = excess(last->bytes + log_end(storage) - last->position,
+    uint64_t by_log = excess(last->bytes + end - last->position,
                              pages->written_bytes - space->installed.spilled_bytes);
     uint64_t by_memory = excess(memory_used(), space->empty_memory + pages->cached_bytes);
     return MAX_OF(MIN_OF(by_log, by_memory), pages->unwritten_bytes) +
@@ -55,7 +55,7 @@ static void survey(struct storage *storage)
     struct space *space = &storage->space;
     space->disk = storage->options.disk->space(storage->options.disk);
     space->surveyed_position = log_end(storage);
-    space->checkpoint_bytes = estimate_checkpoint(storage);
+    space->checkpoint_bytes = estimate_checkpoint(storage, log_end(storage));
     uint64_t data = space->checkpoint_bytes + storage->keyspace->backlog.pages.segments.live_bytes;
     space->drain_bytes = MIN_OF(space->disk.total_bytes / 8, DRAIN_MIN_BYTES + data / 16);
 }
@@ -210,6 +210,25 @@ static void govern_spilling(struct storage *storage)
         pages_cancel_relocation(pages);
 }
 
+/* A follower cannot refuse records, so its log must stall while checkpoints can still free it. That
+ * may take two, so each byte is counted three times. If they would free nothing, it goes on. */
+static void govern_log(struct storage *storage)
+{
+    struct log *log = storage->log;
+    struct disk *disk = storage->options.disk;
+    bool is_following = log->awaits_agreement && !log->tap;
+    if (!is_following)
+        return log_set_limit(log, UINT64_MAX);
+    uint64_t written = log_committed(log);
+    uint64_t room = excess(log_reserved(log), written) + checkpoint_credit(storage);
+    room += storage->space.ballast.bytes + disk->space(disk).free_bytes;
+    uint64_t next = estimate_checkpoint(storage, MAX_OF(written, log->sealed));
+    uint64_t needed =
+        next + excess(next, storage->checkpointer.installed.bytes) + storage->space.drain_bytes / 4;
+    bool is_at_its_least = written <= storage->space.installed.log_start;
+    log_set_limit(log, written + excess(room, needed) / 3 + is_at_its_least);
+}
+
 static bool is_checkpoint_coming(const struct storage *storage)
 {
     return storage->checkpoint_wanted || is_checkpointing(storage);
@@ -234,6 +253,7 @@ static void review(struct storage *storage, uint64_t extra, int64_t now_us)
     if (!is_relief_coming(storage) || log_is_stalled(storage->log))
         judge(storage);
     govern_spilling(storage);
+    govern_log(storage);
     set_allowance(storage);
 }
 
@@ -273,22 +293,6 @@ enum space_verdict space_request(struct storage *storage, enum space_use use, si
         return SPACE_GRANTED;
     return is_relief_coming(storage) && bytes < space->disk.total_bytes / 2 ? SPACE_COMING
                                                                             : SPACE_REFUSED;
-}
-
-static bool is_tight(const struct storage *storage)
-{
-    return spare_bytes(storage) < sixteenths(&storage->space, 12);
-}
-
-bool space_holds_back_records(struct storage *storage)
-{
-    const struct log *log = storage->log;
-    if (space_is_ample(&storage->space, log, log->unapplied_bytes) || !is_tight(storage))
-        return false;
-    review(storage, 0, now_us_of(storage));
-    /* Only while something goes on that needs no more news from the leader. */
-    return is_tight(storage) && log->agreed >= log->sealed &&
-           (log->agreed > log->sealed || is_relief_coming(storage));
 }
 
 static void run_refill(struct job *job)

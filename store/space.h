@@ -70,10 +70,6 @@ static inline bool space_is_ample(const struct space *space, const struct log *l
  * again when storage_collect reports progress. */
 enum space_verdict space_request(struct storage *storage, enum space_use use, size_t bytes);
 
-/* A follower can refuse nothing. This says whether it should take no more records for now, because
- * they would use up the room for the checkpoint that is about to free some. */
-bool space_holds_back_records(struct storage *storage);
-
 const char *space_state_name(enum space_state state);
 
 /* For storage.c. */

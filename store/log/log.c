@@ -131,6 +131,11 @@ bool log_is_stalled(const struct log *log)
     return log_writer_is_stalled(log->writer);
 }
 
+void log_set_limit(struct log *log, uint64_t position)
+{
+    log_writer_set_limit(log->writer, position);
+}
+
 struct sync_times log_sync_times(const struct log *log)
 {
     return log_writer_sync_times(log->writer);

@@ -125,6 +125,9 @@ uint64_t log_reserved(const struct log *log);
 /* Whether commits are waiting for room on the disk. The log keeps trying. */
 bool log_is_stalled(const struct log *log);
 
+/* Records that begin at `position` or later wait as if the disk were full. Needs a disk. */
+void log_set_limit(struct log *log, uint64_t position);
+
 /* How long syncs have taken. A bucket counts those that took longer than the bound before its own,
  * and no longer than its own; the last has none. */
 enum { SYNC_BUCKETS = 16 };

@@ -54,7 +54,7 @@ struct log_writer {
     _Atomic uint64_t durable;
     _Atomic uint64_t freed_bytes;
     _Atomic uint64_t vouched; /* the highest durable position recorded on disk */
-    _Atomic uint64_t file_start, reserved;
+    _Atomic uint64_t file_start, reserved, limit;
     atomic_bool is_stalled; /* `taken` is waiting for room */
     atomic_bool is_starting_file, is_stopping;
     atomic_bool has_failed;
@@ -280,6 +280,11 @@ static enum log_room write_bodies(struct log_writer *writer, size_t until, struc
     uint64_t bytes = count * LOG_RECORD_HEADER_BYTES;
     for (size_t i = 0; i < count; i++)
         bytes += buffer_size(&bodies[i]);
+    if (tail->end + (count > 1 ? bytes : 0) >= writer->limit) {
+        error_set(error, "the disk is full: what is left in %s is for a checkpoint",
+                  tail->disk->path);
+        return LOG_ROOM_LACKING;
+    }
     enum log_room room = log_tail_make_room(tail, bytes, error);
     if (room != LOG_ROOM_MADE)
         return room;
@@ -293,12 +298,25 @@ static enum log_room write_bodies(struct log_writer *writer, size_t until, struc
     return written ? LOG_ROOM_MADE : LOG_ROOM_FAILED;
 }
 
+/* A follower's batch may be larger than its disk, which the first part of it then helps to clear.
+ */
+static enum log_room write_what_fits(struct log_writer *writer, size_t until, struct error *error)
+{
+    enum log_room room = write_bodies(writer, until, error);
+    if (room != LOG_ROOM_LACKING || writer->limit == UINT64_MAX)
+        return room;
+    do
+        room = write_bodies(writer, writer->written_count + 1, error);
+    while (room == LOG_ROOM_MADE && writer->written_count < until);
+    return room;
+}
+
 /* After LOG_ROOM_LACKING, another call carries on from there. */
 static enum log_room write_batch(struct log_writer *writer, struct error *error)
 {
     struct batch *batch = &writer->taken;
     if (batch->requests & LOG_REQUEST_NEW_FILE) {
-        enum log_room room = write_bodies(writer, batch->old_file_count, error);
+        enum log_room room = write_what_fits(writer, batch->old_file_count, error);
         if (room != LOG_ROOM_MADE)
             return room;
         batch->requests &= ~LOG_REQUEST_NEW_FILE;
@@ -309,7 +327,7 @@ static enum log_room write_batch(struct log_writer *writer, struct error *error)
     }
     size_t count = BUFFER_COUNT(&batch->bodies, struct buffer);
     if (count || !(batch->requests & LOG_REQUEST_MARK) || !writer->tail.file)
-        return write_bodies(writer, count, error);
+        return write_what_fits(writer, count, error);
     uint64_t durable = writer->durable;
     writer->vouched = durable;
     bool marked = log_tail_write(&writer->tail, &(struct buffer){0}, 1, durable, error);
@@ -352,6 +370,10 @@ static void stall(struct log_writer *writer)
     await_background_sync(writer);
     if (writer->durable < writer->tail.end)
         sync_up_to(writer, writer->tail.end);
+    if (writer->committed < writer->tail.end && !writer->has_failed) {
+        writer->committed = writer->tail.end;
+        wake_owner(writer);
+    }
     /* A follower's checkpoint does not need the records that wait, and may free this file. */
     struct error error;
     if (writer->is_starting_file && !advance(writer, &error))
@@ -473,6 +495,7 @@ struct log_writer *log_writer_new(const struct log_options *options, const struc
 {
     struct log_writer *writer = memory_zeroed(sizeof *writer);
     writer->waker = options->waker;
+    writer->limit = UINT64_MAX;
     writer->committed = writer->durable = writer->vouched = end->position;
     pthread_mutex_init(&writer->lock, NULL);
     sem_init(&writer->writing.start, 0, 0);
@@ -509,6 +532,11 @@ bool log_writer_cut(struct log_writer *writer, uint64_t position, struct error *
     }
     fail(writer, error);
     return false;
+}
+
+void log_writer_set_limit(struct log_writer *writer, uint64_t position)
+{
+    writer->limit = position;
 }
 
 uint64_t log_writer_committed(const struct log_writer *writer)

@@ -26,6 +26,8 @@ bool log_writer_cut(struct log_writer *writer, uint64_t position, struct error *
 /* Takes the memory of `body`, unless that is NULL, and leaves an empty buffer in its place. */
 void log_writer_queue(struct log_writer *writer, struct buffer *body, unsigned requests);
 
+void log_writer_set_limit(struct log_writer *writer, uint64_t position);
+
 uint64_t log_writer_committed(const struct log_writer *writer);
 uint64_t log_writer_durable(const struct log_writer *writer);
 uint64_t log_writer_file_start(const struct log_writer *writer);

@@ -15,9 +15,9 @@ def test_it_takes_many_times_its_disk_in_log(small_disk, new_server, start_serve
     writer.call("SET", "mark", "first")
     wait_until(lambda: reader.pipeline([("GET", "mark")]) == [b"first"], "it follows")
     value = rng.randbytes(MIB // 16)
-    for _ in range(25):
-        writer.pipeline([("SET", f"key:{number}", value) for number in range(64)])
+    for _ in range(12):
+        writer.pipeline([("SET", f"key:{number}", value) for number in range(150)])
     writer.call("SET", "mark", "last")
     wait_until(lambda: reader.pipeline([("GET", "mark")]) == [b"last"], "it has caught up")
-    assert reader.call("GET", "key:63") == value
+    assert reader.call("GET", "key:149") == value
     assert follower.stdout.count("Copying") == 1

@@ -239,54 +239,25 @@ static void neither_a_checkpoint_nor_a_backup_holds_what_may_be_cut(void **state
     tape_close(&tape);
 }
 
-/* News of a commit comes behind the records that were sent before it. */
-static void pass_through_small_disk(const struct tape *tape, bool heeds_advice)
+static void a_stalled_follower_gets_through_a_burst_larger_than_its_disk(void **state UNUSED)
 {
-    struct follower follower = {.options = {.disk = fake_disk_new(1)}};
-    struct log *log = &follower.log;
-    fake_disk_set_capacity(follower.options.disk, 2 * MIB);
-    follower_open(&follower);
-    bool has_stalled = false;
-    for (int turns = 0; log->sealed < tape_end(tape); turns++) {
-        assert_true(turns < 1000);
-        uint64_t before = log_received(log);
-        while (log_received(log) < MIN_OF(tape_end(tape), log->sealed + 400 * KIB) &&
-               !(heeds_advice && space_holds_back_records(&follower.storage))) {
-            follower_receive(&follower, tape, log_received(log) + 1);
-            log->agreed = log_received(log) == tape_end(tape) ? tape_end(tape) : before;
-        }
-        follower_turn(&follower);
-        follower_apply(&follower, tape, log->agreed);
-        has_stalled |= log_is_stalled(log);
-        log->agreed = MAX_OF(log->agreed, before);
-    }
-    assert_int_equal(has_stalled, !heeds_advice);
-    follower_verify(&follower, tape);
-    follower_close(&follower);
-    disk_close(follower.options.disk);
-}
-
-static void a_follower_makes_room_on_a_small_disk(void **state UNUSED)
-{
-    struct tape tape = tape_of_pushes(1000, 8 * KIB);
-    pass_through_small_disk(&tape, true);
-    pass_through_small_disk(&tape, false);
-    tape_close(&tape);
-}
-
-static void a_stalled_follower_frees_the_file_that_it_was_writing(void **state UNUSED)
-{
-    struct tape tape = tape_of_pushes(260, 8 * KIB);
+    struct tape tape = tape_of_pushes(100, 60 * KIB);
     struct follower follower = {.options = {.disk = fake_disk_new(1)}};
     fake_disk_set_capacity(follower.options.disk, 2 * MIB);
     follower_open(&follower);
     follower_catch_up(&follower, &tape, 500 * KIB);
     follower_receive(&follower, &tape, tape_end(&tape));
-    storage_run_jobs(&follower.storage);
+    follower_turn(&follower);
     assert_true(log_is_stalled(&follower.log));
-    for (int i = 0; i < 30; i++)
+    for (int turns = 0; follower.log.sealed < tape_end(&tape); turns++) {
+        assert_true(turns < 2000);
+        follower_apply(&follower, &tape, tape_end(&tape));
         follower_turn(&follower);
-    assert_int_equal(log_committed(&follower.log), tape_end(&tape));
+    }
+    follower_lose_power(&follower);
+    follower_open(&follower);
+    assert_int_equal(follower.log.sealed, tape_end(&tape));
+    follower_verify(&follower, &tape);
     follower_close(&follower);
     disk_close(follower.options.disk);
     tape_close(&tape);
@@ -300,8 +271,7 @@ int main(void)
         cmocka_unit_test(a_cut_where_no_record_begins_changes_nothing),
         cmocka_unit_test(the_threads_carry_on_after_a_cut),
         cmocka_unit_test(neither_a_checkpoint_nor_a_backup_holds_what_may_be_cut),
-        cmocka_unit_test(a_follower_makes_room_on_a_small_disk),
-        cmocka_unit_test(a_stalled_follower_frees_the_file_that_it_was_writing),
+        cmocka_unit_test(a_stalled_follower_gets_through_a_burst_larger_than_its_disk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
