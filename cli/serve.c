@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "broker/cluster/cluster.h"
 #include "broker/commands/disabled.h"
 #include "broker/net/connection.h"
 #include "broker/net/listener.h"
@@ -82,7 +83,8 @@ static void serve(struct instance *instance, struct loop *loop)
     chain_append(&loop->broker->config_listeners, &instance->output.listener.link);
     loop->on_stopping = report_stopping;
     loop_catch_signals(loop);
-    if (!replication_start(loop, &error))
+    if (!replication_start(loop, &error) ||
+        (config->replication.is_in_cluster && !cluster_start(loop, &error)))
         fail(instance, &error);
     sentinel_start(loop);
     struct resp_server *resp = resp_server_start(loop, &error);
@@ -100,6 +102,8 @@ static void serve(struct instance *instance, struct loop *loop)
         gateway_stop(gateway);
     resp_server_free(resp);
     sentinel_stop(loop->broker);
+    if (loop->broker->cluster)
+        cluster_stop(loop->broker->cluster);
     replication_stop(loop->broker->replication);
 }
 

@@ -83,6 +83,7 @@ struct broker {
     uint64_t committed; /* as of this turn's start */
     struct standing standing;
     struct replication *replication; /* NULL without a network */
+    struct cluster *cluster;         /* NULL unless cluster-enabled */
     struct sentinel *sentinel;       /* NULL without etcd */
 
     uint64_t bgsave_attempt, rewrite_attempt; /* the checkpoints that clients last asked for */

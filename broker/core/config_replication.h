@@ -39,6 +39,7 @@ struct replication_config {
     char *user, *password;      /* with which this node logs in to others */
     bool uses_tls;
     int64_t kept_log_bytes;
+    bool is_in_cluster;
 };
 
 struct config;

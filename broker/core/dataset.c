@@ -7,6 +7,7 @@
 #include "broker/core/eviction.h"
 #include "broker/core/holdings.h"
 #include "broker/core/watch.h"
+#include "store/keyspace/ledger.h"
 #include "store/keyspace/usage.h"
 
 static void key_changing(struct keyspace_observer *observer, struct database *database,
@@ -79,6 +80,8 @@ static bool recover(struct broker *broker, struct storage_options options, struc
     uint64_t seed;
     randombytes_buf(&seed, sizeof seed);
     keyspace_init(&broker->keyspace, (unsigned)broker->config->databases, seed);
+    if (broker->config->replication.is_in_cluster)
+        ledger_enable(&broker->keyspace);
     configure_backlog(broker);
     options.sync = config_log_sync(broker->config);
     if (!storage_open(&broker->storage, &broker->keyspace, &broker->log, &options, error))

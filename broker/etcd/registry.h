@@ -41,6 +41,8 @@ struct proposal {
     enum leader_change change;
     uint64_t leader_run; /* these two are for the new leader key */
     int64_t leader_lease;
+    bool has_transfer;
+    struct slot_transfer transfer;
 };
 
 /* One at a time, and made from the present `view`. It is sent again, unchanged, for as long as its

@@ -3,12 +3,13 @@
  *     shards/SHARD/state    permanent: the shard's id, epoch, leader and in-sync set
  *     shards/SHARD/leader   on the leader's lease
  *     nodes/ID              on that node's lease
+ *     slots                 permanent, in a cluster: see slot_map.h
  *
  * Values are JSON, with ids as 16 hex digits. No id is 0. Any other key is ignored, and so is a
  * leader key or a node's that has no lease or cannot be parsed. Text is printable ASCII. */
 #pragma once
 
-#include "broker/core/config_replication.h"
+#include "broker/etcd/slot_map.h"
 #include "store/base/buffer.h"
 
 enum { MEMBERS_MAX = 16, TROUBLE_MAX_BYTES = 320 };
@@ -41,6 +42,14 @@ struct shard_state {
     uint64_t recovered_epoch; /* the last that `weir cluster recover` began, or 0 */
 };
 
+/* The move in which a leader is giving slots away. */
+struct move_report {
+    char taker[SHARD_NAME_MAX_BYTES]; /* "" if there is none */
+    unsigned slot_count;
+    uint64_t bytes;                  /* that the taker has */
+    char trouble[TROUBLE_MAX_BYTES]; /* why the last one failed, or some slots are not served */
+};
+
 /* What a running node says of itself. */
 struct node_record {
     uint64_t id;  /* of its folder */
@@ -59,6 +68,10 @@ struct node_record {
     int64_t min_in_sync;             /* its setting */
     char trouble[TROUBLE_MAX_BYTES]; /* why it takes no part, or "" */
 
+    bool is_in_cluster; /* cluster-enabled */
+    bool holds_slots;   /* or ever has */
+    struct move_report move;
+
     int64_t lease; /* from etcd */
 };
 
@@ -72,8 +85,9 @@ struct shard_view {
 };
 
 struct cluster_view {
-    struct buffer shards; /* of struct shard_view, by name */
-    struct buffer nodes;  /* of struct node_record, by id */
+    struct buffer shards;      /* of struct shard_view, by name */
+    struct buffer nodes;       /* of struct node_record, by id */
+    struct slot_map *slot_map; /* NULL if there is none */
 };
 
 void cluster_view_close(struct cluster_view *view);

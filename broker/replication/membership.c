@@ -1,6 +1,7 @@
 #include "broker/replication/membership.h"
 
 #include "broker/replication/election.h"
+#include "store/keyspace/ledger.h"
 
 static bool has_data(const struct replication *replication)
 {
@@ -42,6 +43,20 @@ static void update_record(struct replication *replication)
     registry_describe(replication->registry, &record);
 }
 
+void replication_report(struct replication *replication, const struct move_report *move,
+                        bool holds_slots)
+{
+    struct node_record *record = &replication->described;
+    if (record->holds_slots == holds_slots && record->move.bytes == move->bytes &&
+        record->move.slot_count == move->slot_count &&
+        strcmp(record->move.taker, move->taker) == 0 &&
+        strcmp(record->move.trouble, move->trouble) == 0)
+        return;
+    record->move = *move;
+    record->holds_slots = holds_slots;
+    registry_describe(replication->registry, record);
+}
+
 bool membership_start(struct replication *replication, struct error *error)
 {
     struct broker *broker = replication->broker;
@@ -50,7 +65,10 @@ bool membership_start(struct replication *replication, struct error *error)
     *record = (struct node_record){.id = replication->identity.node_id,
                                    .run = identity_random_id(),
                                    .address = config_announced(config),
-                                   .http_port = (int)config->http_port};
+                                   .http_port = (int)config->http_port,
+                                   .is_in_cluster = config->replication.is_in_cluster,
+                                   .holds_slots =
+                                       broker->keyspace.ledger && broker->keyspace.ledger->is_used};
     snprintf(record->shard, sizeof record->shard, "%s", config->replication.shard);
     *record = describe(replication);
     replication->started_us = replication_now_us(replication);

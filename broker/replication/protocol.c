@@ -7,14 +7,14 @@
 
 enum { NUMBERS_MAX = 6, NAME_BYTES = sizeof((struct backup_file){0}).name };
 
-void protocol_send(struct peer_link *link, enum frame_type type, const uint64_t *numbers,
-                   size_t count, struct slice rest)
+void protocol_send(struct peer_link *link, uint8_t type, const uint64_t *numbers, size_t count,
+                   struct slice rest)
 {
     char head[8 * NUMBERS_MAX];
     assert(count <= NUMBERS_MAX);
     for (size_t i = 0; i < count; i++)
         put_64(head + 8 * i, numbers[i]);
-    peer_link_send(link, (uint8_t)type, (struct slice){head, 8 * count}, rest);
+    peer_link_send(link, type, (struct slice){head, 8 * count}, rest);
 }
 
 bool protocol_take(struct slice *body, uint64_t *numbers, size_t count)

@@ -33,8 +33,8 @@ struct hello {
     struct node_address address;
 };
 
-void protocol_send(struct peer_link *link, enum frame_type type, const uint64_t *numbers,
-                   size_t count, struct slice rest);
+void protocol_send(struct peer_link *link, uint8_t type, const uint64_t *numbers, size_t count,
+                   struct slice rest);
 
 /* Takes that many numbers off the front of `body`, or returns false. */
 bool protocol_take(struct slice *body, uint64_t *numbers, size_t count);

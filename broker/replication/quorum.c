@@ -163,15 +163,27 @@ static struct members wanted_members(const struct quorum *quorum, int64_t now_us
 }
 
 static void propose(struct quorum *quorum, const struct shard_view *shard, struct shard_state state,
-                    enum leader_change change)
+                    enum leader_change change, const struct slot_transfer *transfer)
 {
     const struct node_record *holder = cluster_view_node(&quorum->registry->view, state.leader_id);
     if (!holder)
         return;
     state.version++;
     quorum->proposed = state.in_sync;
-    registry_propose(quorum->registry, &(struct proposal){shard->revision, state, change,
-                                                          holder->run, holder->lease});
+    struct proposal proposal = {shard->revision, state,         change,
+                                holder->run,     holder->lease, .has_transfer = transfer != NULL};
+    if (transfer)
+        proposal.transfer = *transfer;
+    registry_propose(quorum->registry, &proposal);
+}
+
+bool quorum_propose(struct quorum *quorum, const struct shard_view *shard,
+                    const struct slot_transfer *transfer)
+{
+    if (quorum->registry->is_proposing || !quorum->registry->is_connected || quorum->handover.phase)
+        return false;
+    propose(quorum, shard, shard->state, LEADER_STAYS, transfer);
+    return quorum->registry->is_proposing;
 }
 
 /* The successor does not wait out the read lease, so nothing is served from here on. */
@@ -185,7 +197,7 @@ static void give_lead(struct quorum *quorum, const struct shard_view *shard, uin
         members_remove(&state.in_sync, quorum->node_id);
     quorum->handover.phase = HANDOVER_PROPOSED;
     quorum->stuck_since_us = 0;
-    propose(quorum, shard, state, LEADER_GIVEN);
+    propose(quorum, shard, state, LEADER_GIVEN, NULL);
 }
 
 /* A running member other than this node, or 0. */
@@ -245,9 +257,9 @@ static void propose_what_is_due(struct quorum *quorum, const struct shard_view *
     state.in_sync = wanted_members(quorum, now_us);
     uint64_t successor_id;
     if (!shard->leader_run) {
-        propose(quorum, shard, state, LEADER_CLAIMED);
+        propose(quorum, shard, state, LEADER_CLAIMED, NULL);
     } else if (!members_equal(&state.in_sync, &quorum->in_sync)) {
-        propose(quorum, shard, state, LEADER_STAYS);
+        propose(quorum, shard, state, LEADER_STAYS, NULL);
     } else if (handover->phase == HANDOVER_DRAINING &&
                broker->committed >= log_position(&broker->log) &&
                (successor_id = find_successor(quorum, handover->successor_id, true, now_us))) {

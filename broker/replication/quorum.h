@@ -51,6 +51,10 @@ void quorum_close(struct quorum *quorum);
 /* Call in each turn, after leader_receive. `shard` must name this node as the epoch's leader. */
 void quorum_step(struct quorum *quorum, const struct shard_view *shard, int64_t now_us);
 
+/* See replication_propose. */
+bool quorum_propose(struct quorum *quorum, const struct shard_view *shard,
+                    const struct slot_transfer *transfer);
+
 /* Returns NULL, or why it cannot begin. */
 const char *quorum_hand_over(struct quorum *quorum, struct handover handover, int64_t now_us);
 

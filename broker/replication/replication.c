@@ -20,6 +20,8 @@ static bool begin_turn(struct broker *broker, struct error *error)
     if (!role_receive(replication, now_us, error) ||
         (replication->registry && !membership_step(replication, now_us, error)))
         return false;
+    if (replication->guest)
+        replication->guest->begin_turn(replication->guest);
     role_tell_listeners(replication);
     if (replication->stops_by_us && !broker->stopping &&
         (replication->role != ROLE_LEADER || !replication->quorum.handover.phase ||
@@ -195,9 +197,13 @@ struct heir *replication_heir(struct replication *replication, struct slice purp
     if (slice_is(purpose, "pubsub"))
         return replication->mesh || lead_from_now(replication, error) ? mesh_heir(replication->mesh)
                                                                       : NULL;
+    if (replication->guest && replication->role == ROLE_LEADER && slice_is(purpose, "move"))
+        return &replication->guest->heir;
     bool forwards = slice_is(purpose, "forward");
-    if (!is_for_log && !forwards && !slice_is(purpose, "heartbeat"))
-        error_set(error, "the purpose must be LOG, HEARTBEAT, PUBSUB or FORWARD");
+    if (!is_for_log && !forwards && !(replication->guest && slice_is(purpose, "move")) &&
+        !slice_is(purpose, "heartbeat"))
+        error_set(error,
+                  "the purpose must be LOG, HEARTBEAT, PUBSUB, FORWARD or, in a cluster, MOVE");
     else if (replication->role >= ROLE_ADRIFT)
         error_set(error, "this node is not a leader");
     else if (forwards)
@@ -287,4 +293,17 @@ struct forwarder *replication_forwarder(const struct replication *replication)
 void replication_listen(struct replication *replication, struct replication_listener *listener)
 {
     chain_append(&replication->listeners, &listener->link);
+}
+
+void replication_host(struct replication *replication, struct replication_guest *guest)
+{
+    replication->guest = guest;
+}
+
+bool replication_propose(struct replication *replication, const struct slot_transfer *transfer)
+{
+    const struct shard_view *shard = cluster_view_shard(
+        &replication->registry->view, replication->broker->config->replication.shard);
+    return replication->role == ROLE_LEADER &&
+           quorum_propose(&replication->quorum, shard, transfer);
 }

@@ -45,6 +45,25 @@ struct replication_listener {
 
 void replication_listen(struct replication *replication, struct replication_listener *listener);
 
+/* The layer above: a cluster's part in a node's work. */
+struct replication_guest {
+    void (*begin_turn)(struct replication_guest *guest); /* after replication's own work */
+    void (*end_lead)(struct replication_guest *guest);
+    struct heir heir; /* of `WEIR.PEER move` */
+};
+
+/* NULL for none. Needs etcd. */
+void replication_host(struct replication *replication, struct replication_guest *guest);
+
+/* For a leader: has its shard's state rewritten as it is, with `transfer` unless that is NULL.
+ * Returns false if that cannot be done now. The outcome is known once the registry is no longer
+ * proposing. */
+bool replication_propose(struct replication *replication, const struct slot_transfer *transfer);
+
+/* Puts these in the node's record. */
+void replication_report(struct replication *replication, const struct move_report *move,
+                        bool holds_slots);
+
 enum link_state { LINK_NONE, LINK_CONNECTING, LINK_COPYING, LINK_CATCHING_UP, LINK_LIVE };
 
 struct replication_status {

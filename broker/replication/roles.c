@@ -31,6 +31,8 @@ static void set_role(struct replication *replication, enum role role)
 
 static void stop_leading(struct replication *replication)
 {
+    if (replication->guest)
+        replication->guest->end_lead(replication->guest);
     if (replication->registry)
         quorum_close(&replication->quorum);
     leader_close(&replication->leader);

@@ -49,6 +49,7 @@ struct replication {
     bool was_registered;
     uint64_t last_led_epoch;
     const char *trouble;
+    struct replication_guest *guest;
     uint64_t handing_client_id;
     int64_t stops_by_us; /* 0 unless it is handing over in order to stop */
 };

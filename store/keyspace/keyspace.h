@@ -124,7 +124,8 @@ struct keyspace {
     uint64_t expired_count;
     bool keeps_expired; /* look-ups only hide such keys; nothing may be written meanwhile */
 
-    struct buffer terms; /* of struct term: see history.h */
+    struct buffer terms;   /* of struct term: see history.h */
+    struct ledger *ledger; /* NULL outside a cluster: see ledger.h */
     struct lease_clock lease_clock;
     uint64_t last_serial, serial_offset; /* see keyspace_issue_serial */
 

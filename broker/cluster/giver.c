@@ -1,0 +1,278 @@
+#include "broker/cluster/giver.h"
+
+#include <inttypes.h>
+
+#include "store/keyspace/lease_clock.h"
+#include "store/keyspace/ledger.h"
+
+#define UNRECEIPTED_MAX_BYTES (8 * MIB)
+#define CLOSE_BYTES (512 * KIB)
+
+enum {
+    FIRST_PATIENCE_US = 60000,
+    LAST_PATIENCE_US = 1000000,
+    BETWEEN_ATTEMPTS_US = 200000,
+    BUSY_REST_US = 100000,
+    FAILED_REST_US = 1000000,
+};
+
+static void send_numbers(struct giver *giver, enum move_frame type, const uint64_t *numbers,
+                         size_t count, struct slice rest)
+{
+    protocol_send(giver->link, type, numbers, count, rest);
+    giver->spoke_us = giver->broker->steady_us;
+}
+
+void giver_begin(struct giver *giver, const struct slot_set *slots, const struct node_record *taker)
+{
+    struct broker *broker = giver->broker;
+    struct peer_link_options options = {giver->base, .frame_max_bytes = 4 * KIB};
+    giver->phase = GIVER_OFFERING;
+    giver->slots = *slots;
+    memcpy(giver->taker, taker->shard, sizeof giver->taker);
+    giver->taker_run = taker->run;
+    giver->link =
+        peer_link_dial(&options, replication_dialer(broker->replication), &taker->address, "move");
+    giver->heard_us = broker->steady_us;
+    giver->sent_bytes = giver->receipted_bytes = 0;
+    giver->patience_us = FIRST_PATIENCE_US;
+    send_numbers(giver, MOVE_OFFER, (uint64_t[]){MOVE_VERSION, taker->shard_id}, 2,
+                 (struct slice){(const char *)slots->bits, sizeof slots->bits});
+}
+
+static void end_hold(struct giver *giver)
+{
+    if (giver_holds_slots(giver))
+        giver->longest_pause_us =
+            MAX_OF(giver->longest_pause_us, giver->broker->steady_us - giver->held_us);
+}
+
+void giver_close(struct giver *giver)
+{
+    end_hold(giver);
+    peer_link_free(giver->link);
+    extract_end(giver->extract);
+    giver->link = NULL;
+    giver->extract = NULL;
+    giver->phase = GIVER_IDLE;
+}
+
+static void fail(struct giver *giver, const struct error *cause)
+{
+    struct broker *broker = giver->broker;
+    bool is_busy = cause->code == EBUSY;
+    giver_close(giver);
+    giver->rests_until_us = broker->steady_us + (is_busy ? BUSY_REST_US : FAILED_REST_US);
+    if (is_busy)
+        return;
+    if (strcmp(cause->message, giver->trouble.message) != 0)
+        logger_write(broker->logger, LEVEL_WARNING,
+                     "Moving slots to shard %s failed, and will be tried again: %s", giver->taker,
+                     cause->message);
+    giver->trouble = *cause;
+    giver->moves_failed++;
+}
+
+static bool take_frame(struct giver *giver, struct peer_frame frame, struct error *error)
+{
+    struct broker *broker = giver->broker;
+    uint64_t number = 0, revision;
+    bool has_number = protocol_take(&frame.body, &number, 1);
+    giver->heard_us = broker->steady_us;
+    if (has_number && frame.type == MOVE_REFUSAL) {
+        error_set(error, "%.*s", SLICE_FORMAT(frame.body, 200));
+        error->code = number ? EBUSY : 0;
+        return false;
+    }
+    if (has_number && frame.type == MOVE_ACCEPTANCE && giver->phase == GIVER_OFFERING &&
+        number <= PARCEL_MAX_DUE) {
+        giver->lease_offset_ms = (int64_t)number - lease_clock_read(&broker->keyspace);
+        giver->checkpoint_attempt = 0;
+        giver->phase = GIVER_SAVING;
+    } else if (has_number && frame.type == MOVE_RECEIPT && number <= giver->sent_bytes) {
+        giver->receipted_bytes = number;
+    } else if (has_number && frame.type == MOVE_READY && protocol_take(&frame.body, &revision, 1)) {
+        if (giver->phase == GIVER_AWAITING_READY && number == giver->attempt)
+            giver->taker_revision = (int64_t)revision;
+    } else {
+        return error_set(error, "its frame %u is out of place or malformed", frame.type);
+    }
+    return true;
+}
+
+static bool is_still_wanted(const struct giver *giver, const struct slot_map *map)
+{
+    unsigned taker = slot_map_find(map, giver->taker);
+    unsigned self = slot_map_find(map, giver->broker->config->replication.shard);
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+        if (slot_set_has(&giver->slots, slot) &&
+            (map->wanted[slot] != taker || map->owners[slot] != self))
+            return false;
+    return taker && self;
+}
+
+static bool listen_to_taker(struct giver *giver, struct error *error)
+{
+    struct broker *broker = giver->broker;
+    for (struct peer_frame frame; peer_link_receive(giver->link, &frame);)
+        if (!take_frame(giver, frame, error))
+            return false;
+    const struct cluster_view *view = &replication_registry(broker->replication)->view;
+    const struct node_record *taker =
+        cluster_view_leader(view, cluster_view_shard(view, giver->taker));
+    if (peer_link_failure(giver->link))
+        return error_set(error, "%s", peer_link_failure(giver->link));
+    if (!taker || taker->run != giver->taker_run)
+        return error_set(error, "its leader has changed");
+    return broker->steady_us - giver->heard_us < MOVE_SILENCE_MAX_US ||
+           error_set(error, "it has fallen silent");
+}
+
+/* A new checkpoint leaves little log to read, and none from before this was a cluster. */
+static bool step_saving(struct giver *giver, bool may_write, struct error *error)
+{
+    struct broker *broker = giver->broker;
+    const struct checkpointer *checkpointer = &broker->storage.checkpointer;
+    if (!giver->checkpoint_attempt) {
+        if (!may_write)
+            return true;
+        logger_write(broker->logger, LEVEL_NOTICE, "Moving %u slots to shard %s",
+                     slot_set_count(&giver->slots), giver->taker);
+        ledger_set(&broker->keyspace, &giver->slots, SLOT_LEAVING);
+        giver->checkpoint_attempt = storage_request_checkpoint(&broker->storage);
+    }
+    if (checkpointer->ended < giver->checkpoint_attempt)
+        return true;
+    if (checkpointer->failed)
+        return error_set(error, "a checkpoint failed: %s", checkpointer->failure.message);
+    giver->extract = extract_begin(&broker->storage, &giver->slots, giver->lease_offset_ms);
+    giver->phase = GIVER_COPYING;
+    return true;
+}
+
+static bool is_close(const struct giver *giver)
+{
+    const struct extract *extract = giver->extract;
+    return extract->has_read_checkpoint &&
+           giver->broker->log.sealed - extract->position < CLOSE_BYTES &&
+           giver->sent_bytes - giver->receipted_bytes < CLOSE_BYTES;
+}
+
+static void hold(struct giver *giver)
+{
+    struct broker *broker = giver->broker;
+    log_submit(&broker->log);
+    giver->phase = GIVER_DRAINING;
+    giver->attempt++;
+    giver->held_at = broker->log.sealed;
+    giver->held_us = broker->steady_us;
+    giver->taker_revision = 0;
+}
+
+static void resume(struct giver *giver)
+{
+    end_hold(giver);
+    giver->phase = GIVER_COPYING;
+    giver->patience_us = MIN_OF(giver->patience_us * 5 / 4, (int64_t)LAST_PATIENCE_US);
+    giver->next_attempt_us = giver->broker->steady_us + BETWEEN_ATTEMPTS_US;
+    send_numbers(giver, MOVE_RESUME, NULL, 0, SLICE(""));
+}
+
+static bool step_copying(struct giver *giver, bool may_write, struct error *error)
+{
+    struct broker *broker = giver->broker;
+    struct extract *extract = giver->extract;
+    if (extract->is_busy)
+        return true;
+    if (extract->failed)
+        return error_set(error, "%s", extract->error.message);
+    if (broker->storage.space.state != SPACE_OK && extract->has_read_checkpoint &&
+        broker->storage.checkpointer.installed.position > extract->position)
+        return error_set(error, "the disk has no room to keep the log for it");
+    size_t size = buffer_size(&extract->effects);
+    if (size > 0) {
+        send_numbers(giver, MOVE_EFFECTS, NULL, 0, buffer_slice(&extract->effects));
+        buffer_clear(&extract->effects);
+        giver->sent_bytes += size;
+        giver->moved_bytes += size;
+    }
+    if (giver->phase == GIVER_COPYING && may_write && is_close(giver) &&
+        broker->steady_us >= giver->next_attempt_us)
+        hold(giver);
+    uint64_t until = log_agreed(&broker->log);
+    if (giver->phase == GIVER_DRAINING) {
+        until = MIN_OF(until, giver->held_at);
+        if (extract->position >= giver->held_at) {
+            send_numbers(giver, MOVE_END, &giver->attempt, 1, SLICE(""));
+            giver->phase = GIVER_AWAITING_READY;
+            return true;
+        }
+    }
+    if ((!extract->has_read_checkpoint || extract->position < until) &&
+        giver->sent_bytes - giver->receipted_bytes < UNRECEIPTED_MAX_BYTES)
+        extract_read(extract, until);
+    return true;
+}
+
+static void propose(struct giver *giver, const struct slot_map *map)
+{
+    struct slot_transfer transfer = {map->revision, giver->slots,
+                                     .owner_revision = giver->taker_revision};
+    memcpy(transfer.owner, giver->taker, sizeof transfer.owner);
+    if (replication_propose(giver->broker->replication, &transfer))
+        giver->phase = GIVER_SWITCHING;
+}
+
+/* Until the outcome is known, nothing may end the hold: not even the loss of the taker. */
+static void step_switching(struct giver *giver, const struct slot_map *map)
+{
+    struct broker *broker = giver->broker;
+    if (replication_registry(broker->replication)->is_proposing)
+        return;
+    unsigned first = 0;
+    while (!slot_set_has(&giver->slots, first))
+        first++;
+    if (!map->owners[first] || map->owners[first] != slot_map_find(map, giver->taker))
+        return resume(giver);
+    logger_write(broker->logger, LEVEL_NOTICE,
+                 "Moved %u slots to shard %s: %" PRIu64 " bytes, with a pause of %" PRId64 " ms",
+                 slot_set_count(&giver->slots), giver->taker, giver->sent_bytes,
+                 (broker->steady_us - giver->held_us) / 1000);
+    giver->moves_done++;
+    giver->trouble = (struct error){0};
+    giver_close(giver);
+}
+
+static bool step(struct giver *giver, const struct slot_map *map, bool may_write,
+                 struct error *error)
+{
+    if (!listen_to_taker(giver, error))
+        return false;
+    if (giver->checked_revision != map->revision && !is_still_wanted(giver, map))
+        return error_set(error, "the plan has changed");
+    giver->checked_revision = map->revision;
+    if (giver->phase == GIVER_SAVING && !step_saving(giver, may_write, error))
+        return false;
+    if (giver->phase == GIVER_AWAITING_READY && giver->taker_revision)
+        propose(giver, map);
+    if (giver->phase != GIVER_SWITCHING && giver_holds_slots(giver) &&
+        giver->broker->steady_us - giver->held_us > giver->patience_us)
+        resume(giver);
+    return (giver->phase != GIVER_COPYING && giver->phase != GIVER_DRAINING) ||
+           step_copying(giver, may_write, error);
+}
+
+void giver_step(struct giver *giver, const struct slot_map *map, bool may_write)
+{
+    struct error error;
+    if (giver->phase == GIVER_SWITCHING)
+        step_switching(giver, map);
+    if (giver->phase == GIVER_SWITCHING || giver->phase == GIVER_IDLE)
+        return;
+    if (!step(giver, map, may_write, &error))
+        return fail(giver, &error);
+    if (giver->phase > GIVER_OFFERING && !giver_holds_slots(giver) &&
+        giver->broker->steady_us - giver->spoke_us > MOVE_KEEPALIVE_US)
+        send_numbers(giver, MOVE_EFFECTS, NULL, 0, SLICE(""));
+    peer_link_flush(giver->link);
+}

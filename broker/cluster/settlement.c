@@ -1,0 +1,167 @@
+#include "broker/cluster/settlement.h"
+
+#include "store/keyspace/ledger.h"
+
+enum { SETTLING_US = 2000, KEYS_PER_CLOCK_READ = 256 };
+
+static unsigned own_number(const struct broker *broker, const struct slot_map *map)
+{
+    return slot_map_find(map, broker->config->replication.shard);
+}
+
+enum owner { OWNER_SELF = 1 << 0, OWNER_OTHER = 1 << 1, OWNER_NONE = 1 << 2 };
+
+static enum owner owner_of(const struct slot_map *map, unsigned self, unsigned slot)
+{
+    if (!map->owners[slot])
+        return OWNER_NONE;
+    return map->owners[slot] == self ? OWNER_SELF : OWNER_OTHER;
+}
+
+/* The slots in that state whose owner is one of `owners`. Returns whether there are any. */
+static bool find(const struct broker *broker, const struct slot_map *map, enum slot_state state,
+                 unsigned owners, struct slot_set *slots)
+{
+    const struct ledger *ledger = broker->keyspace.ledger;
+    unsigned self = own_number(broker, map);
+    bool found = false;
+    *slots = (struct slot_set){0};
+    for (unsigned slot = 0; ledger->counts[state] && slot < SLOT_COUNT; slot++) {
+        if (ledger->states[slot] == state && (owner_of(map, self, slot) & owners)) {
+            slot_set_add(slots, slot);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static void change(struct broker *broker, const struct slot_map *map, enum slot_state from,
+                   unsigned owners, enum slot_state to)
+{
+    struct slot_set slots;
+    if (find(broker, map, from, owners, &slots))
+        ledger_set(&broker->keyspace, &slots, to);
+}
+
+static bool is_time_up(struct broker *broker, int64_t until_us)
+{
+    broker_read_clock(broker);
+    return broker->steady_us >= until_us;
+}
+
+/* These two return whether they have finished. */
+
+static bool adopt(struct broker *broker, const struct slot_map *map, int64_t until_us)
+{
+    struct slot_set slots;
+    if (!find(broker, map, SLOT_ARRIVED, OWNER_SELF, &slots))
+        return true;
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        if (!slot_set_has(&slots, slot))
+            continue;
+        ledger_adopt(&broker->keyspace, slot);
+        if (is_time_up(broker, until_us))
+            return false;
+    }
+    return true;
+}
+
+static bool purge(struct broker *broker, int64_t until_us)
+{
+    struct keyspace *keyspace = &broker->keyspace;
+    struct slot_set emptied = {0};
+    bool has_finished = true;
+    for (unsigned slot = 0;
+         keyspace->ledger->counts[SLOT_GONE] && slot < SLOT_COUNT && has_finished; slot++) {
+        if (keyspace->ledger->states[slot] != SLOT_GONE)
+            continue;
+        size_t count;
+        do {
+            count = ledger_purge(keyspace, slot, KEYS_PER_CLOCK_READ);
+            has_finished = count == 0 || !is_time_up(broker, until_us);
+        } while (has_finished && count == KEYS_PER_CLOCK_READ);
+        if (count < KEYS_PER_CLOCK_READ)
+            slot_set_add(&emptied, slot);
+    }
+    if (slot_set_count(&emptied) > 0)
+        ledger_set(keyspace, &emptied, SLOT_NONE);
+    return has_finished;
+}
+
+/* It is the cluster's first shard, or an operator has recovered it with none of its data. */
+static void take_first_slots(struct broker *broker, const struct slot_map *map)
+{
+    struct slot_set slots;
+    if (!broker->keyspace.ledger->is_used && find(broker, map, SLOT_NONE, OWNER_SELF, &slots))
+        ledger_set(&broker->keyspace, &slots, SLOT_OWNED);
+}
+
+bool settlement_step(struct broker *broker, const struct slot_map *map, struct unsettled unsettled)
+{
+    struct keyspace *keyspace = &broker->keyspace;
+    int64_t until_us = broker->steady_us + SETTLING_US;
+    take_first_slots(broker, map);
+    if (!unsettled.is_giving) {
+        change(broker, map, SLOT_LEAVING, OWNER_SELF, SLOT_OWNED);
+        change(broker, map, SLOT_LEAVING, OWNER_OTHER, SLOT_GONE);
+    }
+    if (!adopt(broker, map, until_us))
+        return true;
+    struct slot_set undecided;
+    if (!unsettled.may_be_given &&
+        keyspace->ledger->counts[SLOT_ARRIVING] + keyspace->ledger->counts[SLOT_ARRIVED] > 0 &&
+        !find(broker, map, SLOT_ARRIVED, OWNER_NONE, &undecided)) {
+        ledger_discard_staged(keyspace);
+        change(broker, map, SLOT_ARRIVING, OWNER_SELF | OWNER_OTHER | OWNER_NONE, SLOT_NONE);
+        change(broker, map, SLOT_ARRIVED, OWNER_OTHER, SLOT_NONE);
+    }
+    return !purge(broker, until_us);
+}
+
+static bool has_keys(const struct keyspace *keyspace)
+{
+    return keyspace->databases[0].keys.count + database_schedules(keyspace->databases)->keys.count >
+           0;
+}
+
+/* A map that is missing may have been lost, and a shard with data comes before an empty one. */
+static bool may_found_cluster(const struct broker *broker, const struct cluster_view *view)
+{
+    const char *name = broker->config->replication.shard;
+    cluster_view_each_node (node, view) {
+        const struct shard_view *shard = cluster_view_shard(view, node->shard);
+        if (strcmp(node->shard, name) != 0 &&
+            (node->holds_slots || (node->shard_id && (!shard || !shard->revision)) ||
+             (node->has_data && !has_keys(&broker->keyspace))))
+            return false;
+    }
+    return true;
+}
+
+bool settlement_find_claim(struct broker *broker, const struct cluster_view *view,
+                           struct slot_set *slots)
+{
+    static const struct slot_map no_map;
+    const struct slot_map *map = view->slot_map ? view->slot_map : &no_map;
+    if (map->is_unreadable)
+        return false;
+    if (broker->keyspace.ledger->is_used)
+        return find(broker, map, SLOT_OWNED, OWNER_NONE, slots);
+    memset(slots, 0xff, sizeof *slots);
+    return !view->slot_map && may_found_cluster(broker, view);
+}
+
+const char *settlement_trouble(struct broker *broker, const struct slot_map *map)
+{
+    struct slot_set slots;
+    const struct ledger *ledger = broker->keyspace.ledger;
+    if (map->is_unreadable)
+        return "the slot map in etcd cannot be read. Delete it, and the leaders write it again";
+    if (find(broker, map, SLOT_OWNED, OWNER_OTHER, &slots) ||
+        find(broker, map, SLOT_NONE, OWNER_SELF, &slots))
+        return "the slot map in etcd does not match the slots that this shard holds. If etcd was "
+               "restored, delete the map, and the leaders write it again";
+    if (!ledger->is_used && has_keys(&broker->keyspace))
+        return "this shard has data of its own, but another was the cluster's first";
+    return NULL;
+}

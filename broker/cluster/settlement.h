@@ -1,0 +1,23 @@
+/* Brings a shard's ledger into line with the map, as far as that is safe, on its leader. It runs
+ * after a move, and after one that a failure or an election has cut short. */
+#pragma once
+
+#include "broker/core/broker.h"
+#include "broker/etcd/view.h"
+
+/* What is under way, and so not to be settled. */
+struct unsettled {
+    bool is_giving;
+    bool may_be_given; /* slots are being staged, or a giver may yet hand them over */
+};
+
+/* Does a few milliseconds of it. Returns whether there is more. */
+bool settlement_step(struct broker *broker, const struct slot_map *map, struct unsettled unsettled);
+
+/* The slots that this shard should write into the map as its own: all for a cluster's first shard,
+ * and those that it holds if etcd has lost them. Returns false if there are none. */
+bool settlement_find_claim(struct broker *broker, const struct cluster_view *view,
+                           struct slot_set *slots);
+
+/* Why the ledger and the map cannot be brought into line, or NULL. */
+const char *settlement_trouble(struct broker *broker, const struct slot_map *map);

@@ -1,0 +1,207 @@
+#include "broker/cluster/taker.h"
+
+#include "broker/core/disk_room.h"
+#include "broker/core/dispatch.h"
+#include "broker/core/eviction.h"
+#include "store/keyspace/lease_clock.h"
+#include "store/keyspace/ledger.h"
+
+#define BATCH_BYTES (512 * KIB)
+
+enum { STAGING_US = 2000 };
+
+static void refuse_link(struct peer_link *link, const struct error *cause)
+{
+    protocol_send(link, MOVE_REFUSAL, &(uint64_t){cause->code == EBUSY}, 1,
+                  slice_of(cause->message));
+    peer_link_flush(link);
+}
+
+static bool be_busy(struct error *error)
+{
+    error_set(error, "it is busy with another move");
+    error->code = EBUSY;
+    return false;
+}
+
+void taker_admit(struct taker *taker, struct conduit conduit)
+{
+    struct peer_link_options options = {taker->base, .frame_max_bytes = SIZE_MAX};
+    struct peer_link *link = peer_link_adopt(&options, conduit);
+    if (taker->phase != TAKER_IDLE) {
+        struct error error;
+        be_busy(&error);
+        /* Closing with the offer unread would reset the connection, and lose the refusal. */
+        peer_link_receive(link, &(struct peer_frame){0});
+        refuse_link(link, &error);
+        return peer_link_free(link);
+    }
+    *taker = (struct taker){taker->broker,
+                            taker->base,
+                            TAKER_GREETING,
+                            .link = link,
+                            .heard_us = taker->broker->steady_us,
+                            .promised_revision = taker->promised_revision};
+}
+
+void taker_close(struct taker *taker)
+{
+    peer_link_free(taker->link);
+    taker->link = NULL;
+    taker->has_input = false;
+    taker->phase = TAKER_IDLE;
+}
+
+static void send_numbers(struct taker *taker, enum move_frame type, const uint64_t *numbers,
+                         size_t count)
+{
+    protocol_send(taker->link, type, numbers, count, SLICE(""));
+    taker->spoke_us = taker->broker->steady_us;
+}
+
+/* The giver may have seen the plan, or the end of the last move, a moment sooner. */
+static bool check_slots(const struct taker *taker, const struct slot_map *map, struct error *error)
+{
+    struct keyspace *keyspace = &taker->broker->keyspace;
+    const struct ledger *ledger = keyspace->ledger;
+    unsigned self = slot_map_find(map, taker->broker->config->replication.shard);
+    if (ledger->counts[SLOT_ARRIVING] || ledger->counts[SLOT_ARRIVED] || taker->promised_revision)
+        return be_busy(error);
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        if (!slot_set_has(&taker->slots, slot))
+            continue;
+        if (!self || map->wanted[slot] != self || ledger->states[slot] == SLOT_GONE ||
+            ledger->states[slot] == SLOT_LEAVING)
+            return be_busy(error);
+        if (ledger->states[slot] != SLOT_NONE || slot_size(keyspace, slot) > 0)
+            return error_set(error, "it has data of its own in slot %u", slot);
+    }
+    return true;
+}
+
+static bool take_offer(struct taker *taker, struct peer_frame frame, const struct slot_map *map,
+                       const struct shard_view *shard, struct error *error)
+{
+    struct keyspace *keyspace = &taker->broker->keyspace;
+    uint64_t numbers[2];
+    if (frame.type != MOVE_OFFER || !protocol_take(&frame.body, numbers, 2) ||
+        numbers[0] != MOVE_VERSION || frame.body.size != sizeof taker->slots.bits)
+        return error_set(error, "the two nodes' versions do not speak the same protocol");
+    memcpy(taker->slots.bits, frame.body.data, frame.body.size);
+    if (numbers[1] != shard->state.shard_id)
+        return error_set(error, "that node leads another shard");
+    if (!check_slots(taker, map, error))
+        return false;
+    ledger_set(keyspace, &taker->slots, SLOT_ARRIVING);
+    send_numbers(taker, MOVE_ACCEPTANCE, &(uint64_t){(uint64_t)lease_clock_read(keyspace)}, 1);
+    taker->phase = TAKER_STAGING;
+    return true;
+}
+
+static bool stage(struct taker *taker, struct slice effects, struct error *error)
+{
+    struct broker *broker = taker->broker;
+    if (effects.size == 0)
+        return true;
+    /* Its own keys are not evicted for a move that may yet be undone. */
+    if (broker_is_past_maxmemory(broker))
+        return error_set(error, "the slots do not fit in its maxmemory");
+    if (disk_room_for(broker, SPACE_FOR_PUSH, effects.size) == SPACE_REFUSED)
+        return error_set(error, "the slots do not fit on its disk");
+    if (!ledger_stage(&broker->keyspace, effects, error))
+        return error_wrap(error, "it cannot apply what it was sent");
+    taker->staged_bytes += effects.size;
+    if (buffer_size(&broker->log.record) > BATCH_BYTES)
+        log_submit(&broker->log);
+    return true;
+}
+
+static bool take_frame(struct taker *taker, struct peer_frame frame, struct error *error)
+{
+    struct broker *broker = taker->broker;
+    if (frame.type == MOVE_EFFECTS && taker->phase == TAKER_STAGING)
+        return stage(taker, frame.body, error);
+    if (frame.type == MOVE_END && taker->phase == TAKER_STAGING &&
+        protocol_take(&frame.body, &taker->attempt, 1)) {
+        ledger_set(&broker->keyspace, &taker->slots, SLOT_ARRIVED);
+        taker->arrived_at = log_position(&broker->log);
+        taker->phase = TAKER_COMMITTING;
+    } else if (frame.type == MOVE_RESUME) {
+        /* The giver knows that its attempt has failed. */
+        if (taker->phase != TAKER_STAGING)
+            ledger_set(&broker->keyspace, &taker->slots, SLOT_ARRIVING);
+        taker->promised_revision = 0;
+        taker->phase = TAKER_STAGING;
+    } else {
+        return error_set(error, "frame %u is out of place or malformed", frame.type);
+    }
+    return true;
+}
+
+static bool can_take_more(struct broker *broker)
+{
+    return !dispatch_is_behind(broker) &&
+           disk_room_for(broker, SPACE_FOR_PUSH, BATCH_BYTES) != SPACE_COMING;
+}
+
+static bool take_frames(struct taker *taker, const struct slot_map *map,
+                        const struct shard_view *shard, struct error *error)
+{
+    struct broker *broker = taker->broker;
+    taker->has_input = false;
+    for (int64_t until_us = broker->steady_us + STAGING_US; can_take_more(broker);
+         broker_read_clock(broker)) {
+        struct peer_frame frame;
+        if (broker->steady_us >= until_us) {
+            taker->has_input = true;
+            return true;
+        }
+        if (!peer_link_receive(taker->link, &frame)) {
+            if (peer_link_failure(taker->link))
+                return error_set(error, "%s", peer_link_failure(taker->link));
+            return broker->steady_us - taker->heard_us < MOVE_SILENCE_MAX_US ||
+                   error_set(error, "the giver has fallen silent");
+        }
+        taker->heard_us = broker->steady_us;
+        if (!(taker->phase == TAKER_GREETING ? take_offer(taker, frame, map, shard, error)
+                                             : take_frame(taker, frame, error)))
+            return false;
+    }
+    return true;
+}
+
+static void report(struct taker *taker, const struct shard_view *shard)
+{
+    struct broker *broker = taker->broker;
+    uint64_t agreed = log_agreed(&broker->log);
+    if (agreed >= taker->mark) {
+        if (taker->marked_bytes > taker->receipted_bytes)
+            send_numbers(taker, MOVE_RECEIPT, &taker->marked_bytes, 1);
+        taker->receipted_bytes = taker->marked_bytes;
+        taker->marked_bytes = taker->staged_bytes;
+        taker->mark = log_position(&broker->log);
+    }
+    if (taker->phase == TAKER_COMMITTING && agreed >= taker->arrived_at) {
+        taker->promised_revision = shard->revision;
+        taker->phase = TAKER_READY;
+        send_numbers(taker, MOVE_READY, (uint64_t[]){taker->attempt, (uint64_t)shard->revision}, 2);
+    }
+    if (taker->phase > TAKER_GREETING && broker->steady_us - taker->spoke_us > MOVE_KEEPALIVE_US)
+        send_numbers(taker, MOVE_RECEIPT, &taker->receipted_bytes, 1);
+}
+
+void taker_step(struct taker *taker, const struct slot_map *map, const struct shard_view *shard,
+                bool may_write)
+{
+    struct error error;
+    taker->has_input = false;
+    if (may_write && !take_frames(taker, map, shard, &error)) {
+        if (taker->phase == TAKER_STAGING)
+            logger_write(taker->broker->logger, LEVEL_WARNING, "A move of slots here has ended: %s",
+                         error.message);
+        refuse_link(taker->link, &error);
+        return taker_close(taker);
+    }
+    report(taker, shard);
+    peer_link_flush(taker->link);
+}
