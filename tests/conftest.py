@@ -10,7 +10,8 @@ import pytest
 
 pytest.register_assert_rewrite("support", "peers")
 
-from support.etcd import Etcd  # noqa: E402 (after the line above, or asserts show no values)
+from support.cluster import Cluster  # noqa: E402 (after the line above, or asserts show no values)
+from support.etcd import Etcd  # noqa: E402
 from support.server import Server  # noqa: E402
 from support.shard import Shard  # noqa: E402
 from support.small_disk import SmallDisk  # noqa: E402
@@ -119,3 +120,19 @@ def shard(request, new_etcd, new_server, tmp_path):
             stack.callback(made.close)
             return made.form(count) if count else made
         yield make
+
+
+@pytest.fixture
+def cluster(shard):
+    """Makes a Cluster of shards a, b, c...: cluster(3, 1, "--appendfsync", "no", http=True).
+
+    Unless `balanced`, the first shard keeps every slot.
+    """
+    def make(shards=3, nodes=1, *flags, balanced=True, **options):
+        made = Cluster(functools.partial(shard, 0, **options), nodes, *flags)
+        for _ in range(shards):
+            made.add_shard()
+        if balanced and shards > 1:
+            made.rebalance()
+        return made
+    return make
