@@ -110,6 +110,13 @@ struct command_entry *command_find_full(const struct command_table *table, struc
     return entry && bar ? command_find_sub(entry, slice_skip(name, first.size + 1)) : entry;
 }
 
+size_t command_counted_keys(const struct command *command, const struct slice *argv, size_t argc)
+{
+    size_t at = command->key_count_at;
+    int64_t count;
+    return at && number_parse(argv[at], &count) && (uint64_t)count < argc - at ? (size_t)count : 0;
+}
+
 void command_key_indexes(const struct command *command, const struct slice *argv, size_t argc,
                          struct buffer *indexes)
 {
@@ -121,9 +128,7 @@ void command_key_indexes(const struct command *command, const struct slice *argv
     for (size_t i = keys.first; keys.first && i <= last && i < argc; i += keys.step)
         *BUFFER_PUSH(indexes, size_t) = i;
 
-    size_t count_at = command->key_count_at;
-    int64_t count;
-    if (count_at && number_parse(argv[count_at], &count) && (uint64_t)count < argc - count_at)
-        for (size_t i = 1; i <= (size_t)count; i++)
-            *BUFFER_PUSH(indexes, size_t) = count_at + i;
+    size_t count = command_counted_keys(command, argv, argc);
+    for (size_t i = 1; i <= count; i++)
+        *BUFFER_PUSH(indexes, size_t) = command->key_count_at + i;
 }

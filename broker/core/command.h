@@ -131,6 +131,9 @@ static inline bool command_takes(const struct command *command, size_t argc)
     return command->arity < 0 ? argc >= (size_t)-command->arity : argc == (size_t)command->arity;
 }
 
+/* How many keys follow the argument at `key_count_at`; 0 if that is no valid count. */
+size_t command_counted_keys(const struct command *command, const struct slice *argv, size_t argc);
+
 /* Pushes the index of each key in a call of the right arity, as size_t. */
 void command_key_indexes(const struct command *command, const struct slice *argv, size_t argc,
                          struct buffer *indexes);

@@ -112,6 +112,8 @@ bool config_check_replication(const struct config *config, struct error *error)
                          "'%s' needs a log on disk, but `appendonly no` with `save \"\"` makes "
                          "weir memory-only",
                          has_etcd ? "etcd" : "replicaof");
+    if (!has_etcd && settings->is_in_cluster)
+        return error_set(error, "'cluster-enabled' needs 'etcd', which holds the map of slots");
     if (!has_etcd)
         return !*settings->cluster_name ||
                error_set(error, "'cluster-name' is set, but without 'etcd' nothing is replicated");

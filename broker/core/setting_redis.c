@@ -12,7 +12,6 @@ static const struct setting unsupported[] = {
     {REFUSED("min-replicas-to-write", "0", "a quorum without etcd (see min-insync)"),
      .alias = "min-slaves-to-write"},
     {REFUSED("replica-read-only", "yes", "writes on a follower"), .alias = "slave-read-only"},
-    {REFUSED("cluster-enabled", "no", "cluster mode")},
     {REFUSED("oom-score-adj", "no", "changing its OOM score")},
     {REFUSED("socket-mark-id", "0", "marking sockets")},
     {REFUSED("rdma-port", "0", "RDMA")},
