@@ -30,6 +30,10 @@ enum { DATABASES_MAX = 65536 };
 /* What is added to a database's index to give that of its schedules. Stored in the log. */
 enum { SCHEDULES_INDEX = 65536 };
 
+/* The index of the database of staged keys (see ledger.h), which has schedules like any other.
+ * Stored in the log. */
+enum { STAGED_INDEX = 2 * SCHEDULES_INDEX };
+
 enum { KEY_GENERATION_BITS = 27, KEY_GENERATION_MASK = (1 << KEY_GENERATION_BITS) - 1 };
 
 struct key {
