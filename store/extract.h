@@ -11,13 +11,13 @@ struct extract {
     bool failed;
     struct error error;
 
-    bool has_read_checkpoint;
+    bool has_read_checkpoint; /* and the log as far as that needs */
     uint64_t position;     /* then, the effects so far give the slots' state at this log position */
     struct buffer effects; /* what was last read: whole effects that begin by naming a key */
 };
 
-/* The checkpoint must have been begun in cluster mode. `lease_offset_ms` is added to each lease's
- * end, which is on this shard's lease clock. */
+/* It is busy at first. The checkpoint must have been begun in cluster mode. `lease_offset_ms` is
+ * added to each lease's end, which is on this shard's lease clock. */
 struct extract *extract_begin(struct storage *storage, const struct slot_set *slots,
                               int64_t lease_offset_ms);
 
