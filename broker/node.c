@@ -3,6 +3,8 @@
 #include "broker/auth/acl.h"
 #include "broker/auth/login.h"
 #include "broker/auth/verifier.h"
+#include "broker/cluster/commands.h"
+#include "broker/cluster/reports.h"
 #include "broker/commands/commands.h"
 #include "broker/core/holdings.h"
 #include "broker/delivery/alarms.h"
@@ -111,9 +113,12 @@ bool node_open(struct broker *broker, const struct broker_options *options, stru
         .ring_alarms = alarms_ring,
         .follower_flushed = feeds_client_flushed,
         .replication = &replication_hooks,
+        .slot_reports = &cluster_slot_reports,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++)
         command_table_add(&broker->commands, families[i].group, families[i].commands);
+    if (broker->config->replication.is_in_cluster)
+        command_table_add(&broker->commands, "cluster", cluster_discovery_commands);
     if (acl_open(broker, error) && metrics_open(broker, error) &&
         (!config_takes_tokens(broker->config) || start_verifier(broker, options->waker, error)))
         return true;

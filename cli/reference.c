@@ -162,6 +162,7 @@ static bool print_command_table(FILE *out, struct error *error)
     struct broker broker;
     struct logger silent = {stderr, .level = LEVEL_NOTHING};
     config_init(&config);
+    config.replication.is_in_cluster = true; /* for its commands */
     struct broker_options options = {&config, &silent, .clock = &system_clock};
     bool is_open = node_open(&broker, &options, error);
     if (is_open)

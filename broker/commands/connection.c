@@ -67,7 +67,7 @@ static void reply_greeting(struct call *call, int64_t protocol)
     reply_string(call, "id");
     reply_integer(call, (int64_t)call->client->id);
     reply_string(call, "mode");
-    reply_string(call, "standalone");
+    reply_string(call, call->broker->cluster ? "cluster" : "standalone");
     reply_string(call, "role");
     reply_string(call, call->broker->standing.follows ? "replica" : "master");
     reply_string(call, "modules");

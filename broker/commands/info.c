@@ -14,6 +14,7 @@
 #include "broker/core/durations.h"
 #include "broker/core/eviction.h"
 #include "broker/core/replication_hooks.h"
+#include "broker/core/slot_reports.h"
 #include "broker/pubsub/pubsub.h"
 #include "store/base/memory.h"
 #include "store/keyspace/expiry.h"
@@ -46,7 +47,7 @@ static void add_server(struct buffer *out, struct broker *broker)
     int64_t uptime_seconds = (broker->steady_us - broker->started_us) / MICROSECONDS_PER_SECOND;
     add_text(out, "redis_version", COMPATIBLE_REDIS_VERSION);
     add_text(out, "weir_version", WEIR_VERSION);
-    add_text(out, "redis_mode", "standalone");
+    add_text(out, "redis_mode", broker->cluster ? "cluster" : "standalone");
     struct utsname host;
     if (uname(&host) == 0)
         buffer_printf(out, "os:%s %s %s\r\n", host.sysname, host.release, host.machine);
@@ -377,9 +378,11 @@ static void add_errorstats(struct buffer *out, struct broker *broker)
                       errors->by_code[i].count);
 }
 
-static void add_cluster(struct buffer *out, UNUSED struct broker *broker)
+static void add_cluster(struct buffer *out, struct broker *broker)
 {
-    add_number(out, "cluster_enabled", 0);
+    add_number(out, "cluster_enabled", broker->cluster != NULL);
+    if (broker->cluster)
+        broker->hooks.slot_reports->add_info(out, broker);
 }
 
 /* From keys that are evenly spaced in deadline order. */

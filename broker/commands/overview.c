@@ -183,6 +183,7 @@ static void reply_concern(struct call *call, const struct census_item *concern)
         [CONCERN_NO_ETCD] = "no-etcd",
         [CONCERN_LOW_MEMORY] = "low-memory",
         [CONCERN_LOW_DISK] = "low-disk",
+        [CONCERN_SLOTS] = "slots",
         [CONCERN_REPLICATION] = "replication",
     };
     bool is_of_key = concern->kind < CONCERN_SLOW_SUBSCRIBER;

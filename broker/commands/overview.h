@@ -16,3 +16,15 @@ static inline bool reply_field_name(struct call *call, const char *name, bool ap
         reply_null(call);
     return applies;
 }
+
+static inline void reply_text_or_null(struct call *call, const char *name, const char *text)
+{
+    if (reply_field_name(call, name, text && *text))
+        reply_string(call, text);
+}
+
+static inline void reply_number_or_null(struct call *call, const char *name, int64_t number, bool applies)
+{
+    if (reply_field_name(call, name, applies))
+        reply_integer(call, number);
+}

@@ -4,6 +4,7 @@
 #include "broker/core/eviction.h"
 #include "broker/core/replication_hooks.h"
 #include "broker/core/shedding.h"
+#include "broker/core/slot_reports.h"
 #include "broker/metrics/ranking.h"
 
 enum { VALUE_BITS = 56, SLOW_PERCENT = 50, LOW_PERCENT = 90 };
@@ -85,6 +86,8 @@ void concerns_add_server(struct ranking *concerns, const struct client *reader)
                      limit_bytes - MIN_OF(used_bytes, limit_bytes));
     if (broker->replication)
         broker->hooks.replication->add_concerns(concerns, broker);
+    if (broker->cluster)
+        broker->hooks.slot_reports->add_concerns(concerns, broker);
     if (may_list_clients(reader))
         add_slow_subscribers(concerns, broker);
 }

@@ -3,6 +3,7 @@
 #include "broker/core/blocking.h"
 #include "broker/core/eviction.h"
 #include "broker/core/replication_hooks.h"
+#include "broker/core/slot_reports.h"
 #include "broker/metrics/exposition.h"
 #include "broker/metrics/metrics.h"
 #include "broker/pubsub/pubsub.h"
@@ -173,4 +174,6 @@ void metrics_write_server(struct buffer *out, struct broker *broker)
         write_disk(out, broker);
     if (broker->replication)
         broker->hooks.replication->write_metrics(out, broker);
+    if (broker->cluster)
+        broker->hooks.slot_reports->write_metrics(out, broker);
 }

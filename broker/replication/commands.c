@@ -176,18 +176,6 @@ static void run_failover(struct call *call)
         reply_errorf(call, "ERR FAILOVER cannot begin: %s", error.message);
 }
 
-static void reply_text_field(struct call *call, const char *name, const char *text)
-{
-    if (reply_field_name(call, name, text && *text))
-        reply_string(call, text);
-}
-
-static void reply_number_field(struct call *call, const char *name, int64_t number, bool applies)
-{
-    if (reply_field_name(call, name, applies))
-        reply_integer(call, number);
-}
-
 static void reply_node(struct call *call, const struct node_report *node)
 {
     static const char *const roles[] = {
@@ -197,20 +185,20 @@ static void reply_node(struct call *call, const struct node_report *node)
                                         [LINK_CATCHING_UP] = "catching-up",
                                         [LINK_LIVE] = "live"};
     reply_map(call, 13);
-    reply_text_field(call, "id", node->id ? id_text_of(node->id).digits : NULL);
-    reply_text_field(call, "shard", node->shard_name);
-    reply_number_field(call, "epoch", node->shard ? (int64_t)node->shard->state.epoch : 0,
+    reply_text_or_null(call, "id", node->id ? id_text_of(node->id).digits : NULL);
+    reply_text_or_null(call, "shard", node->shard_name);
+    reply_number_or_null(call, "epoch", node->shard ? (int64_t)node->shard->state.epoch : 0,
                        node->shard);
-    reply_text_field(call, "host", node->address.host);
-    reply_number_field(call, "port", node->address.port, node->address.port);
-    reply_number_field(call, "http", node->http_port, node->http_port);
-    reply_text_field(call, "role", roles[node->role]);
-    reply_number_field(call, "self", node->is_self, true);
-    reply_number_field(call, "insync", node->is_in_sync, node->shard_name);
-    reply_text_field(call, "link", links[node->link]);
-    reply_number_field(call, "behind", node->lag_bytes, node->lag_bytes >= 0);
-    reply_number_field(call, "lag", node->lag_us / 1000, node->lag_us >= 0);
-    reply_text_field(call, "trouble", node->trouble);
+    reply_text_or_null(call, "host", node->address.host);
+    reply_number_or_null(call, "port", node->address.port, node->address.port);
+    reply_number_or_null(call, "http", node->http_port, node->http_port);
+    reply_text_or_null(call, "role", roles[node->role]);
+    reply_number_or_null(call, "self", node->is_self, true);
+    reply_number_or_null(call, "insync", node->is_in_sync, node->shard_name);
+    reply_text_or_null(call, "link", links[node->link]);
+    reply_number_or_null(call, "behind", node->lag_bytes, node->lag_bytes >= 0);
+    reply_number_or_null(call, "lag", node->lag_us / 1000, node->lag_us >= 0);
+    reply_text_or_null(call, "trouble", node->trouble);
 }
 
 static void run_nodes(struct call *call)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "broker/core/call.h"
 #include "broker/pubsub/pubsub.h"
 #include "broker/replication/quorum.h"
 
@@ -123,9 +124,32 @@ static void end_request(void *context, struct conduit *conduit, const struct err
     }
 }
 
-void sentinel_request_handover(struct sentinel *sentinel, const struct node_address *leader)
+void sentinel_request_handover(struct sentinel *sentinel, const struct node_address *leader,
+                               const struct node_address *successor)
 {
-    static const char *const words[] = {"FAILOVER", NULL};
+    char port[12] = "";
+    const char *words[] = {"FAILOVER", NULL, NULL, port, NULL};
+    if (successor) {
+        words[1] = "TO";
+        words[2] = successor->host;
+        snprintf(port, sizeof port, "%d", successor->port);
+    }
     sentinel->request = dial_start(replication_dialer(sentinel->broker->replication),
                                    sentinel->base, leader, words, end_request, sentinel);
+}
+
+bool sentinel_has_answer(const struct client *client)
+{
+    return !client->broker->sentinel->request;
+}
+
+void sentinel_answer_request(struct call *call, const char *refusal)
+{
+    const struct sentinel *sentinel = call->broker->sentinel;
+    if (sentinel->request)
+        reply_error(call, "ERR the leader has been asked to hand over, and has not answered yet");
+    else if (*sentinel->refusal.message)
+        reply_errorf(call, "%s: %s", refusal, sentinel->refusal.message);
+    else
+        reply_ok(call);
 }

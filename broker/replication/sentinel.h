@@ -26,5 +26,10 @@ const struct node_record *sentinel_vouch(const struct sentinel *sentinel,
 /* Where the shard was last led from, or NULL if this node has never seen it led. */
 const struct node_address *sentinel_last_leader(const struct sentinel *sentinel, const char *shard);
 
-/* Sends it FAILOVER. There must be no `request`. */
-void sentinel_request_handover(struct sentinel *sentinel, const struct node_address *leader);
+/* Sends it FAILOVER, to `successor` unless that is NULL. There must be no `request`. */
+void sentinel_request_handover(struct sentinel *sentinel, const struct node_address *leader,
+                               const struct node_address *successor);
+
+/* For a call that awaits the leader's answer. `refusal` begins the error, if there is one. */
+bool sentinel_has_answer(const struct client *client);
+void sentinel_answer_request(struct call *call, const char *refusal);

@@ -10,7 +10,7 @@
 #include "broker/replication/topology.h"
 
 #define ERR_IN_PROGRESS "INPROG Failover already in progress"
-#define RUN_ID "%040" PRIx64
+#define ERR_NO_HANDOVER "NOGOODSLAVE No suitable replica to promote"
 
 /* Sentinel gives every value as a string. */
 PRINTF_LIKE(2) static void reply_printf(struct call *call, const char *format, ...)
@@ -94,7 +94,7 @@ static void reply_instance(struct call *call, const struct node_address *address
 {
     reply_field(call, "ip", "%s", address->host);
     reply_field(call, "port", "%d", address->port);
-    reply_field(call, "runid", RUN_ID, id);
+    reply_field(call, "runid", "%s", redis_id_of(id).digits);
     reply_field(call, "flags", "%s", flags);
 }
 
@@ -140,7 +140,7 @@ static void reply_sentinel(struct call *call, const struct shard_view *shard UNU
                            const struct node_report *node)
 {
     reply_map(call, INSTANCE_FIELDS + 1);
-    reply_field(call, "name", RUN_ID, node->id);
+    reply_field(call, "name", "%s", redis_id_of(node->id).digits);
     reply_instance(call, &node->address, node->id, "sentinel");
 }
 
@@ -220,7 +220,7 @@ static void run_master(struct call *call)
 static void run_myid(struct call *call)
 {
     if (is_sentinel(call))
-        reply_printf(call, RUN_ID, replication_status(call->broker->replication).node_id);
+        reply_string(call, redis_id_of(replication_status(call->broker->replication).node_id).digits);
 }
 
 static bool is_spare(const struct node_report *node, const struct shard_view *shard)
@@ -255,25 +255,9 @@ static void run_ckquorum(struct call *call)
     buffer_close(&nodes);
 }
 
-static void reply_no_handover(struct call *call, const char *cause)
-{
-    reply_errorf(call, "NOGOODSLAVE No suitable replica to promote: %s", cause);
-}
-
-static bool has_leader_answered(const struct client *client)
-{
-    return !client->broker->sentinel->request;
-}
-
 static void answer_failover(struct call *call)
 {
-    const struct sentinel *sentinel = call->broker->sentinel;
-    if (sentinel->request)
-        reply_error(call, "ERR the leader has been asked to hand over, and has not answered yet");
-    else if (*sentinel->refusal.message)
-        reply_no_handover(call, sentinel->refusal.message);
-    else
-        reply_ok(call);
+    sentinel_answer_request(call, ERR_NO_HANDOVER);
 }
 
 static void run_failover(struct call *call)
@@ -286,17 +270,17 @@ static void run_failover(struct call *call)
     const struct node_record *leader = cluster_view_leader(&registry_of(call)->view, shard);
     struct error error;
     if (!leader) {
-        reply_no_handover(call, "the shard has no leader that could hand over");
+        reply_error(call, ERR_NO_HANDOVER ": the shard has no leader that could hand over");
     } else if (leader->id == status.node_id ? status.is_handing_over
                                             : broker->sentinel->request != NULL) {
         reply_error(call, ERR_IN_PROGRESS);
     } else if (leader->id != status.node_id) {
-        sentinel_request_handover(broker->sentinel, &leader->address);
-        call_await(call, &(struct await){has_leader_answered, answer_failover, 0});
+        sentinel_request_handover(broker->sentinel, &leader->address, NULL);
+        call_await(call, &(struct await){sentinel_has_answer, answer_failover, 0});
     } else if (replication_hand_over(broker->replication, NULL, 0, &error)) {
         reply_ok(call);
     } else {
-        reply_no_handover(call, error.message);
+        reply_errorf(call, ERR_NO_HANDOVER ": %s", error.message);
     }
 }
 

@@ -139,3 +139,10 @@ struct id_text id_text_of(uint64_t id)
     snprintf(text.digits, sizeof text.digits, "%016" PRIx64, id);
     return text;
 }
+
+struct id_text redis_id_of(uint64_t id)
+{
+    struct id_text text;
+    snprintf(text.digits, sizeof text.digits, "%040" PRIx64, id);
+    return text;
+}

@@ -57,8 +57,11 @@ static inline bool link_is_up(enum link_state link)
 }
 
 struct id_text {
-    char digits[17];
+    char digits[41];
 };
 
 /* As etcd has it. */
 struct id_text id_text_of(uint64_t id);
+
+/* Padded to the 40 digits that Redis's clients expect. */
+struct id_text redis_id_of(uint64_t id);
