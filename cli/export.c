@@ -13,6 +13,7 @@
 #include "store/base/progress.h"
 #include "store/rdb/format.h"
 #include "store/rdb/write.h"
+#include "store/keyspace/ledger.h"
 #include "store/storage.h"
 
 struct exporter {
@@ -143,6 +144,20 @@ static bool export_keyspace(struct exporter *exporter, struct keyspace *keyspace
     return true;
 }
 
+/* The keys of a slot that has been given away are another shard's, and out of date. */
+static void keep_own_slots(struct keyspace *keyspace, struct logger *logger)
+{
+    const struct ledger *ledger = keyspace->ledger;
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+        if (ledger->states[slot] == SLOT_GONE)
+            ledger_purge(keyspace, slot, SIZE_MAX);
+    if (ledger->counts[SLOT_ARRIVED] > 0)
+        logger_write(logger, LEVEL_WARNING,
+                     "%u slots were being handed to this shard, and their keys are left out. To "
+                     "have them, start it and let the move end",
+                     ledger->counts[SLOT_ARRIVED]);
+}
+
 static bool export_disk(struct exporter *exporter, struct disk *disk, const struct config *config,
                         struct logger *logger)
 {
@@ -161,6 +176,8 @@ static bool export_disk(struct exporter *exporter, struct disk *disk, const stru
     keyspace.backlog.limit_bytes = (size_t)config->backlog_memory_bytes;
     if (!storage_open(&storage, &keyspace, &log, &options, exporter->error))
         return false;
+    if (keyspace.ledger)
+        keep_own_slots(&keyspace, logger);
     keyspace.now_ms = system_clock.unix_us(&system_clock) / 1000;
     bool written = export_keyspace(exporter, &keyspace, logger);
     storage_close(&storage, &(struct error){0});

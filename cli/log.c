@@ -7,6 +7,7 @@
 #include "store/check/log_walk.h"
 #include "store/check/quote.h"
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/ledger.h"
 #include "store/keyspace/value.h"
 #include "store/keyspace/zset_changes.h"
 #include "store/types/stream_entry.h"
@@ -34,7 +35,24 @@ static void add_entry(struct buffer *line, const struct operands *operands)
         buffer_printf(line, " ...(%" PRIu64 " fields)", fields.count / 2);
 }
 
-/* As they are stored, except for the three that would be unreadable so. */
+static void add_slots(struct buffer *line, enum slot_state state, struct slice bits)
+{
+    struct slot_set slots;
+    memcpy(slots.bits, bits.data, sizeof slots.bits);
+    buffer_printf(line, " %s", slot_state_name(state));
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        if (!slot_set_has(&slots, slot))
+            continue;
+        unsigned first = slot;
+        while (slot + 1 < SLOT_COUNT && slot_set_has(&slots, slot + 1))
+            slot++;
+        buffer_printf(line, " %u", first);
+        if (slot > first)
+            buffer_printf(line, "-%u", slot);
+    }
+}
+
+/* As they are stored, except for those that would be unreadable so. */
 static void add_operands(struct buffer *line, const struct effect *effect,
                          const struct operands *operands)
 {
@@ -43,6 +61,11 @@ static void add_operands(struct buffer *line, const struct effect *effect,
         return buffer_printf(line, " %s", value_kinds[numbers[1]]->name);
     if (strcmp(effect->name, "stream-append") == 0 && fields_are_valid(operands->strings[0]))
         return add_entry(line, operands);
+    if (effect == &ledger_slots_effect && numbers[1] < SLOT_STATES &&
+        operands->strings[0].size == sizeof(struct slot_set))
+        return add_slots(line, (enum slot_state)numbers[1], operands->strings[0]);
+    if (effect == &ledger_purge_effect)
+        return buffer_printf(line, " %" PRIu64, numbers[1]);
     if (effect == &zset_put_effect)
         buffer_printf(line, " %.17g", score_from_operand(numbers[0]));
     else
@@ -56,13 +79,15 @@ static void print_effect(void *context, const struct logged_effect *logged)
 {
     struct buffer *line = &((struct printer *)context)->line;
     buffer_clear(line);
-    buffer_printf(line, "%" PRIu64 " %" PRIu64 " ", logged->position, logged->database);
+    buffer_printf(line, "%" PRIu64 " ", logged->position);
+    quote_database(line, logged->database);
+    buffer_append(line, SLICE(" "));
     if (logged->key.data)
         quote(line, logged->key, KEY_QUOTED_BYTES);
     else
         buffer_append(line, SLICE("-"));
     buffer_printf(line, " %s", logged->effect->name);
-    if (logged->is_schedule && logged->effect == &delete_effect)
+    if (logged->is_schedule && (logged->effect == &delete_effect || logged->effect == &ledger_purge_effect))
         buffer_append(line, SLICE(" schedule"));
     add_operands(line, logged->effect, &logged->operands);
     buffer_append(line, SLICE("\n"));

@@ -9,6 +9,7 @@
 #include "store/keyspace/history.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/lease_clock.h"
+#include "store/keyspace/ledger.h"
 #include "store/log/format.h"
 
 struct cut {
@@ -22,24 +23,32 @@ struct said_line {
     struct table_node node;
 };
 
-static void say_once(struct cut *cut, uint64_t database, struct slice key)
+static void say_line_once(struct cut *cut, struct slice line)
 {
-    buffer_clear(&cut->line);
-    buffer_printf(&cut->line, "db %" PRIu64 " ", database);
-    if (key.data)
-        quote(&cut->line, key, KEY_QUOTED_BYTES);
-    else
-        buffer_append(&cut->line, SLICE("as a whole"));
-    struct slice line = buffer_slice(&cut->line);
     if (table_find(&cut->said, line))
         return;
     table_add(&cut->said, &TABLE_ENTRY_NEW(struct said_line, node, line)->node);
     findings_say(cut->findings, "lost: changes to %.*s", (int)line.size, line.data);
 }
 
+static void say_once(struct cut *cut, uint64_t database, struct slice key)
+{
+    buffer_clear(&cut->line);
+    buffer_append(&cut->line, SLICE("db "));
+    quote_database(&cut->line, database);
+    buffer_append(&cut->line, SLICE(" "));
+    if (key.data)
+        quote(&cut->line, key, KEY_QUOTED_BYTES);
+    else
+        buffer_append(&cut->line, SLICE("as a whole"));
+    say_line_once(cut, buffer_slice(&cut->line));
+}
+
 static void note_change(void *context, const struct logged_effect *logged)
 {
-    if (logged->effect != &lease_clock_effect && logged->effect != &term_effect)
+    if (logged->effect == &ledger_slots_effect || logged->effect == &ledger_adopt_effect)
+        say_line_once(context, SLICE("the slots that this shard holds"));
+    else if (logged->effect != &lease_clock_effect && logged->effect != &term_effect)
         say_once(context, logged->database, logged->key);
     if (logged->effect == &move_effect)
         say_once(context, logged->operands.numbers[0], logged->operands.strings[0]);

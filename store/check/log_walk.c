@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/ledger.h"
 #include "store/keyspace/replay.h"
 #include "store/log/reader.h"
 
@@ -21,9 +22,9 @@ static bool visit_effects(const struct walker *walker, struct slice body, struct
         if (!replay_take_effect(&walker->tables, &body, &logged.effect, &logged.operands, error))
             return false;
         if (logged.effect->flags & EFFECT_ON_DATABASE) {
-            logged.database = logged.operands.numbers[0] % SCHEDULES_INDEX;
-            logged.is_schedule = logged.operands.numbers[0] >= SCHEDULES_INDEX;
-            logged.key = logged.operands.strings[0];
+            logged.database = values_index_of(logged.operands.numbers[0]);
+            logged.is_schedule = logged.operands.numbers[0] != logged.database;
+ logged.key = logged.effect == &ledger_slots_effect ? (struct slice){0} : logged.operands.strings[0];
         }
         if (logged.effect != &select_effect)
             walker->walk->visit(walker->walk->context, &logged);

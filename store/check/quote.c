@@ -1,5 +1,9 @@
 #include "store/check/quote.h"
 
+#include <inttypes.h>
+
+#include "store/keyspace/keyspace.h"
+
 #include <stdint.h>
 
 void quote(struct buffer *out, struct slice bytes, size_t limit)
@@ -17,4 +21,12 @@ void quote(struct buffer *out, struct slice bytes, size_t limit)
     buffer_append(out, SLICE("\""));
     if (bytes.size > limit)
         buffer_printf(out, "...(%zu bytes)", bytes.size);
+}
+
+void quote_database(struct buffer *out, uint64_t index)
+{
+    if (index == STAGED_INDEX)
+        buffer_printf(out, "staged");
+    else
+        buffer_printf(out, "%" PRIu64, index);
 }

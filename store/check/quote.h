@@ -9,3 +9,6 @@ void quote(struct buffer *out, struct slice bytes, size_t limit);
 
 /* For the names of keys, which an operator needs whole. */
 enum { KEY_QUOTED_BYTES = 1024 };
+
+/* A database of values: its number, or "staged". */
+void quote_database(struct buffer *out, uint64_t index);

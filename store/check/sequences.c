@@ -28,7 +28,7 @@ static int compare_places(const void *left, const void *right)
 struct buffer sequence_keys(struct keyspace *keyspace)
 {
     struct collector collector = {0};
-    for (unsigned i = 0; i < keyspace->database_count; i++) {
+    for (unsigned i = 0; i < keyspace_saved_total(keyspace); i++) {
         collector.database = &keyspace->databases[i];
         table_each(&collector.database->keys, collect, &collector);
     }

@@ -193,7 +193,9 @@ static void remove_from(struct stand_ins *stand_ins, const struct placed_key *at
     struct key *key = at->key;
     bool is_stream = key->type == TYPE_STREAM;
     struct buffer name = {0}, place = {0};
-    buffer_printf(&name, "db %u %s ", at->database->index, key_kind(key)->name);
+    buffer_printf(&name, "db ");
+    quote_database(&name, at->database->index);
+    buffer_printf(&name, " %s ", key_kind(key)->name);
     quote(&name, key_name(key), KEY_QUOTED_BYTES);
 
     uint64_t removed = 0;

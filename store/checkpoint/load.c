@@ -4,7 +4,6 @@
 
 #include "store/base/varint.h"
 #include "store/checkpoint/file.h"
-#include "store/checkpoint/restore_effects.h"
 #include "store/keyspace/replay.h"
 
 static bool take_last_frame(struct segments *segments, struct slice body,
@@ -34,7 +33,7 @@ static bool load_frames(struct keyspace *keyspace, struct checkpoint_file *file,
 {
     struct replay replay;
     replay_init(&replay, keyspace);
-    replay_add(&replay, restore_effects);
+    replay.is_checkpoint = true;
     for (;;) {
         enum frame_kind kind;
         uint64_t offset = file->offset;

@@ -3,13 +3,14 @@
 #include "store/checkpoint/saver.h"
 #include "store/keyspace/producer_changes.h"
 
-/* The cursor is the serial last saved. Going from new to old leaves out what is added later. */
+/* The cursor is the serial last saved. Going from new to old leaves out what is added later.
+ * A staged stream gains older ones too, so it stops at what was the oldest. */
 static bool step_messages(struct saver *saver, struct remainder *remainder)
 {
     struct producers *producers = ((struct stream *)remainder->key->value)->producers;
     size_t until = saver->out.end + SAVE_STEP_BYTES;
     for (const struct produced *message;
-         (message = producers_last_before(producers, remainder->cursor));) {
+         (message = producers_last_before(producers, remainder->cursor)) && message->serial >= remainder->last;) {
         if (saver->out.end >= until)
             return true;
         struct message_name name = produced_name(message);
@@ -23,7 +24,7 @@ static bool step_messages(struct saver *saver, struct remainder *remainder)
 
 void save_producers(struct saver *saver, unsigned database, struct key *key)
 {
-    const struct producers *producers = ((struct stream *)key->value)->producers;
+    struct producers *producers = ((struct stream *)key->value)->producers;
     if (!producers)
         return;
     struct producer_counts counts = producers->counts;
@@ -31,6 +32,8 @@ void save_producers(struct saver *saver, unsigned database, struct key *key)
                  (uint64_t[]){producers->limits.duration_seconds, producers->limits.max_ids}, NULL);
     effect_write(&saver->out, &producer_counts_effect,
                  (uint64_t[]){counts.next_serial, counts.added, counts.duplicates}, NULL);
-    saver_continue(saver, database, key,
-                   (struct remainder){step_messages, .key = key, .cursor = counts.next_serial});
+    const struct produced *oldest = producers_first_from(producers, 0);
+    if (oldest)
+        saver_continue(saver, database, key,
+                   (struct remainder){step_messages, key, counts.next_serial, oldest->serial});
 }

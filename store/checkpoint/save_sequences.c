@@ -1,15 +1,15 @@
 /* Saves lists and streams, exactly as they are. */
-#include "store/checkpoint/restore_effects.h"
 #include "store/checkpoint/saver.h"
 #include "store/keyspace/policy_changes.h"
+#include "store/keyspace/restore_effects.h"
 #include "store/keyspace/retention_changes.h"
 #include "store/keyspace/value.h"
 #include "store/types/stream.h"
 
-static void write_block(struct saver *saver, unsigned place, struct sequence_key key,
+static void write_block(struct buffer *out, unsigned place, struct sequence_key key,
                         struct slice bytes)
 {
-    effect_write(&saver->out, &block_effect, (uint64_t[]){place, key.high, key.low}, &bytes);
+    effect_write(out, &block_effect, (uint64_t[]){place, key.high, key.low}, &bytes);
 }
 
 static void write_sealed(struct saver *saver, const struct sealed_block *sealed)
@@ -18,7 +18,7 @@ static void write_sealed(struct saver *saver, const struct sealed_block *sealed)
     struct page *page = sealed->page;
     struct extent extent = page->extent;
     if (!extent.segment)
-        return write_block(saver, BLOCK_SEALED, sealed->key,
+        return write_block(&saver->out, BLOCK_SEALED, sealed->key,
                            (struct slice){page->memory + page->begin, page->size});
     uint64_t numbers[] = {sealed->count, sealed->framing, sealed->key.high, sealed->key.low,
                           sealed->size,  extent.segment,  extent.offset,    extent.size};
@@ -47,17 +47,23 @@ static bool step_sealed(struct saver *saver, struct remainder *remainder)
     return false;
 }
 
+static void write_end(struct buffer *out, const struct sequence *sequence, enum sequence_end end)
+{
+    const struct keyed_block *item = &sequence->ends[end];
+    if (item->block.count)
+        write_block(out, end, item->key, block_frames(&item->block));
+}
+
+/* The blocks are written in order, which is how a shard that takes the slot needs them. */
 void save_list(struct saver *saver, unsigned database, struct key *key)
 {
     struct sequence *sequence = key_sequence(key);
-    for (unsigned end = SEQUENCE_HEAD; end <= SEQUENCE_TAIL; end++) {
-        const struct block *block = &sequence->ends[end].block;
-        if (block->count)
-            write_block(saver, end, sequence->ends[end].key,
-                        (struct slice){block_bytes(block) + block->begin, block_used(block)});
-    }
-    saver_continue(saver, database, key,
-                   (struct remainder){step_sealed, .snapshot = btree_snapshot(&sequence->sealed)});
+    write_end(&saver->out, sequence, SEQUENCE_HEAD);
+    if (sequence->sealed.weight == 0)
+        return write_end(&saver->out, sequence, SEQUENCE_TAIL);
+    struct remainder remainder = {step_sealed, .snapshot = btree_snapshot(&sequence->sealed)};
+    write_end(&remainder.trailer, sequence, SEQUENCE_TAIL);
+    saver_continue(saver, database, key, remainder);
 }
 
 /* The cursor is the group's number. */

@@ -6,6 +6,7 @@
 #include "store/keyspace/history.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/lease_clock.h"
+#include "store/keyspace/ledger.h"
 #include "store/keyspace/reclaim.h"
 
 enum { BUCKETS_PER_STEP = 16 };
@@ -41,10 +42,21 @@ static void save_key(struct keyspace_saver *hooks, unsigned database, struct key
     savers[key->type](saver, database, key);
 }
 
+static bool take_step(struct saver *saver, struct remainder *remainder)
+{
+    if (remainder->step(saver, remainder))
+        return true;
+    if (buffer_size(&remainder->trailer) > 0) {
+        buffer_append(&saver->out, buffer_slice(&remainder->trailer));
+        buffer_close(&remainder->trailer);
+    }
+    return false;
+}
+
 void saver_continue(struct saver *saver, unsigned database, const struct key *key,
                     struct remainder remainder)
 {
-    if (!remainder.step(saver, &remainder))
+    if (!take_step(saver, &remainder))
         return;
     struct queued *queued = TABLE_ENTRY_NEW(struct queued, node, POINTER_KEY(remainder.key));
     queued->remainder = remainder;
@@ -65,6 +77,7 @@ static void queued_free(struct saver *saver, struct queued *queued)
         table_remove(&saver->by_key, &queued->node);
     }
     btree_snapshot_close(&queued->remainder.snapshot);
+    buffer_close(&queued->remainder.trailer);
     link_remove(&queued->link);
     free(queued->name);
     free(queued);
@@ -91,11 +104,12 @@ void saver_begin(struct saver *saver, struct keyspace *keyspace)
     keyspace->saver = &saver->hooks;
     keyspace->recipe_bytes = 0;
     keyspace->generation = (keyspace->generation + 1) & KEY_GENERATION_MASK;
-    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
+    for (unsigned i = 0; i < keyspace_saved_total(keyspace); i++)
         keyspace->databases[i].saving =
             (struct database_saving){.origin = keyspace->databases[i].index};
     history_write(keyspace, &saver->out);
-    if (keyspace->last_serial)
+    ledger_write(keyspace, &saver->out);
+    if (keyspace->last_serial || keyspace->lease_clock.recorded_ms)
         lease_clock_write(keyspace, &saver->out);
     pages_begin_retaining(&keyspace->backlog.pages);
 }
@@ -119,11 +133,11 @@ static void visit_key(struct table_node *node, void *context)
 static struct database *unscanned_database(struct saver *saver)
 {
     struct keyspace *keyspace = saver->keyspace;
-    for (unsigned tried = 0; tried < keyspace_database_total(keyspace); tried++) {
+    for (unsigned tried = 0; tried < keyspace_saved_total(keyspace); tried++) {
         struct database *database = &keyspace->databases[saver->next_database];
         if (!database->saving.is_scanned)
             return database;
-        saver->next_database = (saver->next_database + 1) % keyspace_database_total(keyspace);
+        saver->next_database = (saver->next_database + 1) % keyspace_saved_total(keyspace);
     }
     return NULL;
 }
@@ -135,7 +149,7 @@ bool saver_step(struct saver *saver)
         struct queued *queued = CONTAINER_OF(link, struct queued, link);
         struct slice name = {queued->name, queued->name_size};
         effect_write(&saver->out, &select_effect, (uint64_t[]){queued->database}, &name);
-        if (!queued->remainder.step(saver, &queued->remainder))
+        if (!take_step(saver, &queued->remainder))
             queued_free(saver, queued);
         return true;
     }

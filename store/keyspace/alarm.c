@@ -12,7 +12,7 @@ static int64_t alarm_of(const struct key *key)
 void alarm_index(struct database *database, struct key *key)
 {
     int64_t due_ms = alarm_of(key);
-    if (!due_ms)
+    if (!due_ms || database_is_staged(database))
         return;
     deadlines_add(&database->alarms, key, due_ms);
     database->keyspace->soonest_alarm_ms = MIN_OF(database->keyspace->soonest_alarm_ms, due_ms);
@@ -21,7 +21,7 @@ void alarm_index(struct database *database, struct key *key)
 void alarm_unindex(struct database *database, struct key *key)
 {
     int64_t due_ms = alarm_of(key);
-    if (due_ms)
+    if (due_ms && !database_is_staged(database))
         deadlines_remove(&database->alarms, key, due_ms);
 }
 

@@ -26,6 +26,12 @@ void deadlines_remove(struct btree *deadlines, struct key *key, int64_t due_ms)
     btree_remove(&cursor, 1);
 }
 
+const struct key_deadline *deadlines_seek(struct btree *deadlines, int64_t due_ms,
+                                          struct btree_cursor *cursor)
+{
+    return btree_seek(deadlines, deadline_order, &(struct key_deadline){due_ms, NULL}, cursor);
+}
+
 const struct key_deadline *deadlines_first(struct btree *deadlines)
 {
     struct btree_cursor cursor;

@@ -39,8 +39,7 @@ void effect_record(struct database *database, struct key *key, const struct effe
 {
     struct keyspace *keyspace = database->keyspace;
     key_preserve(keyspace, database->saving.origin, key);
-    if (keyspace->observer)
-        keyspace->observer->changing(keyspace->observer, database, key, effect->flags);
+    database_tell_observer(database, key, effect->flags);
     if (key->type == TYPE_STREAM)
         retention_note_change(database, key);
     if (!keyspace->log)

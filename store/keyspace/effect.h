@@ -18,12 +18,14 @@ enum effect_flag {
     EFFECT_WAKES = 1 << 0,    /* may give a waiting client its answer; creating a key always may */
     EFFECT_METADATA = 1 << 1, /* consumer-group bookkeeping, which leaves the value itself alone */
     EFFECT_ON_DATABASE = 1 << 2, /* its first number is a database, and it needs no key */
+    EFFECT_RESTORES = 1 << 3,    /* see restore_effects.h */
+    EFFECT_RECIPE = 1 << 4,      /* it reads other keys */
 };
 
 struct effect {
     /* Stored in the log: never renumber. 1-15 are for keys, 16-31 lists, 32-63 streams, 64-79
      * strings, 80-95 hashes, 96-111 sets, 112-127 sorted sets, 128-159 checkpoints, 160-175
-     * policies, 176-207 delays and leases, 208-223 replication. */
+     * policies, 176-207 delays and leases, 208-223 replication and slots. */
     uint8_t code;
     uint8_t number_count, string_count;
     uint8_t flags;

@@ -4,6 +4,8 @@
 
 void expiry_index(struct database *database, struct key *key)
 {
+    if (database_is_staged(database))
+        return;
     deadlines_add(&database->expiring, key, key->expires_ms);
     struct keyspace *keyspace = database->keyspace;
     keyspace->soonest_expiry_ms = MIN_OF(keyspace->soonest_expiry_ms, key->expires_ms);
@@ -11,7 +13,8 @@ void expiry_index(struct database *database, struct key *key)
 
 void expiry_unindex(struct database *database, struct key *key)
 {
-    deadlines_remove(&database->expiring, key, key->expires_ms);
+    if (!database_is_staged(database))
+        deadlines_remove(&database->expiring, key, key->expires_ms);
 }
 
 void key_set_expiry(struct database *database, struct key *key, int64_t expires_ms)

@@ -2,11 +2,13 @@
 
 #include "store/keyspace/schedule_changes.h"
 
-/* Schedules are not moved or swapped by themselves. */
+/* Schedules are not moved or swapped by themselves, and staged keys stay staged. */
 static struct database *numbered(const struct database *any, uint64_t index)
 {
-    return index < any->keyspace->database_count && !database_holds_schedules(any)
-               ? &any->keyspace->databases[index]
+    struct database *other = keyspace_database(any->keyspace, index);
+    return other && !database_holds_schedules(any) && !database_holds_schedules(other) &&
+                   database_is_staged(any) == database_is_staged(other)
+               ? other
                : NULL;
 }
 

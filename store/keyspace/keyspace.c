@@ -8,13 +8,20 @@
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/reclaim.h"
 #include "store/keyspace/schedule_changes.h"
+#include "store/keyspace/slot_index.h"
 #include "store/keyspace/usage.h"
 #include "store/keyspace/value.h"
+
+static unsigned index_at(unsigned place, unsigned database_count)
+{
+    if (place >= 2 * database_count)
+        return STAGED_INDEX + (place - 2 * database_count) * SCHEDULES_INDEX;
+    return place < database_count ? place : SCHEDULES_INDEX + place - database_count;
+}
 
 void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t seed)
 {
     *keyspace = (struct keyspace){
-        .databases = memory_alloc(sizeof(struct database) * 2 * database_count),
         .database_count = database_count,
         .random = {seed},
         .soonest_expiry_ms = INT64_MAX,
@@ -23,17 +30,19 @@ void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t 
     backlog_init(&keyspace->backlog);
     chain_init(&keyspace->discarded);
     worker_init(&keyspace->disposer);
-    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
+    keyspace->databases = memory_alloc(sizeof(struct database) * keyspace_saved_total(keyspace));
+    for (unsigned i = 0; i < keyspace_saved_total(keyspace); i++)
         keyspace->databases[i] = (struct database){
             .keyspace = keyspace,
-            .index = i < database_count ? i : SCHEDULES_INDEX + i - database_count,
+            .index = index_at(i, database_count),
             .expiring.type = &key_deadline_type,
-            .alarms.type = &key_deadline_type};
+            .alarms.type = &key_deadline_type,
+ .by_slot.type = &key_deadline_type};
 }
 
 void keyspace_empty(struct keyspace *keyspace)
 {
-    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++)
+    for (unsigned i = 0; i < keyspace_saved_total(keyspace); i++)
         database_discard(&keyspace->databases[i]);
     while (keyspace_reclaim(keyspace) || backlog_reclaim(&keyspace->backlog))
         continue;
@@ -45,6 +54,7 @@ void keyspace_close(struct keyspace *keyspace)
     worker_close(&keyspace->disposer);
     backlog_close(&keyspace->backlog);
     buffer_close(&keyspace->terms);
+    free(keyspace->ledger);
     free(keyspace->databases);
 }
 
@@ -52,6 +62,8 @@ struct database *keyspace_database(struct keyspace *keyspace, uint64_t index)
 {
     if (index < keyspace->database_count)
         return &keyspace->databases[index];
+    if (values_index_of(index) == STAGED_INDEX)
+        return keyspace_staged(keyspace) + (index != STAGED_INDEX);
     index -= SCHEDULES_INDEX;
     return index < keyspace->database_count ? database_schedules(&keyspace->databases[index])
                                             : NULL;
@@ -62,7 +74,7 @@ struct key *database_peek(struct database *database, struct slice name)
     struct table_node *node = lookahead_find(&database->keyspace->lookahead, &database->keys, name);
     if (!node)
         return NULL;
-    if (UNLIKELY(key_is_expired(database->keyspace, key_of(node)))) {
+    if (UNLIKELY(key_is_expired(database->keyspace, key_of(node))) && !database_is_staged(database)) {
         if (!database->keyspace->keeps_expired)
             key_expire(database, key_of(node));
         return NULL;
@@ -78,13 +90,6 @@ struct key *database_find(struct database *database, struct slice name)
     return key;
 }
 
-static void tell_observer(struct database *database, const struct key *key, unsigned flags)
-{
-    struct keyspace_observer *observer = database->keyspace->observer;
-    if (observer)
-        observer->changing(observer, database, key, flags);
-}
-
 /* This has an effect of its own, so replay leaves it to that. */
 static void note_departure(struct database *database, const struct key *key)
 {
@@ -93,23 +98,27 @@ static void note_departure(struct database *database, const struct key *key)
         schedule_void_tallies(database, key_name(key));
 }
 
-static void attach(struct database *database, struct key *key)
+void key_attach(struct database *database, struct key *key)
 {
     table_add(&database->keys, &key->node);
     if (key->expires_ms)
         expiry_index(database, key);
     alarm_index(database, key);
-    tell_observer(database, key, EFFECT_WAKES);
+    if (database->keyspace->ledger)
+        slot_index_add(database, key);
+    database_tell_observer(database, key, EFFECT_WAKES);
 }
 
-static void detach(struct database *database, struct key *key)
+void key_detach(struct database *database, struct key *key)
 {
     /* A group's blocked readers are told that their stream has gone. */
     if (key->type == TYPE_STREAM)
-        tell_observer(database, key, EFFECT_WAKES);
+        database_tell_observer(database, key, EFFECT_WAKES);
     if (key->expires_ms)
         expiry_unindex(database, key);
     alarm_unindex(database, key);
+    if (database->keyspace->ledger)
+        slot_index_remove(database, key);
     table_remove(&database->keys, &key->node);
     database->keyspace->selected = NULL;
 }
@@ -128,7 +137,7 @@ struct key *key_overwrite(struct database *database, struct key *old, struct sli
     if (keyspace->log)
         effect_write(&keyspace->log->record, &create_effect, (uint64_t[]){database->index, type},
                      &name);
-    attach(database, key);
+    key_attach(database, key);
     keyspace->selected = key;
     if (!old && type != TYPE_SCHEDULE)
         database_announce(database, name, EVENT_NEW, "new");
@@ -147,13 +156,13 @@ struct key *key_move(struct database *database, struct key *key, struct database
         key_delete(to, old, 0, NULL);
     note_departure(database, key);
     effect_record(database, key, &move_effect, (uint64_t[]){to->index}, &name);
-    detach(database, key);
+    key_detach(database, key);
     struct key *moved = TABLE_ENTRY_NEW(struct key, node, name);
     memcpy(moved, key, offsetof(struct key, node));
     if (key->is_being_saved)
         to->keyspace->saver->key_moved(to->keyspace->saver, key, moved);
     free(key);
-    attach(to, moved);
+    key_attach(to, moved);
     database_announce(to, key_name(moved), EVENT_NEW, "new");
     return moved;
 }
@@ -163,7 +172,7 @@ void key_delete(struct database *database, struct key *key, enum event_class eve
 {
     note_departure(database, key);
     effect_record(database, key, &delete_effect, NULL, NULL);
-    detach(database, key);
+    key_detach(database, key);
     if (event)
         database_announce(database, key_name(key), event_class, event);
     key_free(database->keyspace, key);
@@ -183,7 +192,7 @@ void database_flush(struct database *database)
     struct database *schedules = database_schedules(database);
     if (database->keys.count == 0 && schedules->keys.count == 0)
         return;
-    if (keyspace->observer)
+    if (keyspace->observer && !database_is_staged(database))
         keyspace->observer->replacing(keyspace->observer, database, NULL);
     if (keyspace->log)
         effect_write(&keyspace->log->record, &flush_effect, (uint64_t[]){database->index}, NULL);

@@ -34,6 +34,12 @@ enum { SCHEDULES_INDEX = 65536 };
  * Stored in the log. */
 enum { STAGED_INDEX = 2 * SCHEDULES_INDEX };
 
+/* Given the index of either database of a pair, that of the one of values. */
+static inline uint64_t values_index_of(uint64_t index)
+{
+    return index & ~(uint64_t)SCHEDULES_INDEX;
+}
+
 enum { KEY_GENERATION_BITS = 27, KEY_GENERATION_MASK = (1 << KEY_GENERATION_BITS) - 1 };
 
 struct key {
@@ -59,6 +65,7 @@ struct database {
     struct table keys;
     struct btree expiring; /* see expiry.h */
     struct btree alarms;   /* see alarm.h */
+    struct btree by_slot;  /* see slot_index.h */
     struct database_saving saving;
     uint64_t parcel_counts[PARCEL_STATES]; /* if it holds schedules */
 };
@@ -106,7 +113,8 @@ struct lease_clock {
 };
 
 struct keyspace {
-    struct database *databases; /* `database_count` of values, and then as many of schedules */
+    /* `database_count` of values, as many of schedules, and last the staged pair. */
+    struct database *databases;
     unsigned database_count;
     struct log *log;                    /* NULL while the log is being replayed */
     struct keyspace_observer *observer; /* optional */
@@ -144,10 +152,21 @@ struct keyspace {
 void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t seed);
 void keyspace_close(struct keyspace *keyspace);
 
-/* The length of `databases`. */
+/* The length of `databases`, without the staged pair. */
 static inline unsigned keyspace_database_total(const struct keyspace *keyspace)
 {
     return 2 * keyspace->database_count;
+}
+
+/* With it. */
+static inline unsigned keyspace_saved_total(const struct keyspace *keyspace)
+{
+    return keyspace_database_total(keyspace) + 2;
+}
+
+static inline struct database *keyspace_staged(const struct keyspace *keyspace)
+{
+    return &keyspace->databases[keyspace_database_total(keyspace)];
 }
 
 /* The database of either sort that has that index, or NULL. */
@@ -155,17 +174,26 @@ struct database *keyspace_database(struct keyspace *keyspace, uint64_t index);
 
 static inline bool database_holds_schedules(const struct database *database)
 {
-    return database->index >= SCHEDULES_INDEX;
+    return database->index & SCHEDULES_INDEX;
+}
+
+static inline bool database_is_staged(const struct database *database)
+{
+    return UNLIKELY(database->index >= STAGED_INDEX);
 }
 
 /* Given either database of a pair, these return the one of values and the one of schedules. */
 static inline struct database *database_values(const struct database *database)
 {
+    if (database_is_staged(database))
+        return keyspace_staged(database->keyspace);
     return &database->keyspace->databases[database->index % SCHEDULES_INDEX];
 }
 
 static inline struct database *database_schedules(const struct database *database)
 {
+    if (database_is_staged(database))
+        return keyspace_staged(database->keyspace) + 1;
     return database_values(database) + database->keyspace->database_count;
 }
 
@@ -181,10 +209,11 @@ static inline uint64_t keyspace_count_change(struct keyspace *keyspace)
 }
 
 /* Whether an effect may name the keys that its result is made from. Replay finds those as they were
- * only outside a checkpoint's saving, and a follower takes its checkpoints when it likes. */
+ * only outside a checkpoint's saving, a follower takes its checkpoints when it likes, and a slot
+ * moves without the others. */
 static inline bool keyspace_takes_recipes(const struct keyspace *keyspace)
 {
-    return !keyspace->saver && buffer_size(&keyspace->terms) == 0;
+    return !keyspace->saver && buffer_size(&keyspace->terms) == 0 && !keyspace->ledger;
 }
 
 /* Lets a checkpoint have the key as it is, before it changes. */
@@ -224,6 +253,19 @@ struct key *key_move(struct database *database, struct key *key, struct database
 void key_delete(struct database *database, struct key *key, enum event_class event_class,
                 const char *event);
 
+/* For this folder: these put a key into a database and its indexes, or take it out, and record
+ * nothing. */
+void key_attach(struct database *database, struct key *key);
+void key_detach(struct database *database, struct key *key);
+
+static inline void database_tell_observer(struct database *database, const struct key *key,
+                                          unsigned flags)
+{
+    struct keyspace_observer *observer = database->keyspace->observer;
+    if (observer && !database_is_staged(database))
+        observer->changing(observer, database, key, flags);
+}
+
 /* Both take databases of values, and do the same to their schedules. */
 void database_flush(struct database *database);
 void database_swap(struct database *database, struct database *other);
@@ -233,7 +275,7 @@ static inline void database_announce(const struct database *database, struct sli
                                      enum event_class event_class, const char *event)
 {
     struct keyspace *keyspace = database->keyspace;
-    if (UNLIKELY(keyspace->announced_classes & event_class))
+    if (UNLIKELY(keyspace->announced_classes & event_class) && !database_is_staged(database))
         keyspace->observer->announce(keyspace->observer, database, name, event);
 }
 

@@ -45,7 +45,8 @@ void lease_clock_record(struct keyspace *keyspace)
     record(keyspace, lease_clock_read(keyspace));
 }
 
-/* | 0 | reading | last serial | */
+/* | 0 | reading | last serial |
+ * One that names the staged database is another shard's, and brings only its serial. */
 static bool replay_reading(struct database *database, struct key *key UNUSED,
                            const struct operands *operands)
 {
@@ -53,7 +54,8 @@ static bool replay_reading(struct database *database, struct key *key UNUSED,
     if (operands->numbers[1] > PARCEL_MAX_DUE || operands->numbers[2] > INT64_MAX)
         return false;
     keyspace->last_serial = MAX_OF(keyspace->last_serial, operands->numbers[2]);
-    record(keyspace, (int64_t)operands->numbers[1]);
+    if (!database_is_staged(database))
+        record(keyspace, (int64_t)operands->numbers[1]);
     return true;
 }
 

@@ -31,6 +31,9 @@ struct ledger {
     uint64_t changes;             /* rises with each, and with a replayed one */
 };
 
+/* In lower case. */
+const char *slot_state_name(enum slot_state state);
+
 /* Gives an empty keyspace its `ledger`, and has it index keys by slot from now on. A keyspace
  * without one pays nothing. Replaying a ledger's effect does this too, for a keyspace of any size.
  */
@@ -52,6 +55,14 @@ void ledger_adopt(struct keyspace *keyspace, unsigned slot);
 /* Deletes up to `limit` of the keys and schedules of a slot that is gone, announcing nothing.
  * Returns how many; fewer than `limit` means that none is left. */
 size_t ledger_purge(struct keyspace *keyspace, unsigned slot, size_t limit);
+
+/* For a checkpoint: encodes the states, if any has been set. */
+void ledger_write(const struct keyspace *keyspace, struct buffer *out);
+
+extern const struct effect ledger_slots_effect; /* 0, state; the bits of a slot_set */
+extern const struct effect ledger_adopt_effect; /* 0, slot */
+extern const struct effect ledger_purge_effect; /* database, slot; name */
+extern const struct effect *const ledger_effects[];
 
 /* Of a database of either sort, in logarithmic time. */
 uint64_t slot_key_count(struct database *database, unsigned slot);

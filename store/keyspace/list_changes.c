@@ -110,11 +110,11 @@ static const struct effect remove_alike_effect = {
 static const struct effect append_block_effect = {
     21, 0, 1, 0, TYPE_LIST, "list-append-block", replay_append_block,
 };
-static const struct effect copy_effect = {22, 2, 1, 0, TYPE_LIST, "list-copy", replay_copy};
+const struct effect list_copy_effect = {22, 2, 1, EFFECT_RECIPE, TYPE_LIST, "list-copy", replay_copy};
 
 const struct effect *const list_effects[] = {
     &push_effect,         &drop_effect,         &insert_effect, &replace_effect,
-    &remove_alike_effect, &append_block_effect, &copy_effect,   NULL,
+    &remove_alike_effect, &append_block_effect, &list_copy_effect,   NULL,
 };
 
 void list_push(struct database *database, struct key *key, enum sequence_end end,
@@ -157,7 +157,7 @@ static void copy_by_recipe(struct database *database, struct key *key, const str
                            const struct key *source)
 {
     struct sequence *elements = list_of(source);
-    effect_record(database, key, &copy_effect, (uint64_t[]){from->index, elements->length},
+    effect_record(database, key, &list_copy_effect, (uint64_t[]){from->index, elements->length},
                   (struct slice[]){key_name(source)});
     database->keyspace->recipe_bytes += sequence_footprint(elements);
     sequence_each_block(elements, append_unrecorded, list_of(key));

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "store/blocks/sequence.h"
-#include "store/keyspace/keyspace.h"
+#include "store/keyspace/effect.h"
 
 static inline struct sequence *list_of(const struct key *key)
 {
@@ -30,3 +30,5 @@ void list_replace(struct database *database, struct key *key, uint64_t index, st
 
 /* Of the `count` elements from `index` on, removes the first and all that are equal to it. */
 void list_remove_alike(struct database *database, struct key *key, uint64_t index, uint64_t count);
+
+extern const struct effect list_copy_effect;

@@ -96,6 +96,7 @@ void database_discard(struct database *database)
     struct keyspace *keyspace = database->keyspace;
     keyspace_discard_tree(keyspace, &database->expiring);
     keyspace_discard_tree(keyspace, &database->alarms);
+    keyspace_discard_tree(keyspace, &database->by_slot);
 
     struct discarded *discarded = memory_alloc(sizeof *discarded);
     *discarded = (struct discarded){.keys = database->keys,

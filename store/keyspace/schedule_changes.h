@@ -48,3 +48,6 @@ uint64_t keyspace_parcel_count(const struct keyspace *keyspace, enum parcel_stat
 /* For checkpoints. The first sets the operands of the effect that puts the parcel there. */
 const struct effect *parcel_effect(const struct parcel *parcel, struct operands *operands);
 extern const struct effect generation_effect;
+
+/* The second number of both is when a lease ends, on the lease clock. */
+extern const struct effect schedule_lease_effect, schedule_renew_effect;

@@ -30,6 +30,7 @@ void streams_incarnate_all(struct keyspace *keyspace)
 {
     for (unsigned i = 0; i < keyspace->database_count; i++)
         table_each(&keyspace->databases[i].keys, incarnate_if_stream, &keyspace->databases[i]);
+    table_each(&keyspace_staged(keyspace)->keys, incarnate_if_stream, keyspace_staged(keyspace));
 }
 
 struct key *stream_create(struct database *database, struct slice name)

@@ -168,8 +168,8 @@ static bool replay_unite(struct database *database, struct key *key,
 }
 
 static const struct effect combine_effect = {
-    67, 1, 1, 0, TYPE_STRING, "string-combine", replay_combine,
+    67, 1, 1, EFFECT_RECIPE, TYPE_STRING, "string-combine", replay_combine,
 };
-static const struct effect unite_effect = {68, 0, 1, 0, TYPE_STRING, "string-unite", replay_unite};
+static const struct effect unite_effect = {68, 0, 1, EFFECT_RECIPE, TYPE_STRING, "string-unite", replay_unite};
 
 const struct effect *const recipe_effects[] = {&combine_effect, &unite_effect, NULL};

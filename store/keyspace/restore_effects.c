@@ -1,4 +1,4 @@
-#include "store/checkpoint/restore_effects.h"
+#include "store/keyspace/restore_effects.h"
 
 #include "store/base/memory.h"
 #include "store/keyspace/value.h"
@@ -25,20 +25,33 @@ static bool holds_entries(const struct block *block, const struct stream *stream
     return !stream_id_before(stream->last_id, previous);
 }
 
-static bool replay_block(struct database *database UNUSED, struct key *key,
+/* The backlog may seal a staged sequence's ends between two effects, and each node's does so when
+ * it likes. So there, blocks come in order, and whether one fits must not depend on the ends. */
+static bool has_place(const struct database *database, const struct sequence *sequence,
+                      uint64_t place)
+{
+    if (place >= BLOCK_SEALED)
+        return place == BLOCK_SEALED;
+    if (database_is_staged(database))
+        return place == SEQUENCE_TAIL || sequence->length == 0;
+    return sequence->ends[place].block.count == 0;
+}
+
+static bool replay_block(struct database *database, struct key *key,
                          const struct operands *operands)
 {
     struct sequence *sequence = key_sequence(key);
     uint64_t place = operands->numbers[0];
     struct keyed_block item = {.key = {operands->numbers[1], operands->numbers[2]}};
-    if (!sequence || place > BLOCK_SEALED ||
-        (place != BLOCK_SEALED && sequence->ends[place].block.count) ||
+    if (!sequence || !has_place(database, sequence, place) ||
         !block_parse(&item.block, operands->strings[0]))
         return false;
     if (key->type == TYPE_STREAM && !holds_entries(&item.block, key->value)) {
         block_close(&item.block);
         return false;
     }
+    if (database_is_staged(database) && sequence->ends[SEQUENCE_TAIL].block.count)
+        sequence_seal_ends(sequence);
     if (place == BLOCK_SEALED)
         sequence_restore_block(sequence, item);
     else
@@ -70,6 +83,8 @@ static bool replay_stream_ids(struct database *database UNUSED, struct key *key,
                               const struct operands *operands)
 {
     struct stream *stream = key->value;
+    if (stream_length(stream) > 0)
+        return false;
     stream->first_id = id_at(operands->numbers);
     stream->last_id = id_at(operands->numbers + 2);
     stream->max_deleted_id = id_at(operands->numbers + 4);
@@ -155,16 +170,16 @@ static bool replay_body(struct database *database UNUSED, struct key *key,
     return true;
 }
 
-const struct effect block_effect = {128, 3, 1, 0, 0, "block", replay_block};
-const struct effect stored_block_effect = {129, 8, 0, 0, 0, "stored-block", replay_stored_block};
+const struct effect block_effect = {128, 3, 1, EFFECT_RESTORES, 0, "block", replay_block};
+const struct effect stored_block_effect = {129, 8, 0, EFFECT_RESTORES, 0, "stored-block", replay_stored_block};
 const struct effect stream_ids_effect = {
-    130, 8, 0, 0, TYPE_STREAM, "stream-ids", replay_stream_ids};
+    130, 8, 0, EFFECT_RESTORES, TYPE_STREAM, "stream-ids", replay_stream_ids};
 const struct effect stream_counts_effect = {
-    131, 2, 0, 0, TYPE_STREAM, "stream-counts", replay_stream_counts};
-const struct effect group_effect = {132, 4, 1, 0, TYPE_STREAM, "group", replay_group};
-const struct effect consumer_effect = {133, 4, 1, 0, TYPE_STREAM, "consumer", replay_consumer};
-const struct effect pending_effect = {134, 1, 1, 0, TYPE_STREAM, "pending", replay_pending};
-const struct effect body_effect = {135, 3, 1, 0, TYPE_STREAM, "body", replay_body};
+    131, 2, 0, EFFECT_RESTORES, TYPE_STREAM, "stream-counts", replay_stream_counts};
+const struct effect group_effect = {132, 4, 1, EFFECT_RESTORES, TYPE_STREAM, "group", replay_group};
+const struct effect consumer_effect = {133, 4, 1, EFFECT_RESTORES, TYPE_STREAM, "consumer", replay_consumer};
+const struct effect pending_effect = {134, 1, 1, EFFECT_RESTORES, TYPE_STREAM, "pending", replay_pending};
+const struct effect body_effect = {135, 3, 1, EFFECT_RESTORES, TYPE_STREAM, "body", replay_body};
 
 const struct effect *const restore_effects[] = {
     &block_effect,         &stored_block_effect, &stream_ids_effect,

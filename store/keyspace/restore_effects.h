@@ -1,5 +1,6 @@
-/* Effects that only a checkpoint holds. They rebuild a list or a stream as it lay in memory, so
- * that loading reads no block from a segment. */
+/* Effects that rebuild a list or a stream as it lay in memory, so that loading a checkpoint reads no
+ * block from a segment. The log holds them only for staged keys (see ledger.h), and never one that
+ * names a segment. */
 #pragma once
 
 #include "store/keyspace/effect.h"
