@@ -137,7 +137,8 @@ const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struc
 
 void pubsub_announce(struct pubsub *pubsub, struct slice channel, struct slice payload)
 {
-    struct message message = {.kind = TOPIC_CHANNEL, .channel = channel, .payload = payload};
+    struct message message = {
+        .kind = TOPIC_CHANNEL, .is_notification = true, .channel = channel, .payload = payload};
     publish(pubsub, &message, log_position(&pubsub->broker->log), SIZE_MAX, &(size_t){0});
 }
 

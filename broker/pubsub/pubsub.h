@@ -24,6 +24,7 @@ struct presence_event {
 
 struct message {
     enum topic_kind kind; /* of the subscription that it is delivered through */
+    bool is_notification; /* of the keyspace, and so of no concern to other shards */
     struct slice pattern; /* for TOPIC_PATTERN */
     struct slice channel;
     struct slice payload;
@@ -50,7 +51,7 @@ struct pubsub_bridge {
     void (*topic_changed)(struct pubsub_bridge *bridge, enum topic_kind kind, struct slice name,
                           bool is_wanted);
     /* The client has a new subscription, and is about to be told so. */
-    void (*subscribed)(struct pubsub_bridge *bridge, struct client *client);
+    void (*subscribed)(struct pubsub_bridge *bridge, struct client *client, enum topic_kind kind);
 };
 
 struct pubsub *pubsub_new(struct broker *broker);

@@ -118,7 +118,7 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
     if (topic->watchers)
         presence_announce(topic, client, true);
     if (pubsub->bridge)
-        pubsub->bridge->subscribed(pubsub->bridge, client);
+        pubsub->bridge->subscribed(pubsub->bridge, client, kind);
 }
 
 void pubsub_watch(struct client *client, struct slice channel)

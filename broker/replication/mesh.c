@@ -10,10 +10,10 @@
 
 enum { RECEIPT_US = 500000, PARTING_US = 1000000, RECEIVE_US = 2000, SHARE_MAX_US = 50000 };
 
-/* A client's output is fenced off until the peers' receipts have reached `mark`. */
+/* A client's output is fenced off until the peers' receipts have reached `marks`. */
 struct confirmation {
     struct link place;
-    uint64_t client_id, mark;
+    uint64_t client_id, marks[CIRCUIT_COUNT];
     int64_t due_us;
     bool has_next;
     uint64_t next_offset;   /* where the client's next one begins */
@@ -27,14 +27,15 @@ struct mesh {
     struct replication_listener listener;
     struct task next_turn;
     int64_t paused_us; /* when it left input for the next turn, or 0 */
+    int64_t behind_count; /* of the links that it left some on */
 
     struct gate gate;
     uint64_t rebuilds; /* of the log that its positions are in */
     bool leads;
 
-    struct buffer changes;      /* of topics, since the last mark */
-    uint64_t needed_mark;       /* the first that covers all topics that are wanted now */
-    struct chain confirmations; /* oldest first */
+    struct buffer changes[CIRCUIT_COUNT]; /* of topics, since the last mark */
+    uint64_t needed_marks[CIRCUIT_COUNT]; /* the first that cover all topics that are wanted now */
+    struct chain confirmations;           /* oldest first */
     struct table last_confirmations;
 
     uint64_t sent_when_marked; /* these three are for a shutdown */
@@ -47,26 +48,34 @@ static struct mesh *mesh_of(struct pubsub_bridge *bridge)
     return CONTAINER_OF(bridge, struct mesh, bridge);
 }
 
-static void send_to_peers(struct mesh *mesh, const struct message *message)
+/* The next peer that wants the message, or NULL. Starts at the first if `after` is NULL. */
+static struct mesh_peer *next_taker(struct mesh *mesh, const struct mesh_peer *after,
+                                    const struct message *message)
 {
-    chain_each (place, &mesh->circle.peers)
+    const struct chain *peers = &mesh->circle.peers;
+    for (struct link *place = after ? chain_next(peers, &after->place) : chain_first(peers);
+         place && mesh_peer_may_hear(peer_at(place), message); place = chain_next(peers, place))
         if (mesh_peer_wants(peer_at(place), message))
-            mesh_peer_send(peer_at(place), message);
+            return peer_at(place);
+    return NULL;
 }
 
-/* Members hear from each other directly, and a follower without etcd only through this node. */
+static void send_to_peers(struct mesh *mesh, const struct message *message)
+{
+    for (struct mesh_peer *peer = NULL; (peer = next_taker(mesh, peer, message));)
+        mesh_peer_send(peer, message);
+}
+
+/* Nodes in etcd hear from each other directly, and a follower without it only through this one. */
 static void pass_on(struct mesh_peer *origin, const struct message *message)
 {
     struct mesh *mesh = CONTAINER_OF(origin->side, struct mesh, side);
     if (mesh->circle.follower_count == 0)
         return;
-    chain_each (place, &mesh->circle.peers) {
-        struct mesh_peer *peer = peer_at(place);
+    for (struct mesh_peer *peer = NULL; (peer = next_taker(mesh, peer, message));)
         if (peer != origin &&
-            (origin->relation == PEER_FOLLOWER || peer->relation == PEER_FOLLOWER) &&
-            mesh_peer_wants(peer, message))
+            (origin->relation == PEER_FOLLOWER || peer->relation == PEER_FOLLOWER))
             mesh_peer_send(peer, message);
-    }
 }
 
 static void drop_held(struct mesh *mesh, const char *reason)
@@ -92,14 +101,6 @@ static void release_committed(struct mesh *mesh)
     }
 }
 
-static bool has_takers(struct mesh *mesh, const struct message *message)
-{
-    chain_each (place, &mesh->circle.peers)
-        if (mesh_peer_wants(peer_at(place), message))
-            return true;
-    return false;
-}
-
 static void carry(struct pubsub_bridge *bridge, const struct message *message, uint64_t depends_on)
 {
     struct mesh *mesh = mesh_of(bridge);
@@ -108,7 +109,7 @@ static void carry(struct pubsub_bridge *bridge, const struct message *message, u
         release_committed(mesh);
     if (depends_on <= broker->committed)
         return send_to_peers(mesh, message);
-    if (!has_takers(mesh, message))
+    if (!next_taker(mesh, NULL, message))
         return;
     size_t limit_bytes = (size_t)broker->config->maxmemory_clients_bytes;
     if (limit_bytes && mesh->gate.bytes > limit_bytes)
@@ -117,37 +118,48 @@ static void carry(struct pubsub_bridge *bridge, const struct message *message, u
     gate_hold(&mesh->gate, message, depends_on);
 }
 
+static enum mesh_circuit widest_circuit(const struct mesh *mesh, enum topic_kind kind)
+{
+    bool is_in_cluster = mesh->side.broker->config->replication.is_in_cluster;
+    return is_in_cluster && kind != TOPIC_SHARD ? CIRCUIT_DISTANT : CIRCUIT_NEAR;
+}
+
 static void topic_changed(struct pubsub_bridge *bridge, enum topic_kind kind, struct slice name,
                           bool is_wanted)
 {
     struct mesh *mesh = mesh_of(bridge);
-    mesh_pack_topic(&mesh->changes, kind, name, is_wanted);
-    if (is_wanted)
-        mesh->needed_mark = mesh->side.mark + 1;
+    for (enum mesh_circuit circuit = 0; circuit <= widest_circuit(mesh, kind); circuit++) {
+        mesh_pack_topic(&mesh->changes[circuit], kind, name, is_wanted);
+        if (is_wanted)
+            mesh->needed_marks[circuit] = mesh->side.marks[circuit] + 1;
+    }
     chain_append(&mesh->side.broker->ready, &mesh->next_turn.link);
 }
 
-static bool is_awaited(const struct mesh_peer *peer, uint64_t mark)
+static bool is_awaited(const struct mesh_peer *peer, const uint64_t *marks)
 {
-    return peer->relation != PEER_FOLLOWER && peer->link.receipt < mark &&
+    return peer->relation != PEER_FOLLOWER && peer->link.receipt < marks[mesh_peer_circuit(peer)] &&
            peer->link.receipt >= peer->excused_until;
 }
 
-static bool is_any_awaited(struct mesh *mesh, uint64_t mark)
+static bool is_any_awaited(struct mesh *mesh, const uint64_t *marks)
 {
     chain_each (place, &mesh->circle.peers)
-        if (is_awaited(peer_at(place), mark))
+        if (is_awaited(peer_at(place), marks))
             return true;
     return false;
 }
 
-static void subscribed(struct pubsub_bridge *bridge, struct client *client)
+static void subscribed(struct pubsub_bridge *bridge, struct client *client, enum topic_kind kind)
 {
     struct mesh *mesh = mesh_of(bridge);
     struct slice key = {(const char *)&client->id, sizeof client->id};
     struct table_node *node = table_find(&mesh->last_confirmations, key);
     struct confirmation *last = node ? CONTAINER_OF(node, struct confirmation, node) : NULL;
-    if ((last && last->mark == mesh->needed_mark) || !is_any_awaited(mesh, mesh->needed_mark))
+    uint64_t marks[CIRCUIT_COUNT] = {0};
+    size_t marks_bytes = (widest_circuit(mesh, kind) + 1) * sizeof *marks;
+    memcpy(marks, mesh->needed_marks, marks_bytes);
+    if ((last && memcmp(last->marks, marks, marks_bytes) == 0) || !is_any_awaited(mesh, marks))
         return;
     if (last) {
         last->has_next = true;
@@ -158,7 +170,7 @@ static void subscribed(struct pubsub_bridge *bridge, struct client *client)
     }
     struct confirmation *confirmation = TABLE_ENTRY_NEW(struct confirmation, node, key);
     confirmation->client_id = client->id;
-    confirmation->mark = mesh->needed_mark;
+    memcpy(confirmation->marks, marks, sizeof marks);
     confirmation->due_us = mesh->side.broker->steady_us + RECEIPT_US;
     chain_append(&mesh->confirmations, &confirmation->place);
     table_add(&mesh->last_confirmations, &confirmation->node);
@@ -180,13 +192,13 @@ static void confirm(struct mesh *mesh, struct confirmation *confirmation)
     free(confirmation);
 }
 
-static void excuse_late_peers(struct mesh *mesh, uint64_t mark)
+static void excuse_late_peers(struct mesh *mesh, const uint64_t *marks)
 {
     chain_each (place, &mesh->circle.peers) {
         struct mesh_peer *peer = peer_at(place);
-        if (!is_awaited(peer, mark))
+        if (!is_awaited(peer, marks))
             continue;
-        peer->excused_until = mesh->side.mark;
+        peer->excused_until = mesh_peer_mark(peer);
         mesh_peer_log(peer, LEVEL_WARNING,
                       "is late, so new subscribers may miss messages from that node");
     }
@@ -197,20 +209,31 @@ static void confirm_subscriptions(struct mesh *mesh)
     chain_each (place, &mesh->confirmations) {
         struct confirmation *confirmation = CONTAINER_OF(place, struct confirmation, place);
         if (confirmation->due_us <= mesh->side.polled_us)
-            excuse_late_peers(mesh, confirmation->mark);
-        if (is_any_awaited(mesh, confirmation->mark))
+            excuse_late_peers(mesh, confirmation->marks);
+        if (is_any_awaited(mesh, confirmation->marks))
             return;
         confirm(mesh, confirmation);
     }
 }
 
-static void send_mark(struct mesh *mesh)
+static void send_mark(struct mesh *mesh, enum mesh_circuit circuit)
 {
-    mesh->side.mark++;
-    mesh->sent_when_marked = mesh->side.totals.sent;
+    mesh->side.marks[circuit]++;
     chain_each (place, &mesh->circle.peers)
-        mesh_peer_send_mark(peer_at(place), buffer_slice(&mesh->changes));
-    buffer_close(&mesh->changes);
+        if (mesh_peer_circuit(peer_at(place)) == circuit)
+            mesh_peer_send_mark(peer_at(place), buffer_slice(&mesh->changes[circuit]));
+    buffer_close(&mesh->changes[circuit]);
+}
+
+static void send_marks(struct mesh *mesh)
+{
+    bool is_parting =
+        mesh->side.broker->stopping && mesh->sent_when_marked != mesh->side.totals.sent;
+    if (is_parting)
+        mesh->sent_when_marked = mesh->side.totals.sent;
+    for (enum mesh_circuit circuit = 0; circuit < CIRCUIT_COUNT; circuit++)
+        if (mesh->changes[circuit].data || is_parting)
+            send_mark(mesh, circuit);
 }
 
 /* A socket that is closed too soon takes the last messages with it. */
@@ -224,7 +247,7 @@ static void linger_for_receipts(struct mesh *mesh)
     mesh->lingers = false;
     chain_each (place, &mesh->circle.peers) {
         const struct mesh_link *link = &peer_at(place)->link;
-        mesh->lingers |= link->is_up && link->receipt < mesh->side.mark;
+        mesh->lingers |= link->is_up && link->receipt < mesh_peer_mark(peer_at(place));
     }
     mesh->lingers &= now_us < mesh->parts_by_us;
     loop->lingering += mesh->lingers;
@@ -246,13 +269,13 @@ static void follow_circle(struct mesh *mesh)
 static bool receive(struct mesh *mesh)
 {
     struct broker *broker = mesh->side.broker;
-    int64_t share_us = mesh->paused_us ? broker->steady_us - mesh->paused_us : 0, count = 0;
+    int64_t share_us = mesh->paused_us ? broker->steady_us - mesh->paused_us : 0;
+    int64_t budget_us =
+        (RECEIVE_US + MIN_OF(share_us, (int64_t)SHARE_MAX_US)) / MAX_OF(mesh->behind_count, 1);
+    mesh->behind_count = 0;
     chain_each (place, &mesh->circle.peers)
-        count += peer_at(place)->link.is_up;
-    int64_t budget_us = RECEIVE_US + MIN_OF(share_us, (int64_t)SHARE_MAX_US) / MAX_OF(count, 1);
-    bool is_behind = false;
-    chain_each (place, &mesh->circle.peers)
-        is_behind |= mesh_peer_receive(peer_at(place), budget_us);
+        mesh->behind_count += mesh_peer_receive(peer_at(place), budget_us);
+    bool is_behind = mesh->behind_count > 0;
     mesh->paused_us = is_behind ? broker->clock->steady_us(broker->clock) : 0;
     return is_behind;
 }
@@ -265,9 +288,7 @@ void mesh_step(struct mesh *mesh)
     if (mesh->gate.count > 0)
         release_committed(mesh);
     has_work |= receive(mesh);
-    if (mesh->changes.data ||
-        (broker->stopping && mesh->sent_when_marked != mesh->side.totals.sent))
-        send_mark(mesh);
+    send_marks(mesh);
     chain_each (place, &mesh->circle.peers)
         has_work |= mesh_peer_flush(peer_at(place));
     confirm_subscriptions(mesh);
@@ -302,11 +323,11 @@ struct mesh *mesh_new(struct replication *replication)
 {
     struct mesh *mesh = memory_alloc(sizeof *mesh);
     *mesh = (struct mesh){
-        .side = {.broker = replication->broker, .mark = 1, .pass_on = pass_on},
+        .side = {.broker = replication->broker, .marks = {1, 1}, .pass_on = pass_on},
         .bridge = {carry, topic_changed, subscribed},
         .listener = {.changed = replication_changed},
         .next_turn = {.run = cause_turn},
-        .needed_mark = 1,
+        .needed_marks = {1, 1},
     };
     chain_init(&mesh->confirmations);
     circle_init(&mesh->circle, replication, &mesh->side);
@@ -321,7 +342,8 @@ void mesh_free(struct mesh *mesh)
     link_remove(&mesh->next_turn.link);
     circle_close(&mesh->circle);
     gate_close(&mesh->gate);
-    buffer_close(&mesh->changes);
+    for (enum mesh_circuit circuit = 0; circuit < CIRCUIT_COUNT; circuit++)
+        buffer_close(&mesh->changes[circuit]);
     chain_each (place, &mesh->confirmations)
         confirm(mesh, CONTAINER_OF(place, struct confirmation, place));
     free(mesh);

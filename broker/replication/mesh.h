@@ -1,7 +1,8 @@
-/* Pub/sub between nodes. Each pair of nodes in a shard has one link, on which each says what its
- * clients subscribe to, and is sent the other's messages that match. A follower without etcd has a
- * link to its leader alone, which passes messages on for it. Peers are not clients, so nothing that
- * pauses, counts or sends away clients touches them. */
+/* Pub/sub between nodes. Each pair of nodes in a shard or a cluster has one link, on which each
+ * says what its clients subscribe to, and is sent the other's messages that match. Shard channels
+ * and keyspace notifications do not leave their shard. A follower without etcd has a link to its
+ * leader alone, which passes messages on for it. Peers are not clients, so nothing that pauses,
+ * counts or sends away clients touches them. */
 #pragma once
 
 #include "broker/net/heir.h"

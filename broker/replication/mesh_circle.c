@@ -61,7 +61,10 @@ static struct mesh_peer *find_or_add(struct circle *circle, enum relation relati
         if (peer_at(place)->relation == relation && peer_at(place)->node_id == node_id)
             return peer_at(place);
     struct mesh_peer *peer = mesh_peer_new(circle->side, relation, node_id);
-    chain_append(&circle->peers, &peer->place);
+    if (relation == PEER_DISTANT)
+        chain_append(&circle->peers, &peer->place);
+    else
+        chain_prepend(&circle->peers, &peer->place);
     circle->follower_count += relation == PEER_FOLLOWER;
     return peer;
 }
@@ -79,13 +82,16 @@ static void dismiss(struct circle *circle, struct mesh_peer *peer)
 static void review_members(struct circle *circle)
 {
     const struct replication *replication = circle->replication;
+    const struct replication_config *config = &replication->broker->config->replication;
     chain_each (place, &circle->peers)
         peer_at(place)->is_listed = false;
     cluster_view_each_node (node, &replication->registry->view) {
+        bool is_member = strcmp(node->shard, config->shard) == 0;
         if (node->id == replication->identity.node_id ||
-            strcmp(node->shard, replication->broker->config->replication.shard) != 0)
+            !(is_member || (config->is_in_cluster && node->is_in_cluster)))
             continue;
-        struct mesh_peer *peer = find_or_add(circle, PEER_MEMBER, node->id);
+        struct mesh_peer *peer =
+            find_or_add(circle, is_member ? PEER_MEMBER : PEER_DISTANT, node->id);
         peer->is_listed = true;
         peer->address = node->address;
         if (peer->run != node->run) {
@@ -137,8 +143,11 @@ static void greet(struct circle *circle, struct peer_link *frames, struct peer_f
         return mesh_refuse(frames, "another node has this address now");
     if (follows_without_etcd(replication))
         return mesh_refuse(frames, "a follower cannot be followed");
+    if (hello.is_distant && !replication->broker->config->replication.is_in_cluster)
+        return mesh_refuse(frames, "it is in another shard, and runs without cluster-enabled");
+    enum relation listed = hello.is_distant ? PEER_DISTANT : PEER_MEMBER;
     struct mesh_peer *peer =
-        find_or_add(circle, hello.addressee_id ? PEER_MEMBER : PEER_FOLLOWER, hello.node_id);
+        find_or_add(circle, hello.addressee_id ? listed : PEER_FOLLOWER, hello.node_id);
     peer->address = hello.address;
     mesh_peer_link(peer, frames, true);
 }
@@ -168,7 +177,8 @@ static void dial(struct circle *circle, struct mesh_peer *peer)
     struct peer_link *frames =
         peer_link_dial(&options, replication->dialer, &peer->address, "pubsub");
     mesh_hello_send(frames, &(struct mesh_hello){replication->identity.node_id, peer->node_id,
-                                                 config_announced(replication->broker->config)});
+                                                 config_announced(replication->broker->config),
+                                                 peer->relation == PEER_DISTANT});
     mesh_peer_link(peer, frames, false);
 }
 
@@ -178,7 +188,7 @@ static void tend_unlinked(struct circle *circle, struct mesh_peer *peer)
     int64_t unlinked_for_us = broker->steady_us - peer->unlinked_us;
     bool dials =
         peer->relation == PEER_LEADER ||
-        (peer->relation == PEER_MEMBER && peer->node_id > circle->replication->identity.node_id);
+        (peer->relation != PEER_FOLLOWER && peer->node_id > circle->replication->identity.node_id);
     if (!peer->is_listed && unlinked_for_us > REMEMBER_US)
         dismiss(circle, peer);
     else if (peer->is_listed && dials && unlinked_for_us >= peer->retry_us && !broker->stopping)

@@ -1,5 +1,5 @@
-/* Which nodes are peers, and how links to them come about. Of two members, the one with the lower
- * id dials. A follower without etcd dials its leader. */
+/* Which nodes are peers, and how links to them come about. Of two nodes in etcd, the one with the
+ * lower id dials. A follower without etcd dials its leader. */
 #pragma once
 
 #include "broker/replication/mesh_peer.h"
@@ -8,7 +8,7 @@
 struct circle {
     struct replication *replication;
     struct mesh_side *side;
-    struct chain peers;
+    struct chain peers;   /* the distant ones last */
     struct chain leavers; /* whose topics are being freed */
     size_t follower_count;
 

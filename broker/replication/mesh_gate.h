@@ -1,6 +1,7 @@
 /* The commit gate for messages to other nodes. Each waits for its own log position and no other, so
  * that a stuck log holds up only the publishers that depend on it. A publisher's position never
- * goes back, which keeps its messages in order. All zeroes is empty. */
+ * goes back, which keeps its messages in order. Positions never leave the node, so those of another
+ * shard's log play no part. All zeroes is empty. */
 #pragma once
 
 #include "broker/pubsub/pubsub.h"

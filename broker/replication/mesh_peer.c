@@ -22,7 +22,7 @@ enum {
 };
 
 enum mesh_frame_type {
-    MESH_HELLO = 1, /* | version | node id | addressee's id | port | host | */
+    MESH_HELLO = 1, /* | version | node id | addressee's id | port | is distant | host | */
     MESH_REFUSAL,   /* | text | */
     MESH_TOPICS,    /* | as messages, each with a payload unless it is no longer wanted | */
     MESH_MARK,      /* | mark | */
@@ -35,19 +35,19 @@ enum mesh_frame_type {
 void mesh_hello_send(struct peer_link *frames, const struct mesh_hello *hello)
 {
     uint64_t numbers[] = {PROTOCOL_VERSION, hello->node_id, hello->addressee_id,
-                          (uint64_t)hello->address.port};
+                          (uint64_t)hello->address.port, hello->is_distant};
     protocol_send(frames, (enum frame_type)MESH_HELLO, numbers, COUNT_OF(numbers),
                   slice_of(hello->address.host));
 }
 
 bool mesh_hello_read(struct peer_frame frame, struct mesh_hello *hello)
 {
-    uint64_t numbers[4];
+    uint64_t numbers[5];
     if (frame.type != MESH_HELLO || !protocol_take(&frame.body, numbers, COUNT_OF(numbers)) ||
         numbers[0] != PROTOCOL_VERSION || numbers[1] == 0 || numbers[3] > UINT16_MAX ||
         frame.body.size >= HOST_MAX_BYTES)
         return false;
-    *hello = (struct mesh_hello){numbers[1], numbers[2], {.port = (int)numbers[3]}};
+    *hello = (struct mesh_hello){numbers[1], numbers[2], {.port = (int)numbers[3]}, numbers[4]};
     slice_write(hello->address.host, frame.body);
     return true;
 }
@@ -210,7 +210,7 @@ void mesh_peer_send_mark(struct mesh_peer *peer, struct slice topics)
         frame_batch(peer);
     send_topics(peer, topics);
     if (peer->link.listed_kind == TOPIC_KINDS)
-        send_numbered(peer, MESH_MARK, peer->side->mark, SLICE(""));
+        send_numbered(peer, MESH_MARK, mesh_peer_mark(peer), SLICE(""));
 }
 
 struct listing {
@@ -231,8 +231,9 @@ static void list_some_topics(struct mesh_peer *peer)
     struct listing listing = {0};
     while (link->listed_kind < TOPIC_KINDS && buffer_size(&listing.topics) < BATCH_BYTES) {
         listing.kind = link->listed_kind;
-        link->listed_cursor = table_scan(pubsub_topics(peer->side->broker->pubsub, listing.kind),
-                                         link->listed_cursor, list_topic, &listing);
+        const struct table *topics = pubsub_topics(peer->side->broker->pubsub, listing.kind);
+        if (listing.kind != TOPIC_SHARD || peer->relation != PEER_DISTANT)
+            link->listed_cursor = table_scan(topics, link->listed_cursor, list_topic, &listing);
         link->listed_kind += link->listed_cursor == 0;
     }
     if (peer->side->wants_everything)

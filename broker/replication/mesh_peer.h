@@ -14,9 +14,13 @@
 
 enum relation {
     PEER_MEMBER,   /* of this node's shard */
+    PEER_DISTANT,  /* of another shard of its cluster */
     PEER_LEADER,   /* which this node follows without etcd. It is sent every message */
     PEER_FOLLOWER, /* the reverse, so it is told of no topics */
 };
+
+/* Each has its own marks, so that subscribing to shard channels costs other shards nothing. */
+enum mesh_circuit { CIRCUIT_NEAR, CIRCUIT_DISTANT, CIRCUIT_COUNT };
 
 struct mesh_peer;
 
@@ -24,7 +28,7 @@ struct mesh_peer;
 struct mesh_side {
     struct broker *broker;
     struct mesh_status totals;
-    uint64_t mark; /* the last that was sent; never 0 */
+    uint64_t marks[CIRCUIT_COUNT]; /* the last that were sent; never 0 */
     bool wants_everything;
     /* The time of the step before this one. Sockets have been polled since, so a node that was
      * stalled itself blames no peer for what is overdue by this. */
@@ -75,6 +79,7 @@ struct mesh_hello {
     uint64_t node_id;
     uint64_t addressee_id; /* 0 from a follower without etcd */
     struct node_address address;
+    bool is_distant;
 };
 
 void mesh_hello_send(struct peer_link *frames, const struct mesh_hello *hello);
@@ -96,6 +101,24 @@ void mesh_peer_link(struct mesh_peer *peer, struct peer_link *frames, bool is_up
 /* Closes the link, if there is one, and logs why, unless `reason` is NULL. */
 void mesh_peer_unlink(struct mesh_peer *peer, const char *reason);
 
+static inline enum mesh_circuit mesh_peer_circuit(const struct mesh_peer *peer)
+{
+    return peer->relation == PEER_DISTANT ? CIRCUIT_DISTANT : CIRCUIT_NEAR;
+}
+
+/* The last one of its circuit. */
+static inline uint64_t mesh_peer_mark(const struct mesh_peer *peer)
+{
+    return peer->side->marks[mesh_peer_circuit(peer)];
+}
+
+static inline bool mesh_peer_may_hear(const struct mesh_peer *peer, const struct message *message)
+{
+    return peer->relation != PEER_DISTANT ||
+           (message->kind != TOPIC_SHARD && !message->is_notification);
+}
+
+/* Of a message that it may hear. */
 static inline bool mesh_peer_wants(struct mesh_peer *peer, const struct message *message)
 {
     return peer->relation == PEER_LEADER || interest_covers(&peer->interest, message);
@@ -104,7 +127,7 @@ static inline bool mesh_peer_wants(struct mesh_peer *peer, const struct message 
 /* Queues a message, or counts it as lost. */
 void mesh_peer_send(struct mesh_peer *peer, const struct message *message);
 
-/* Queues the changes, and the side's mark. */
+/* Queues the changes, and its circuit's mark. */
 void mesh_peer_send_mark(struct mesh_peer *peer, struct slice topics);
 
 /* Each does a turn's share, and returns whether there is more to do at once. All changes of topics
