@@ -9,7 +9,7 @@
 enum { TIMEOUT_MS = 5000 };
 
 struct outcome {
-    struct cluster *cluster;
+    struct cluster_tool *cluster;
     struct error *error;
     bool is_known;
 };
@@ -17,20 +17,19 @@ struct outcome {
 static void take_reply(void *context, const struct etcd_reply *reply)
 {
     struct outcome *outcome = context;
-    struct cluster *cluster = outcome->cluster;
+    struct cluster_tool *cluster = outcome->cluster;
     event_base_loopbreak(cluster->base);
     if (!reply->body) {
         error_set(outcome->error, "etcd cannot be used: %s", reply->error.message);
     } else if (!etcd_keys_load(&cluster->keys, reply->body)) {
         error_set(outcome->error, "etcd's answer lacks the keys that were asked for");
     } else {
-        cluster_view_close(&cluster->view);
-        cluster->view = layout_read(&cluster->keys);
+        layout_read(&cluster->keys, &cluster->view);
         outcome->is_known = true;
     }
 }
 
-bool cluster_transact(struct cluster *cluster, json_t *transaction, struct error *error)
+bool cluster_transact(struct cluster_tool *cluster, json_t *transaction, struct error *error)
 {
     struct outcome outcome = {cluster, error, false};
     etcd_call(cluster->etcd, "kv/txn", transaction, TIMEOUT_MS, take_reply, &outcome);
@@ -38,7 +37,7 @@ bool cluster_transact(struct cluster *cluster, json_t *transaction, struct error
     return outcome.is_known;
 }
 
-bool cluster_read(struct cluster *cluster, struct error *error)
+bool cluster_read(struct cluster_tool *cluster, struct error *error)
 {
     return cluster_transact(cluster, transaction_new(&cluster->keys), error);
 }
@@ -49,7 +48,7 @@ void cluster_format_address(char out[ADDRESS_TEXT_BYTES], const struct node_addr
              address->host, address->port);
 }
 
-const struct node_record *cluster_leader(const struct cluster *cluster,
+const struct node_record *cluster_leader(const struct cluster_tool *cluster,
                                          const struct shard_view *shard)
 {
     const struct node_record *leader = cluster_view_leader(&cluster->view, shard);
@@ -92,7 +91,7 @@ static bool parse_node(char *text, uint64_t *id, struct error *error)
            error_set(error, "--node takes an id of 16 hex digits, as `weir cluster status` shows");
 }
 
-static bool carry_out(struct cluster *cluster, const struct request *request, struct error *error)
+static bool carry_out(struct cluster_tool *cluster, const struct request *request, struct error *error)
 {
     const struct config *config = cluster->config;
     uint64_t node_id = 0;
@@ -102,14 +101,14 @@ static bool carry_out(struct cluster *cluster, const struct request *request, st
     if (request->recovers)
         return cluster_recover(cluster, node_id, request->is_forced, error);
     bool names_shard = setting_origin(setting_find(SLICE("shard")), config)->kind == ORIGIN_FLAG;
-    return cluster_status(cluster, names_shard ? config->replication.shard : NULL, error);
+    return cluster_print_status(cluster, names_shard ? config->replication.shard : NULL, error);
 }
 
 static bool run(const struct config *config, const struct request *request, struct error *error)
 {
     if (!config_has_etcd(config))
         return error_set(error, "give --etcd and --cluster-name, or a node's configuration file");
-    struct cluster cluster = {config, event_base_new(),
+    struct cluster_tool cluster = {config, event_base_new(),
                               .keys = layout_keys(config->replication.cluster_name)};
     if (!cluster.base)
         return error_from_errno(error, "cannot make an event loop");

@@ -6,25 +6,25 @@
 
 enum { POLL_US = 50000, SETTLE_US = 1000000, SETTLE_TRIES = 5, SILENCE_TIMEOUT_US = 5000000 };
 
-static const char *shard_name(const struct cluster *cluster)
+static const char *shard_name(const struct cluster_tool *cluster)
 {
     return cluster->config->replication.shard;
 }
 
 /* All zeroes if etcd has none. */
-static struct shard_view shard_of(const struct cluster *cluster)
+static struct shard_view shard_of(const struct cluster_tool *cluster)
 {
     const struct shard_view *shard = cluster_view_shard(&cluster->view, shard_name(cluster));
     return shard ? *shard : (struct shard_view){0};
 }
 
-static bool belongs(const struct cluster *cluster, const struct node_record *node)
+static bool belongs(const struct cluster_tool *cluster, const struct node_record *node)
 {
     return strcmp(node->shard, shard_name(cluster)) == 0;
 }
 
 /* Changes whenever the shard's state or one of its nodes' records does. */
-static uint64_t fingerprint(const struct cluster *cluster)
+static uint64_t fingerprint(const struct cluster_tool *cluster)
 {
     uint64_t sum = (uint64_t)shard_of(cluster).revision;
     cluster_view_each_node (node, &cluster->view) {
@@ -37,7 +37,7 @@ static uint64_t fingerprint(const struct cluster *cluster)
 }
 
 /* Nodes need a moment to find an etcd that is back, and to say where their logs end. */
-static bool settle(struct cluster *cluster, struct error *error)
+static bool settle(struct cluster_tool *cluster, struct error *error)
 {
     for (int i = 0; i < SETTLE_TRIES; i++) {
         uint64_t before = fingerprint(cluster);
@@ -51,7 +51,7 @@ static bool settle(struct cluster *cluster, struct error *error)
 }
 
 /* A running member of the set that has accepted the state, and so may lead or be followed. */
-static const struct node_record *find_able_member(const struct cluster *cluster)
+static const struct node_record *find_able_member(const struct cluster_tool *cluster)
 {
     struct shard_state state = shard_of(cluster).state;
     cluster_view_each_node (node, &cluster->view)
@@ -60,7 +60,7 @@ static const struct node_record *find_able_member(const struct cluster *cluster)
     return NULL;
 }
 
-static bool check_need(const struct cluster *cluster, struct error *error)
+static bool check_need(const struct cluster_tool *cluster, struct error *error)
 {
     struct shard_view shard = shard_of(cluster);
     const struct node_record *leader = cluster_leader(cluster, &shard);
@@ -83,7 +83,7 @@ static bool is_newer(const struct node_record *one, const struct node_record *ot
                                               : one->log_position > other->log_position;
 }
 
-static bool choose_newest(const struct cluster *cluster, struct node_record *chosen,
+static bool choose_newest(const struct cluster_tool *cluster, struct node_record *chosen,
                           struct error *error)
 {
     bool is_mixed = false;
@@ -112,7 +112,7 @@ static bool choose_newest(const struct cluster *cluster, struct node_record *cho
                                          "and cannot be compared. Choose one with --node");
 }
 
-static bool choose_named(const struct cluster *cluster, uint64_t id, struct node_record *chosen,
+static bool choose_named(const struct cluster_tool *cluster, uint64_t id, struct node_record *chosen,
                          struct error *error)
 {
     const struct node_record *node = cluster_view_node(&cluster->view, id);
@@ -123,7 +123,7 @@ static bool choose_named(const struct cluster *cluster, uint64_t id, struct node
     return true;
 }
 
-static bool check_presence(const struct cluster *cluster, struct error *error)
+static bool check_presence(const struct cluster_tool *cluster, struct error *error)
 {
     struct shard_state state = shard_of(cluster).state;
     int64_t absent = 0, running = 0, least = 0;
@@ -147,7 +147,7 @@ static bool check_presence(const struct cluster *cluster, struct error *error)
                                        "them, or make sure that they are stopped and add --force");
 }
 
-static uint64_t next_epoch(const struct cluster *cluster)
+static uint64_t next_epoch(const struct cluster_tool *cluster)
 {
     uint64_t highest = shard_of(cluster).state.version;
     cluster_view_each_node (node, &cluster->view)
@@ -157,7 +157,7 @@ static uint64_t next_epoch(const struct cluster *cluster)
 }
 
 /* The reply may be to a repeat of the request, by when a recovered shard may have gone on. */
-static bool has_taken_effect(const struct cluster *cluster, const struct shard_state *state)
+static bool has_taken_effect(const struct cluster_tool *cluster, const struct shard_state *state)
 {
     struct shard_state now = shard_of(cluster).state;
     if (now.shard_id != state->shard_id || now.leader_id != state->leader_id)
@@ -168,7 +168,7 @@ static bool has_taken_effect(const struct cluster *cluster, const struct shard_s
 }
 
 /* Writes the state in a new epoch, with no leader key. */
-static bool replace_state(struct cluster *cluster, struct shard_state *state, struct error *error)
+static bool replace_state(struct cluster_tool *cluster, struct shard_state *state, struct error *error)
 {
     state->epoch = state->version = next_epoch(cluster);
     json_t *transaction = layout_put_state(&cluster->keys, shard_name(cluster), state);
@@ -180,7 +180,7 @@ static bool replace_state(struct cluster *cluster, struct shard_state *state, st
 }
 
 /* A node's record shows a new epoch only once it has stopped leading and following. */
-static bool has_stopped(const struct cluster *cluster, uint64_t id, const struct shard_state *fence)
+static bool has_stopped(const struct cluster_tool *cluster, uint64_t id, const struct shard_state *fence)
 {
     const struct node_record *node = cluster_view_node(&cluster->view, id);
     return node && node->shard_id == fence->shard_id && node->epoch >= fence->epoch;
@@ -188,7 +188,7 @@ static bool has_stopped(const struct cluster *cluster, uint64_t id, const struct
 
 /* A leader that has not heard of it commits nothing without each member, and serves no reads soon
  * after one has left. */
-static bool await_silence(struct cluster *cluster, const struct shard_state *old,
+static bool await_silence(struct cluster_tool *cluster, const struct shard_state *old,
                           const struct shard_state *fence, bool *is_silent, struct error *error)
 {
     int64_t deserted_us = 0;
@@ -209,7 +209,7 @@ static bool await_silence(struct cluster *cluster, const struct shard_state *old
 
 /* The chosen node has made the leader no promise to wait, so the leader is stopped first, by a
  * state in which no node is in sync. */
-static bool stop_shard(struct cluster *cluster, struct error *error)
+static bool stop_shard(struct cluster_tool *cluster, struct error *error)
 {
     struct shard_state old = shard_of(cluster).state, fence = old;
     fence.in_sync.count = 0;
@@ -226,7 +226,7 @@ static bool stop_shard(struct cluster *cluster, struct error *error)
            error_set(error, "no member confirmed that it has stopped, so no node was chosen");
 }
 
-static void report(const struct cluster *cluster, const struct shard_state *state)
+static void report(const struct cluster_tool *cluster, const struct shard_state *state)
 {
     printf("Node " ID_FORMAT " is now the only member of shard %s, in epoch %" PRIu64
            ". It takes writes once min-insync nodes have caught up.\n",
@@ -239,7 +239,7 @@ static void report(const struct cluster *cluster, const struct shard_state *stat
                    node->id);
 }
 
-bool cluster_recover(struct cluster *cluster, uint64_t node_id, bool is_forced, struct error *error)
+bool cluster_recover(struct cluster_tool *cluster, uint64_t node_id, bool is_forced, struct error *error)
 {
     struct node_record chosen = {0};
     bool is_chosen = node_id ? choose_named(cluster, node_id, &chosen, error)

@@ -8,7 +8,7 @@ static bool belongs(const struct node_record *node, const struct shard_view *sha
 }
 
 /* Why the shard cannot take writes, or NULL. */
-static const char *find_obstacle(const struct cluster *cluster, const struct shard_view *shard)
+static const char *find_obstacle(const struct cluster_tool *cluster, const struct shard_view *shard)
 {
     bool had_state = false;
     cluster_view_each_node (node, &cluster->view)
@@ -50,7 +50,7 @@ static int address_width(const struct cluster_view *view)
     return (int)width;
 }
 
-static void print_nodes(const struct cluster *cluster, const struct shard_view *shard)
+static void print_nodes(const struct cluster_tool *cluster, const struct shard_view *shard)
 {
     const struct members *in_sync = &shard->state.in_sync;
     const struct node_record *leader = cluster_leader(cluster, shard);
@@ -80,7 +80,7 @@ struct tally {
     size_t shown, stuck;
 };
 
-static void print_shard(const struct cluster *cluster, const struct shard_view *shard,
+static void print_shard(const struct cluster_tool *cluster, const struct shard_view *shard,
                         struct tally *tally)
 {
     if (tally->only_shard && strcmp(shard->name, tally->only_shard) != 0)
@@ -107,7 +107,7 @@ static const struct node_record *first_node_of(const struct cluster_view *view,
     return NULL;
 }
 
-bool cluster_status(const struct cluster *cluster, const char *only_shard, struct error *error)
+bool cluster_print_status(const struct cluster_tool *cluster, const char *only_shard, struct error *error)
 {
     const struct cluster_view *view = &cluster->view;
     const struct shard_view *shards = buffer_begin(&view->shards);

@@ -1,5 +1,7 @@
 #include "broker/etcd/agent.h"
 
+#include <stdlib.h>
+
 #include "broker/etcd/layout.h"
 #include "store/base/clock.h"
 
@@ -69,7 +71,8 @@ void agent_describe(struct agent *agent, const struct node_record *self)
 }
 
 /* Proposals. Each attempt expects the same state and rewrites it, so once the view shows any other,
- * it also shows the outcome of them all. */
+ * it also shows the outcome of them all. With a transfer, each also expects the same map and the
+ * same state of the new owner, so any other of those decides them too. */
 
 static void note_proposed(void *context, const struct etcd_reply *reply)
 {
@@ -92,6 +95,18 @@ static void note_proposed(void *context, const struct etcd_reply *reply)
     agent->phase = is_refused ? PROPOSAL_REFUSED : PROPOSAL_UNKNOWN;
 }
 
+static bool add_transfer(const struct agent *agent, json_t *transaction)
+{
+    const struct slot_transfer *transfer = &agent->proposal.transfer;
+    struct slot_map *map = slot_map_copy(agent->view.slot_map);
+    bool is_possible = slot_map_transfer(map, transfer);
+    layout_put_map(transaction, &agent->mirror.keys, map);
+    layout_expect_state(transaction, &agent->mirror.keys, transfer->owner);
+    free(map);
+    return is_possible;
+}
+
+/* NULL if the map cannot take the transfer, and then it could not for any earlier attempt. */
 static json_t *build_proposal(const struct agent *agent)
 {
     const struct proposal *proposal = &agent->proposal;
@@ -102,32 +117,57 @@ static json_t *build_proposal(const struct agent *agent)
     if (proposal->change != LEADER_STAYS)
         layout_put_leader(transaction, keys, agent->self.shard, proposal->state.leader_id,
                           proposal->leader_run, proposal->leader_lease);
-    return transaction;
+    if (!proposal->has_transfer || add_transfer(agent, transaction))
+        return transaction;
+    json_decref(transaction);
+    return NULL;
+}
+
+static bool is_state_at(const struct shard_view *shard, int64_t revision, uint64_t digest)
+{
+    return shard ? shard->revision == revision && shard->digest == digest : revision == 0;
+}
+
+/* A view that is older than the owner's promise fails this at once, before anything is sent. */
+static bool may_yet_transfer(const struct agent *agent)
+{
+    const struct slot_transfer *transfer = &agent->proposal.transfer;
+    const struct slot_map *map = agent->view.slot_map;
+    return (map ? map->revision : 0) == transfer->map_revision &&
+           is_state_at(cluster_view_shard(&agent->view, transfer->owner), transfer->owner_revision,
+                       agent->basis.owner_state);
+}
+
+static void send_proposal(struct agent *agent)
+{
+    json_t *transaction = build_proposal(agent);
+    if (transaction)
+        mirror_transact(&agent->mirror, &agent->proposing, transaction);
+    else
+        agent->phase = PROPOSAL_NONE;
 }
 
 static void pursue_proposal(struct agent *agent, int64_t now_us)
 {
-    static const struct shard_view no_shard;
     const struct shard_view *shard = cluster_view_shard(&agent->view, agent->self.shard);
-    if (!shard)
-        shard = &no_shard;
-    if (shard->revision != agent->proposal.revision || shard->digest != agent->digest)
+    if (!is_state_at(shard, agent->proposal.revision, agent->basis.state) ||
+        (agent->proposal.has_transfer && !may_yet_transfer(agent)))
         agent->phase = PROPOSAL_NONE;
     if (!agent->phase || agent->proposing.call || now_us < agent->proposal_due_us)
         return;
     if (agent->phase == PROPOSAL_REFUSED)
         mirror_transact(&agent->mirror, &agent->proposing, transaction_new(&agent->mirror.keys));
-    else if (agent->proposal.change != LEADER_CLAIMED || !shard->leader_run)
-        mirror_transact(&agent->mirror, &agent->proposing, build_proposal(agent));
+    else if (agent->proposal.change != LEADER_CLAIMED || !shard || !shard->leader_run)
+        send_proposal(agent);
 }
 
-void agent_propose(struct agent *agent, const struct proposal *proposal, uint64_t digest)
+void agent_propose(struct agent *agent, const struct proposal *proposal, struct proposal_basis basis)
 {
     /* The watch may have shown the last one's outcome before its reply came. */
     etcd_cancel(agent->proposing.call);
     agent->proposing.call = NULL;
     agent->proposal = *proposal;
-    agent->digest = digest;
+    agent->basis = basis;
     agent->phase = PROPOSAL_UNSENT;
     agent->proposal_due_us = 0;
 }
@@ -189,13 +229,22 @@ static void review_trouble(struct agent *agent, int64_t now_us)
         agent->displaced_since_us && (is_lasting || agent->has_logged_displacement);
 }
 
+/* A restored etcd uses its revisions again, but the map's must tell each from the last. */
+static void read_view(struct agent *agent)
+{
+    uint64_t last_digest = slot_map_digest(agent->view.slot_map);
+    layout_read(&agent->mirror.keys, &agent->view);
+    struct slot_map *map = agent->view.slot_map;
+    if (map && slot_map_digest(map) != last_digest)
+        agent->map_revision = map->revision = MAX_OF(map->revision, agent->map_revision + 1);
+}
+
 static void take_changes(struct agent *agent)
 {
     const struct mirror *mirror = &agent->mirror;
     if (agent->view_changes != mirror->changes) {
         agent->view_changes = mirror->changes;
-        cluster_view_close(&agent->view);
-        agent->view = layout_read(&mirror->keys);
+        read_view(agent);
         agent->is_recorded = false;
     }
     if (agent->logged_rewinds != mirror->rewinds) {

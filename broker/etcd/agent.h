@@ -12,6 +12,11 @@ enum proposal_phase {
     PROPOSAL_REFUSED, /* none can from now on, and a read will show whether one has */
 };
 
+/* The digests of the states from which a proposal was made. */
+struct proposal_basis {
+    uint64_t state, owner_state;
+};
+
 struct agent {
     struct logger *logger;
     void (*on_step)(struct agent *agent);
@@ -28,6 +33,7 @@ struct agent {
     struct event *tick;
     struct mirror mirror;
     struct etcd_lease lease;
+    int64_t map_revision; /* of the last slot map, which may be gone */
     bool is_stopping;
 
     struct node_record self;
@@ -38,7 +44,7 @@ struct agent {
     struct error refusal;       /* why etcd would not take the last write, or "" */
 
     struct proposal proposal;
-    uint64_t digest; /* of the state that it replaces */
+    struct proposal_basis basis;
     struct mirror_request proposing;
     int64_t proposal_due_us;
 
@@ -57,7 +63,7 @@ void agent_close(struct agent *agent);
 void agent_step(struct agent *agent);
 
 void agent_describe(struct agent *agent, const struct node_record *self);
-void agent_propose(struct agent *agent, const struct proposal *proposal, uint64_t digest);
+void agent_propose(struct agent *agent, const struct proposal *proposal, struct proposal_basis basis);
 
 /* Gives up the lease, and then ends the event loop. */
 void agent_stop(struct agent *agent);

@@ -127,7 +127,7 @@ void transaction_expect(json_t *transaction, const struct etcd_keys *keys, const
     compare(transaction, full_name(keys, name), "MOD", "mod_revision",
             etcd_from_integer(key ? key->revision : 0));
     /* A value may be too large to send back, and no weir wrote such a one. */
-    if (key && buffer_size(&key->value) <= 64 * KIB)
+    if (key && buffer_size(&key->value) <= ETCD_VALUE_MAX_BYTES)
         compare(transaction, full_name(keys, name), "VALUE", "value",
                 etcd_from_bytes(buffer_slice(&key->value)));
 }

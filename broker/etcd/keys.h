@@ -10,7 +10,8 @@ struct etcd_key {
     int64_t lease;    /* 0 for none */
 };
 
-enum { ETCD_NAME_MAX_BYTES = 128 };
+/* The most broken-up slot map fits twice in etcd's largest request, to be compared and replaced. */
+enum { ETCD_NAME_MAX_BYTES = 128, ETCD_VALUE_MAX_BYTES = 512 * KIB };
 
 struct etcd_keys {
     char prefix[ETCD_NAME_MAX_BYTES]; /* ends with '/' */

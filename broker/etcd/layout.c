@@ -41,7 +41,7 @@ static bool read_name(char *out, size_t capacity, struct slice text, const char 
     return true;
 }
 
-static bool read_shard_name(char out[SHARD_NAME_MAX_BYTES], struct slice text)
+bool layout_parse_shard(char out[SHARD_NAME_MAX_BYTES], struct slice text)
 {
     return read_name(out, SHARD_NAME_MAX_BYTES, text, "._-");
 }
@@ -91,6 +91,27 @@ static uint64_t read_leader_run(struct slice value)
     return read_id(json_string_value(json_object_get(root, "run")), &run) ? run : 0;
 }
 
+static bool read_move(json_t *value, struct move_report *move)
+{
+    const char *taker, *trouble, *map;
+    json_int_t slots, bytes, moves_failed, moved_bytes, kind, first, count;
+    if (json_unpack(value, "{ss sI sI ss sI sI ss s[III]}", "taker", &taker, "slots", &slots,
+                    "bytes", &bytes, "trouble", &trouble, "moves_failed", &moves_failed,
+                    "moved_bytes", &moved_bytes, "map", &map, "strays", &kind, &first, &count) < 0)
+        return false;
+    move->slot_count = (unsigned)slots;
+    move->bytes = (uint64_t)bytes;
+    move->moves_failed = (uint64_t)moves_failed;
+    move->moved_bytes = (uint64_t)moved_bytes;
+    move->strays = (struct stray_slots){(enum stray_kind)kind, (unsigned)first, (unsigned)count};
+    etcd_copy_printable(move->trouble, sizeof move->trouble, slice_of(trouble));
+    return (!*taker || layout_parse_shard(move->taker, slice_of(taker))) &&
+           is_within(slots, 0, SLOT_COUNT) && bytes >= 0 && moves_failed >= 0 && moved_bytes >= 0 &&
+           layout_parse_id(slice_of(map), &move->map_digest) &&
+           is_within(kind, STRAY_NONE, STRAY_OWNED) && is_within(first, 0, SLOT_COUNT) &&
+           is_within(count, kind != STRAY_NONE, SLOT_COUNT - first);
+}
+
 static bool read_node(struct slice value, struct node_record *node)
 {
     json_auto_t *root = parse(value);
@@ -112,7 +133,11 @@ static bool read_node(struct slice value, struct node_record *node)
     node->has_data = has_data;
     node->min_in_sync = min_in_sync;
     etcd_copy_printable(node->trouble, sizeof node->trouble, slice_of(trouble));
-    return read_id(run, &node->run) && read_shard_name(node->shard, slice_of(shard)) &&
+    node->is_in_cluster = json_is_true(json_object_get(root, "cluster_enabled"));
+    node->holds_slots = json_is_true(json_object_get(root, "holds_slots"));
+    if (!read_move(json_object_get(root, "move"), &node->move))
+        node->move = (struct move_report){0};
+    return read_id(run, &node->run) && layout_parse_shard(node->shard, slice_of(shard)) &&
            read_name(node->address.host, HOST_MAX_BYTES, slice_of(host), "._-:%") &&
            layout_parse_id(slice_of(shard_id), &node->shard_id) && is_within(port, 1, UINT16_MAX) &&
            is_within(http_port, 0, UINT16_MAX) && is_within(epoch, 0, EPOCH_MAX) &&
@@ -145,7 +170,7 @@ static void add_shard_key(struct cluster_view *view, struct slice path, const st
 {
     const char *slash = memchr(path.data, '/', path.size);
     char name[SHARD_NAME_MAX_BYTES];
-    if (!slash || !read_shard_name(name, (struct slice){path.data, (size_t)(slash - path.data)}))
+    if (!slash || !layout_parse_shard(name, (struct slice){path.data, (size_t)(slash - path.data)}))
         return;
     struct slice leaf = slice_skip(path, strlen(name) + 1), value = buffer_slice(&key->value);
     if (slice_equal(leaf, SLICE("leader")) && key->lease) {
@@ -167,23 +192,39 @@ static int compare_names(const void *one, const void *other)
     return strcmp(((const struct shard_view *)one)->name, ((const struct shard_view *)other)->name);
 }
 
-struct cluster_view layout_read(const struct etcd_keys *keys)
+static void read_map(const struct etcd_key *key, struct cluster_view *view)
 {
-    struct cluster_view view = {0};
+    struct slice value = key ? buffer_slice(&key->value) : SLICE("");
+    uint64_t digest = XXH3_64bits_withSeed(value.data, value.size, key ? (uint64_t)key->revision : 0);
+    if (key && view->slot_map && view->slot_map->digest == digest)
+        return;
+    free(view->slot_map);
+    view->slot_map = NULL;
+    if (!key)
+        return;
+    view->slot_map = slot_map_parse(value);
+    view->slot_map->revision = key->revision;
+    view->slot_map->digest = digest;
+}
+
+void layout_read(const struct etcd_keys *keys, struct cluster_view *view)
+{
+    buffer_close(&view->shards);
+    buffer_close(&view->nodes);
+    read_map(etcd_keys_find(keys, SLOT_MAP_KEY), view);
     for (size_t i = 0; i < etcd_keys_count(keys); i++) {
         const struct etcd_key *key = etcd_keys_at(keys, i);
         struct slice name = buffer_slice(&key->name);
         struct node_record node = {.lease = key->lease};
         if (skip_prefix(&name, SLICE("shards/")))
-            add_shard_key(&view, name, key);
+            add_shard_key(view, name, key);
         else if (skip_prefix(&name, SLICE("nodes/")) && layout_parse_id(name, &node.id) &&
                  node.id && node.lease && read_node(buffer_slice(&key->value), &node))
-            *BUFFER_PUSH(&view.nodes, struct node_record) = node;
+            *BUFFER_PUSH(&view->nodes, struct node_record) = node;
     }
-    if (buffer_size(&view.shards))
-        qsort(buffer_begin(&view.shards), BUFFER_COUNT(&view.shards, struct shard_view),
+    if (buffer_size(&view->shards))
+        qsort(buffer_begin(&view->shards), BUFFER_COUNT(&view->shards, struct shard_view),
               sizeof(struct shard_view), compare_names);
-    return view;
 }
 
 /* Writing. */
@@ -200,32 +241,33 @@ static json_t *from_id(uint64_t id)
     return json_sprintf(ID_FORMAT, id);
 }
 
-/* Takes the value. */
-static struct buffer encode(json_t *value)
-{
-    struct buffer text = {0};
-    size_t size = json_dumpb(value, NULL, 0, JSON_COMPACT);
-    json_dumpb(value, buffer_extend(&text, size), size, JSON_COMPACT);
-    json_decref(value);
-    return text;
-}
-
 void layout_name_node(char name[ETCD_NAME_MAX_BYTES], uint64_t id)
 {
     snprintf(name, ETCD_NAME_MAX_BYTES, "nodes/" ID_FORMAT, id);
+}
+
+static json_t *from_move(const struct move_report *move)
+{
+    char trouble[TROUBLE_MAX_BYTES];
+    etcd_copy_printable(trouble, sizeof trouble, slice_of(move->trouble));
+    return json_pack("{ss si sI ss sI sI so s[iii]}", "taker", move->taker, "slots",
+                     (int)move->slot_count, "bytes", (json_int_t)move->bytes, "trouble", trouble,
+                     "moves_failed", (json_int_t)move->moves_failed, "moved_bytes",
+                     (json_int_t)move->moved_bytes, "map", from_id(move->map_digest), "strays",
+                     (int)move->strays.kind, (int)move->strays.first, (int)move->strays.count);
 }
 
 struct buffer layout_write_node(const struct node_record *node)
 {
     char trouble[TROUBLE_MAX_BYTES];
     etcd_copy_printable(trouble, sizeof trouble, slice_of(node->trouble));
-    return encode(json_pack(
-        "{so ss ss si si so sI sI sI sI sb sI ss}", "run", from_id(node->run), "shard", node->shard,
+    return etcd_encode(json_pack(
+        "{so ss ss si si so sI sI sI sI sb sI ss sb sb so*}", "run", from_id(node->run), "shard", node->shard,
         "host", node->address.host, "port", node->address.port, "http_port", node->http_port,
         "shard_id", from_id(node->shard_id), "epoch", (json_int_t)node->epoch, "version",
         (json_int_t)node->version, "log_epoch", (json_int_t)node->log_epoch, "log_position",
         (json_int_t)node->log_position, "has_data", node->has_data, "min_insync",
-        (json_int_t)node->min_in_sync, "trouble", trouble));
+        (json_int_t)node->min_in_sync, "trouble", trouble, "cluster_enabled", node->is_in_cluster, "holds_slots", node->holds_slots, "move", node->is_in_cluster ? from_move(&node->move) : NULL));
 }
 
 bool layout_check_node(const struct node_record *node, struct error *error)
@@ -252,7 +294,7 @@ static struct key_name shard_key(const char *shard, const char *leaf)
 static void put(json_t *transaction, const struct etcd_keys *keys, const char *name, json_t *value,
                 int64_t lease)
 {
-    struct buffer text = encode(value);
+    struct buffer text = etcd_encode(value);
     transaction_put(transaction, keys, name, buffer_slice(&text), lease);
     buffer_close(&text);
 }
@@ -263,7 +305,7 @@ json_t *layout_put_state(const struct etcd_keys *keys, const char *shard,
     json_t *transaction = transaction_new(keys), *in_sync = json_array();
     for (size_t i = 0; i < state->in_sync.count; i++)
         json_array_append_new(in_sync, from_id(state->in_sync.ids[i]));
-    transaction_expect(transaction, keys, shard_key(shard, "state").text);
+    layout_expect_state(transaction, keys, shard);
     put(transaction, keys, shard_key(shard, "state").text,
         json_pack("{so sI so so sI sI}", "shard_id", from_id(state->shard_id), "epoch",
                   (json_int_t)state->epoch, "leader", from_id(state->leader_id), "in_sync", in_sync,
@@ -271,6 +313,27 @@ json_t *layout_put_state(const struct etcd_keys *keys, const char *shard,
                   (json_int_t)state->recovered_epoch),
         0);
     return transaction;
+}
+
+json_t *layout_delete_state(const struct etcd_keys *keys, const char *shard)
+{
+    json_t *transaction = transaction_new(keys);
+    layout_expect_state(transaction, keys, shard);
+    transaction_delete(transaction, keys, shard_key(shard, "state").text);
+    return transaction;
+}
+
+void layout_put_map(json_t *transaction, const struct etcd_keys *keys, const struct slot_map *map)
+{
+    struct buffer text = slot_map_format(map);
+    transaction_expect(transaction, keys, SLOT_MAP_KEY);
+    transaction_put(transaction, keys, SLOT_MAP_KEY, buffer_slice(&text), 0);
+    buffer_close(&text);
+}
+
+void layout_expect_state(json_t *transaction, const struct etcd_keys *keys, const char *shard)
+{
+    transaction_expect(transaction, keys, shard_key(shard, "state").text);
 }
 
 void layout_expect_leader(json_t *transaction, const struct etcd_keys *keys, const char *shard)

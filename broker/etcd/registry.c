@@ -14,7 +14,7 @@ struct orders {
     bool has_record, has_proposal, stops;
     struct node_record record;
     struct proposal proposal;
-    uint64_t digest;
+    struct proposal_basis basis;
 };
 
 /* Each thread leaves only its latest word for the other. */
@@ -51,6 +51,7 @@ static void copy_view(struct cluster_view *to, const struct cluster_view *from)
     cluster_view_close(to);
     buffer_append(&to->shards, buffer_slice(&from->shards));
     buffer_append(&to->nodes, buffer_slice(&from->nodes));
+    to->slot_map = from->slot_map ? slot_map_copy(from->slot_map) : NULL;
 }
 
 /* An outcome is told together with the view that shows it. */
@@ -89,7 +90,7 @@ static void take_orders(int bell, short events UNUSED, void *context)
         agent_describe(&registrar->agent, &orders.record);
     if (orders.has_proposal) {
         registrar->proposals_taken++;
-        agent_propose(&registrar->agent, &orders.proposal, orders.digest);
+        agent_propose(&registrar->agent, &orders.proposal, orders.basis);
     }
     if (orders.stops)
         agent_stop(&registrar->agent);
@@ -204,11 +205,12 @@ void registry_propose(struct registry *registry, const struct proposal *proposal
     struct registrar *registrar = registrar_of(registry);
     assert(!registry->is_proposing);
     const struct shard_view *shard = cluster_view_shard(&registry->view, registrar->shard);
+    const struct shard_view *owner = cluster_view_shard(&registry->view, proposal->transfer.owner);
     registry->is_proposing = true;
     registrar->proposals_made++;
     struct orders *orders = begin_orders(registrar);
     orders->has_proposal = true;
     orders->proposal = *proposal;
-    orders->digest = shard ? shard->digest : 0;
+    orders->basis = (struct proposal_basis){shard ? shard->digest : 0, owner ? owner->digest : 0};
     send_orders(registrar);
 }

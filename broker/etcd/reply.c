@@ -88,6 +88,15 @@ json_t *etcd_from_bytes(struct slice bytes)
     return string;
 }
 
+struct buffer etcd_encode(json_t *value)
+{
+    struct buffer text = {0};
+    size_t size = json_dumpb(value, NULL, 0, JSON_COMPACT);
+    json_dumpb(value, buffer_extend(&text, size), size, JSON_COMPACT);
+    json_decref(value);
+    return text;
+}
+
 void etcd_copy_printable(char *out, size_t capacity, struct slice text)
 {
     size_t size = MIN_OF(text.size, capacity - 1);

@@ -40,5 +40,8 @@ json_t *etcd_from_integer(int64_t value);
 struct buffer etcd_bytes(const json_t *object, const char *name);
 json_t *etcd_from_bytes(struct slice bytes);
 
+/* Takes the value. The caller closes the result. */
+struct buffer etcd_encode(json_t *value);
+
 /* Copies what fits of text from outside, with '?' for all but printable ASCII. */
 void etcd_copy_printable(char *out, size_t capacity, struct slice text);

@@ -17,10 +17,21 @@ bool members_equal(const struct members *one, const struct members *other)
            memcmp(one->ids, other->ids, one->count * sizeof *one->ids) == 0;
 }
 
+bool move_reports_equal(const struct move_report *one, const struct move_report *other)
+{
+    return strcmp(one->taker, other->taker) == 0 && one->slot_count == other->slot_count &&
+           one->bytes == other->bytes && strcmp(one->trouble, other->trouble) == 0 &&
+           one->moves_failed == other->moves_failed && one->moved_bytes == other->moved_bytes &&
+           one->map_digest == other->map_digest && one->strays.kind == other->strays.kind &&
+           one->strays.first == other->strays.first && one->strays.count == other->strays.count;
+}
+
 void cluster_view_close(struct cluster_view *view)
 {
     buffer_close(&view->shards);
     buffer_close(&view->nodes);
+    free(view->slot_map);
+    view->slot_map = NULL;
 }
 
 const struct shard_view *cluster_view_shard(const struct cluster_view *view, const char *name)

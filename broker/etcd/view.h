@@ -42,13 +42,27 @@ struct shard_state {
     uint64_t recovered_epoch; /* the last that `weir cluster recover` began, or 0 */
 };
 
-/* The move in which a leader is giving slots away. */
+/* What a shard has of slots to which the map gives no owner. A later one is the better claim. */
+enum stray_kind { STRAY_NONE, STRAY_ARRIVED, STRAY_LEAVING, STRAY_OWNED };
+
+struct stray_slots {
+    enum stray_kind kind;
+    unsigned first, count;
+};
+
+/* The move in which a leader is giving slots away, and how its ledger stands. */
 struct move_report {
     char taker[SHARD_NAME_MAX_BYTES]; /* "" if there is none */
     unsigned slot_count;
     uint64_t bytes;                  /* that the taker has */
     char trouble[TROUBLE_MAX_BYTES]; /* why the last one failed, or some slots are not served */
+
+    uint64_t moves_failed, moved_bytes; /* since its process began */
+    uint64_t map_digest;                /* of the map that its ledger is in line with, or 0 */
+    struct stray_slots strays;          /* the lowest run of one kind, by that map */
 };
+
+bool move_reports_equal(const struct move_report *one, const struct move_report *other);
 
 /* What a running node says of itself. */
 struct node_record {

@@ -80,6 +80,51 @@ static enum part find_part(const struct candidate *candidate, const struct verdi
     return is_member && is_vacant ? PART_CLAIMANT : PART_NONE;
 }
 
+/* Whether a node that knows nothing of slots would miss keys, or take some that belong elsewhere.
+ * It may stay while its shard has every slot, so that cluster-enabled can change node by node. A
+ * transfer changes the giver's state, so no claim that was judged before it can succeed after it. */
+static bool needs_cluster_mode(const char *shard, const struct cluster_view *view)
+{
+    const struct slot_map *map = view->slot_map;
+    unsigned number = map ? slot_map_find(map, shard) : 0;
+    if (number)
+        return map->owned_counts[number] < SLOT_COUNT || map->wanted_counts[number] < SLOT_COUNT;
+    cluster_view_each_node (node, view)
+        if (node->holds_slots && strcmp(node->shard, shard) == 0)
+            return true;
+    return false;
+}
+
+/* A shard may share a cluster's name and stay out of it. A node that led it in cluster mode would
+ * send its clients to other shards. */
+static bool has_member_outside_cluster(const struct shard_view *shard,
+                                       const struct cluster_view *view)
+{
+    if (!view->slot_map || slot_map_find(view->slot_map, shard->name))
+        return false;
+    cluster_view_each_node (node, view)
+        if (!node->is_in_cluster && !*node->trouble &&
+            members_include(&shard->state.in_sync, node->id))
+            return true;
+    return false;
+}
+
+/* No slot moves while a node without cluster-enabled leads, so one that does may go on. */
+static void judge_mode(const struct candidate *candidate, const struct node_record *self,
+                       const struct cluster_view *view, struct verdict *verdict)
+{
+    if (self->is_in_cluster) {
+        if (verdict->part == PART_CLAIMANT && !verdict->shard->leader_run &&
+            has_member_outside_cluster(verdict->shard, view))
+            verdict->part = PART_NONE;
+    } else if (!(verdict->part == PART_LEADER &&
+                 candidate->leading_epoch == verdict->shard->state.epoch) &&
+               needs_cluster_mode(candidate->shard, view)) {
+        verdict->part = PART_NONE;
+        verdict->trouble = "its shard is part of a cluster. Start it with `cluster-enabled yes`";
+    }
+}
+
 struct verdict election_judge(const struct candidate *candidate, const struct cluster_view *view)
 {
     const struct shard_view *shard = cluster_view_shard(view, candidate->shard);
@@ -102,6 +147,8 @@ struct verdict election_judge(const struct candidate *candidate, const struct cl
         if (!verdict.trouble)
             verdict.part = find_part(candidate, &verdict);
     }
+    if (self && !verdict.trouble)
+        judge_mode(candidate, self, view, &verdict);
     return verdict;
 }
 
