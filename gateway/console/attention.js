@@ -65,6 +65,10 @@ const KINDS = {
     title: "No etcd", tone: "bad",
     explain: ({ name }) => [toCluster("This node"), " cannot take part in a failover", name && [": ", nameText(name)]].flat(),
   },
+  "slots": {
+    title: "Slots", tone: "bad",
+    explain: ({ name }) => [toCluster("This shard"), " cannot serve or move some slots: ", nameText(name)],
+  },
   "replication": {
     title: "Replication", tone: "bad",
     explain: ({ name }) => [toCluster("This node"), " is held up: ", nameText(name)],

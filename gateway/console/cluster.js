@@ -1,10 +1,12 @@
-// The Cluster view: each shard's nodes, who leads, and who is behind.
+// The Cluster view: each shard's nodes, who leads, who is behind, and its slots.
 import { badge, confirmAction, element, figures, fill, nameText, table, toast } from "./dom.js";
 import { formatBytes, formatDuration } from "./format.js";
 import { readInfo } from "./info.js";
+import { describeShare, summarizeShares } from "./slots.js";
 
 /**
  * @typedef {import("./view.js").Context} Context
+ * @typedef {import("./slots.js").Share} Share
  * @typedef {object} Member A row of WEIR.NODES.
  * @property {string | null} id
  * @property {string | null} shard
@@ -53,7 +55,7 @@ function stateCell({ role, insync, link, trouble }) {
 function nodeTable(label) {
   const rows = table({
     label,
-    empty: "",
+    empty: "None of its nodes is running.",
     key: (/** @type {Member} */ { id }) => id ?? "",
     columns: [
       { title: "Node", cell: nameCell },
@@ -81,14 +83,16 @@ async function handOver(context, shard) {
 
 /** @param {Context} context @param {string | null} shard Null for the nodes outside any. @param {boolean} mayHandOver */
 function section(context, shard, mayHandOver) {
-  const title = element("h2");
+  const [title, slots] = [element("h2"), element("div")];
   const rows = nodeTable(shard === null ? "Nodes" : `Shard ${shard}`);
   const button = element("button", { hidden: true, onclick: () => shard !== null && handOver(context, shard) }, "Hand over");
   return {
-    element: element("section", {}, title, rows.element, button),
-    /** @param {Member[]} nodes */
-    update(nodes) {
-      const [{ epoch }] = nodes;
+    element: element("section", {}, title, slots, rows.element, button),
+    /** @param {Member[]} nodes @param {Share[]} shares */
+    update(nodes, shares) {
+      const epoch = nodes[0]?.epoch ?? null;
+      const share = shares.find(({ name }) => name === shard);
+      fill(slots, share && describeShare(share, shares));
       const isLed = nodes.some(({ role }) => role === "leader");
       if (shard === null) fill(title, nodes.some(({ role }) => role === "follower") ? "By REPLICAOF" : "Nodes");
       else fill(title, "Shard ", nameText(shard), " ", epoch !== null && badge(`epoch ${epoch}`), " ", !isLed && badge("no leader", "bad"));
@@ -131,16 +135,18 @@ export async function open(root, context) {
   let sections = new Map();
   context.every(1000, async () => {
     /** @type {[Member[], Record<string, string>]} */
-    const [nodes, info] = await Promise.all([context.command(["WEIR.NODES"]), readInfo(context, "replication")]);
+    const [nodes, info] = await Promise.all([context.command(["WEIR.NODES"]), readInfo(context, "replication", "cluster")]);
+    /** @type {Share[]} */
+    const shares = info.cluster_enabled === "1" ? await context.command(["WEIR.SHARDS"]) : [];
     fill(about, info.cluster_name && nameText(info.cluster_name));
-    fill(summary, figures(summarize(info, nodes)));
+    fill(summary, figures(summarize(info, nodes)), shares.length > 0 && figures([["Slots", summarizeShares(shares)]]));
     fill(advice, advise(info, nodes));
-    const names = [...new Set(nodes.map(({ shard }) => shard))].sort((one, other) =>
+    const names = [...new Set([...nodes.map(({ shard }) => shard), ...shares.map(({ name }) => name)])].sort((one, other) =>
       (one === null || other === null ? (one === null ? 1 : -1) : one.localeCompare(other)));
     if (names.length !== sections.size || names.some((name) => !sections.has(name))) {
       sections = new Map(names.map((name) => [name, section(context, name, mayHandOver)]));
       shards.replaceChildren(...[...sections.values()].map((each) => each.element));
     }
-    for (const [name, each] of sections) each.update(nodes.filter(({ shard }) => shard === name));
+    for (const [name, each] of sections) each.update(nodes.filter(({ shard }) => shard === name), shares);
   });
 }

@@ -2,7 +2,7 @@ import { toText } from "/weir.js";
 
 /**
  * The fields of these sections of INFO.
- * @param {import("./view.js").Context} context @param {string[]} sections
+ * @param {Pick<import("./view.js").Context, "command">} context @param {string[]} sections
  * @returns {Promise<Record<string, string>>}
  */
 export async function readInfo({ command }, ...sections) {

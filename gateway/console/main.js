@@ -3,6 +3,7 @@ import * as channels from "./channels.js";
 import * as clients from "./clients.js";
 import * as cluster from "./cluster.js";
 import { fill, nameText, toast } from "./dom.js";
+import { readInfo } from "./info.js";
 import * as overview from "./overview.js";
 import * as queues from "./queues.js";
 import { parseRoute } from "./routes.js";
@@ -26,6 +27,15 @@ function closeView() {
   lifetime = undefined;
   document.querySelector("dialog")?.close();
   byId("view").replaceChildren();
+  byId("scope").hidden = true;
+}
+
+/** A user who may not run INFO goes without. @param {Session} asker @param {AbortSignal} signal */
+async function showScope(asker, signal) {
+  const info = await readInfo({ command: (args) => asker.command(args) }, "replication", "cluster").catch(() => undefined);
+  if (signal.aborted || info?.cluster_enabled !== "1") return;
+  fill(byId("shard"), nameText(info.shard));
+  byId("scope").hidden = false;
 }
 
 function showRoute() {
@@ -39,6 +49,7 @@ function showRoute() {
   if (session?.state !== "open") return;
   lifetime = new AbortController();
   openView(byId("view"), VIEWS[name], params, session, lifetime.signal);
+  if (name !== "cluster") showScope(session, lifetime.signal);
 }
 
 /** @param {boolean} isSignedIn */

@@ -44,10 +44,10 @@ function isUnused(info) {
     ["messages_published", "jobs_pushed", "entries_added"].every((name) => info[name] === "0");
 }
 
-/** @param {string} port For Redis clients. @param {boolean} needsLogin */
-function firstSteps(port, needsLogin) {
+/** @param {Record<string, string>} info @param {boolean} needsLogin */
+function firstSteps({ tcp_port: port, redis_mode: mode }, needsLogin) {
   const host = location.hostname.replace(/^\[|\]$/g, "");
-  const redis = `redis-cli -h ${host} -p ${port}${needsLogin ? " --user USER --askpass" : ""}`;
+  const redis = `redis-cli${mode === "cluster" ? " -c" : ""} -h ${host} -p ${port}${needsLogin ? " --user USER --askpass" : ""}`;
   return [
     element("h2", {}, "Send a first message"),
     element("p", {}, "Nothing has passed through this server yet. Put a job on a queue over HTTP:"),
@@ -85,6 +85,6 @@ export function open(root, context) {
     fill(about, `weir ${info.weir_version}, up ${formatDuration(Number(info.uptime_in_seconds) * 1000)}`,
       info.role === "slave" && [", ", element("a", { href: "#/cluster" }, "a follower")]);
     welcome.hidden = !isUnused(info);
-    fill(welcome, !welcome.hidden && firstSteps(info.tcp_port, !context.isAnonymous));
+    fill(welcome, !welcome.hidden && firstSteps(info, !context.isAnonymous));
   });
 }

@@ -1,27 +1,9 @@
 // Two Socket.IO processes, joined by the adapter that ADAPTER names through the server at WEIR_URL.
 import assert from "node:assert/strict";
-import { fork } from "node:child_process";
 import { once } from "node:events";
 import test from "node:test";
-import { io } from "socket.io-client";
+import { connect, startNode } from "./frameworks/socket_io_rig.js";
 import { until } from "./frameworks/until.js";
-
-async function startNode(context) {
-  const node = fork(new URL("frameworks/socket_io_node.js", import.meta.url));
-  context.after(() => node.kill());
-  const [port] = await once(node, "message");
-  return { pid: node.pid, url: `http://127.0.0.1:${port}` };
-}
-
-async function connect(context, node) {
-  const socket = io(node.url, { transports: ["websocket"], forceNew: true, reconnection: false });
-  context.after(() => socket.close());
-  socket.heard = [];
-  socket.on("said", (message) => socket.heard.push(message));
-  socket.ask = (name, ...values) => socket.timeout(30_000).emitWithAck("request", name, values);
-  await once(socket, "connect");
-  return socket;
-}
 
 async function hears(socket, count) {
   await until(() => socket.heard.length >= count, `${count} messages have arrived`);

@@ -6,26 +6,8 @@ import pytest
 import redis
 from kombu.exceptions import OperationalError
 
-from clients.frameworks.queues import HERE, Celery, JobQueue
+from clients.frameworks.queues import HERE, App, Celery
 from support.wait import wait_until
-
-
-class App(JobQueue):
-    """A process that adds jobs as well as working on them, and notes each that was acknowledged."""
-
-    def __init__(self, url, folder, *command):
-        super().__init__(url, folder)
-        self.worker_command = command
-        (folder / "acknowledged").touch()
-        self.start_worker()
-
-    def acknowledged(self):
-        return (self.folder / "acknowledged").read_text().split("\n")[:-1]
-
-    def assert_goes_on(self):
-        count = len(self.acknowledged()) + 10
-        wait_until(lambda: len(self.acknowledged()) > count, f"{self.folder.name} adds jobs")
-        self.wait_for(str(count))
 
 
 @pytest.fixture

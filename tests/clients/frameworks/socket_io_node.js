@@ -11,6 +11,12 @@ const nodeRedis = () => createClient({ url }).connect();
 const adapters = {
   redis: async () => ({ adapter: createAdapter(new Redis(url), new Redis(url)) }),
   sharded: async () => ({ adapter: createShardedAdapter(await nodeRedis(), await nodeRedis()) }),
+  cluster: async () => {
+    const connect = () => new Redis.Cluster([url], { shardedSubscribers: true, slotsRefreshInterval: 1000, lazyConnect: true });
+    const clients = [connect(), connect()];
+    await Promise.all(clients.map((client) => client.connect()));
+    return { adapter: createShardedAdapter(...clients) };
+  },
   streams: async () => ({
     adapter: createStreamsAdapter(await nodeRedis()),
     connectionStateRecovery: {},
