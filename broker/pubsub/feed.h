@@ -8,8 +8,9 @@
 /* A stream's name that has followers. */
 struct feed {
     struct database *database;
-    size_t follower_count;
     struct audience audience; /* those at the tail */
+    struct chain relayed;     /* likewise, for other nodes' clients */
+    struct chain followers;   /* all of them */
     struct stream_position tail;
     uint64_t entries_added; /* to the stream, as of `tail` */
     struct link changed_link;
@@ -20,7 +21,11 @@ struct follower {
     struct client *client;
     struct feed *feed;
     struct link link; /* in its client's `behind` or `at_tail` */
-    struct seat seat;
+    struct link feed_link;
+    union {
+        struct seat seat;
+        struct link relayed_link;
+    };
     bool is_at_tail;
     bool is_told_live;
     bool is_owed_incarnation;        /* its stream has appeared, and it has had no event since */
@@ -46,6 +51,7 @@ struct feeds {
     struct chain loading;  /* the same, but their next block is on disk */
     struct task replay;
     struct timer retry;
+    feed_successor *successor; /* or NULL */
 };
 
 /* A follower gets its next batch once it has less than this unsent. */
@@ -61,6 +67,13 @@ static inline struct message feed_message(const struct feed *feed, const struct 
 {
     return (struct message){.channel = table_key(&feed->node), .event = event};
 }
+
+/* Whether a client that is behind may be sent its next batch. */
+bool following_has_room(const struct following *following);
+
+/* Sends an event in a frame of its own. */
+void follower_send(struct follower *follower, const struct stream_event *event,
+                   uint64_t depends_on);
 
 void follower_reach_tail(struct follower *follower);
 

@@ -5,8 +5,7 @@ enum { REPLAY_US = 1000, RETRY_US = 1000, LOAD_WAITS_MAX = 3 };
 
 static void tell(struct follower *follower, const struct stream_event *event)
 {
-    struct message message = feed_message(follower->feed, event);
-    client_deliver(follower->client, &message, log_position(&follower->client->broker->log));
+    follower_send(follower, event, log_position(&follower->client->broker->log));
     follower->position = event->position;
     follower->is_owed_incarnation = false;
 }
@@ -124,8 +123,7 @@ static enum outcome advance(struct follower *follower)
 /* One that has no room is taken up again when it has been flushed. */
 static void take_turn(struct feeds *feeds, struct following *following)
 {
-    if (chain_is_empty(&following->behind) ||
-        outbox_unsent(&following->client->outbox) >= FEED_BATCH_BYTES)
+    if (chain_is_empty(&following->behind) || !following_has_room(following))
         return;
     struct link *link = chain_shift(&following->behind);
     chain_append(&following->behind, link);

@@ -1,10 +1,14 @@
 #include <stdlib.h>
 
+#include "broker/core/redirection.h"
 #include "broker/pubsub/feed.h"
 #include "store/base/memory.h"
 
 /* With more than this waiting to be sent, a client stops getting the tail's frames. */
 #define LAGGING_BYTES MIB
+
+/* Of events that may be on their way to a client of another node, while it is behind. */
+#define RELAY_WINDOW_BYTES (256 * KIB)
 
 /* More new entries than this at once are left to the replay, which takes turns. */
 enum { SHARED_BURST_MAX = 1024 };
@@ -28,6 +32,11 @@ void feeds_free(struct feeds *feeds)
     timer_stop(&feeds->broker->timers, &feeds->retry);
     free(feeds->by_name);
     free(feeds);
+}
+
+void feeds_set_successor(struct feeds *feeds, feed_successor *successor)
+{
+    feeds->successor = successor;
 }
 
 static struct feed *feed_of(struct table_node *node)
@@ -55,11 +64,43 @@ static void make_runnable(struct following *following)
     chain_append(&broker->ready, &broker->feeds->replay.link);
 }
 
+static bool is_relay(const struct client *client)
+{
+    return client->parent != NULL;
+}
+
+bool following_has_room(const struct following *following)
+{
+    const struct client *client = following->client;
+    return outbox_unsent(&client->outbox) < FEED_BATCH_BYTES &&
+           (!is_relay(client) || client->unconfirmed_bytes < RELAY_WINDOW_BYTES);
+}
+
+void follower_send(struct follower *follower, const struct stream_event *event, uint64_t depends_on)
+{
+    struct client *client = follower->client;
+    struct message message = feed_message(follower->feed, event);
+    if (!is_relay(client))
+        return client_deliver(client, &message, depends_on);
+    struct buffer head = {0};
+    struct slice tail = stream_event_pack(&head, event);
+    struct slice parts[] = {message.channel, buffer_slice(&head), tail};
+    client_gate(client, outbox_total(&client->outbox), depends_on);
+    client->encoder->as->aggregate(client->encoder, AGGREGATE_PUSH, COUNT_OF(parts));
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        client->encoder->as->bulk(client->encoder, parts[i]);
+    client_queue_flush(client);
+    buffer_close(&head);
+}
+
 void follower_reach_tail(struct follower *follower)
 {
     follower->is_at_tail = true;
     follower->feed->tail = follower->position;
-    audience_join(&follower->feed->audience, follower->client, &follower->seat);
+    if (is_relay(follower->client))
+        chain_append(&follower->feed->relayed, &follower->relayed_link);
+    else
+        audience_join(&follower->feed->audience, follower->client, &follower->seat);
     link_remove(&follower->link);
     chain_append(&follower->client->following->at_tail, &follower->link);
 }
@@ -70,7 +111,10 @@ static void fall_behind(struct follower *follower)
     if (follower->is_at_tail) {
         follower->is_at_tail = false;
         follower->position = follower->feed->tail;
-        audience_leave(&follower->feed->audience, follower->client, &follower->seat);
+        if (is_relay(follower->client))
+            link_remove(&follower->relayed_link);
+        else
+            audience_leave(&follower->feed->audience, follower->client, &follower->seat);
     }
     link_remove(&follower->link);
     chain_append(&following->behind, &follower->link);
@@ -103,7 +147,7 @@ static struct follower *follower_new(struct client *client, struct feed *feed)
     follower->client = client;
     follower->feed = feed;
     table_add(&client->following->by_feed, &follower->node);
-    feed->follower_count++;
+    chain_append(&feed->followers, &follower->feed_link);
     client_charge(client, follower_bytes(feed));
     return follower;
 }
@@ -116,6 +160,8 @@ void feeds_follow(struct client *client, struct database *database, struct slice
     if (!feed) {
         feed = TABLE_ENTRY_NEW(struct feed, node, name);
         feed->database = database;
+        chain_init(&feed->relayed);
+        chain_init(&feed->followers);
         table_add(by_name, &feed->node);
     }
     struct follower *follower = follower_find(client, feed);
@@ -126,22 +172,28 @@ void feeds_follow(struct client *client, struct database *database, struct slice
     follower->is_told_live = follower->is_owed_incarnation = false;
 }
 
+static bool is_taken_over(const struct follower *follower, const char *reason)
+{
+    feed_successor *successor = follower->client->broker->feeds->successor;
+    return successor && error_redirects(slice_of(reason)) &&
+           successor(follower->client, table_key(&follower->feed->node), follower->position);
+}
+
 void follower_end(struct follower *follower, const char *reason)
 {
     struct client *client = follower->client;
     struct feed *feed = follower->feed;
     struct following *following = client->following;
     fall_behind(follower);
-    if (reason) {
-        struct stream_event event = {STREAM_ENDED, follower->position, .reason = reason};
-        struct message message = feed_message(feed, &event);
-        client_deliver(client, &message, 0);
-    }
+    if (reason && !is_taken_over(follower, reason))
+        follower_send(follower,
+                      &(struct stream_event){STREAM_ENDED, follower->position, .reason = reason}, 0);
+    link_remove(&follower->feed_link);
     link_remove(&follower->link);
     table_remove(&following->by_feed, &follower->node);
     free(follower);
     client_discharge(client, follower_bytes(feed));
-    if (--feed->follower_count == 0) {
+    if (chain_is_empty(&feed->followers)) {
         link_remove(&feed->changed_link);
         table_remove(&client->broker->feeds->by_name[feed->database->index], &feed->node);
         free(feed);
@@ -181,6 +233,38 @@ void feeds_unfollow_unless(struct client *client,
     buffer_close(&found);
 }
 
+static void collect_feed(struct table_node *node, void *feeds)
+{
+    *BUFFER_PUSH(feeds, struct feed *) = feed_of(node);
+}
+
+/* The last to go frees the feed. */
+static void end_feed(struct feed *feed, const char *reason)
+{
+    struct buffer found = {0};
+    chain_each (link, &feed->followers)
+        *BUFFER_PUSH(&found, struct follower *) = CONTAINER_OF(link, struct follower, feed_link);
+    struct follower **followers = buffer_begin(&found);
+    for (size_t i = 0; i < BUFFER_COUNT(&found, struct follower *); i++)
+        follower_end(followers[i], reason);
+    buffer_close(&found);
+}
+
+void feeds_end_where(struct broker *broker,
+                     const char *(*reason_for)(void *context, struct slice name), void *context)
+{
+    struct buffer found = {0};
+    for (size_t i = 0; i < broker->keyspace.database_count; i++)
+        table_each(&broker->feeds->by_name[i], collect_feed, &found);
+    struct feed **feeds = buffer_begin(&found);
+    for (size_t i = 0; i < BUFFER_COUNT(&found, struct feed *); i++) {
+        const char *reason = reason_for(context, table_key(&feeds[i]->node));
+        if (reason)
+            end_feed(feeds[i], reason);
+    }
+    buffer_close(&found);
+}
+
 void feeds_unfollow_all(struct client *client)
 {
     feeds_unfollow_unless(client, NULL, NULL);
@@ -213,6 +297,8 @@ void feeds_key_changed(struct broker *broker, const struct database *database,
 
 static void disperse(struct feed *feed)
 {
+    for (struct link *link; (link = chain_first(&feed->relayed));)
+        fall_behind(CONTAINER_OF(link, struct follower, relayed_link));
     for (int format = 0; format < FORMAT_COUNT; format++) {
         const struct buffer *attendees = &feed->audience.sections[format].attendees;
         while (attendees->data) {
@@ -250,6 +336,11 @@ static void serve(struct broker *broker, struct feed *feed)
         event.fields = entry_fields(entry);
         audience_deliver(broker->pubsub, &feed->audience, &message, log_position(&broker->log));
         broker->stats.entries_read += feed->audience.count;
+        chain_each (link, &feed->relayed) {
+            follower_send(CONTAINER_OF(link, struct follower, relayed_link), &event,
+                          log_position(&broker->log));
+            broker->stats.entries_read++;
+        }
     }
     feed->tail.cursor = stream->last_id;
     feed->entries_added = stream->entries_added;
@@ -260,7 +351,7 @@ void feeds_serve(struct broker *broker)
     broker->has_changed_feeds = false;
     for (struct link *link; (link = chain_shift(&broker->feeds->changed));) {
         struct feed *feed = CONTAINER_OF(link, struct feed, changed_link);
-        if (feed->audience.count > 0)
+        if (feed->audience.count > 0 || !chain_is_empty(&feed->relayed))
             serve(broker, feed);
     }
 }
@@ -268,10 +359,10 @@ void feeds_serve(struct broker *broker)
 void feeds_client_flushed(struct client *client)
 {
     struct following *following = client->following;
-    if (outbox_sendable(&client->outbox) > LAGGING_BYTES)
+    uint64_t in_transit = is_relay(client) ? client->unconfirmed_bytes : 0;
+    if (outbox_sendable(&client->outbox) + in_transit > LAGGING_BYTES)
         while (!chain_is_empty(&following->at_tail))
             fall_behind(follower_of(chain_first(&following->at_tail)));
-    else if (!chain_is_empty(&following->behind) &&
-             outbox_unsent(&client->outbox) < FEED_BATCH_BYTES)
+    else if (!chain_is_empty(&following->behind) && following_has_room(following))
         make_runnable(following);
 }

@@ -1,6 +1,7 @@
 /* What a client that follows a stream is told. Nothing in it is particular to one client. */
 #pragma once
 
+#include "store/base/buffer.h"
 #include "store/types/stream_entry.h"
 
 enum stream_event_kind {
@@ -32,3 +33,9 @@ enum { INCARNATION_MAX_BYTES = 16 };
 /* An incarnation as clients see it. */
 char *incarnation_write(char *out, uint64_t incarnation);
 bool incarnation_parse(struct slice text, uint64_t *incarnation);
+
+/* For another node: appends all of the event but its tail, which it returns. */
+struct slice stream_event_pack(struct buffer *head, const struct stream_event *event);
+
+/* Borrows from `tail`. Returns false if the two are malformed. */
+bool stream_event_unpack(struct slice head, struct slice tail, struct stream_event *event);
