@@ -20,7 +20,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run cluster test test-faults test-faults-weakened test-peers test-sanitize test-threads test-io-threads package test-package fuzz lint format docs bench soak bench-failover bench-bullmq bench-celery bench-commands bench-families bench-console clean
+.PHONY: build deps configure run cluster test test-faults test-faults-weakened test-peers test-sanitize test-threads test-io-threads package test-package fuzz lint format docs bench soak bench-cluster bench-failover bench-slot-move bench-bullmq bench-celery bench-commands bench-families bench-console clean
 
 build: configure
 	$(call compile,build) all
@@ -53,11 +53,11 @@ test-peers: deps-test deps-peers build
 	REDIS_CLI=.peers/redis/bin/redis-cli $(PYTEST) tests/clients/test_redis_cli.py
 	REDIS_CLI=.peers/valkey/bin/valkey-cli $(PYTEST) tests/clients/test_redis_cli.py
 
-# 240 faults on six shards, three at a time. WEIR_SEED picks others.
+# 240 faults on six shards and 120 blows to moving slots, three trials at a time. WEIR_SEED picks others.
 test-faults: deps-test build
 	$(PYTEST) --numprocesses 3 -m long tests/faults
 
-# Fails unless the checker objects to a weakened commit rule, and to a weakened read lease.
+# Fails unless the checker objects to a weakened commit rule, read lease, giver and taker.
 test-faults-weakened: deps-test build
 	$(PYTEST) --numprocesses 2 -m weakened -rP tests/faults
 
@@ -120,8 +120,15 @@ soak: deps-bench build
 	$(call compile,build) weir-bench
 	build/weir-bench --weir build/weir $(BENCH_ARGS) soak
 
+bench-cluster: deps-bench deps-etcd build
+	$(call compile,build) weir-bench
+	build/weir-bench --weir build/weir --etcd $(ETCD) $(BENCH_ARGS) cluster
+
 bench-failover: deps-test deps-etcd build
 	/usr/bin/python3 tests/bench/failover.py $(BENCH_ARGS)
+
+bench-slot-move: deps-test deps-etcd build
+	/usr/bin/python3 tests/bench/slot_move.py $(BENCH_ARGS)
 
 bench-bullmq: deps-test deps-peers build
 	node tests/bench/bullmq.js --weir build/weir --redis $(REDIS) $(BENCH_ARGS)

@@ -26,7 +26,7 @@ struct mesh {
     struct pubsub_bridge bridge;
     struct replication_listener listener;
     struct task next_turn;
-    int64_t paused_us; /* when it left input for the next turn, or 0 */
+    int64_t paused_us;    /* when it left input for the next turn, or 0 */
     int64_t behind_count; /* of the links that it left some on */
 
     struct gate gate;

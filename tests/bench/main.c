@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "store/base/memory.h"
+#include "tests/bench/cluster/layouts.h"
 #include "tests/bench/harness/process.h"
 #include "tests/bench/report.h"
 
@@ -95,7 +96,10 @@ int main(int count, char **arguments)
     for (size_t i = 0; i < options.row_count; i++)
         if (options.chosen[i])
             failures += run_row(&options, &options.rows[i], &results[i]);
-    report_print(&options, results);
+    if (memchr(options.chosen, true, options.row_count))
+        report_print(&options, results);
+    if (options.wants_cluster)
+        failures += layouts_run(&options);
     free(results);
     free(options.chosen);
     free(options.rows);

@@ -75,6 +75,7 @@ static void print_help(const struct options *options)
         "                    SIGINT. It sees $PID, $SERVER and $ROW. For example:\n"
         "                    --attach 'perf record -g -o $SERVER-$ROW.data -p $PID'\n\n"
         "Exits with 1 if a server fails a check. A missed goal only shows in the table.\n\n"
+        "The word 'cluster' chooses a table of weir alone, on 1, 2 and 4 shards.\n"
         "Rows. By default all run but soak and those marked *, which the word 'wide' chooses:\n",
         defaults.rounds, defaults.settings.seconds, defaults.settings.payload_bytes,
         defaults.settings.backlog_gib, defaults.settings.soak_minutes, defaults.settings.folder);
@@ -151,7 +152,8 @@ static void choose_rows(struct options *options, int count, char **names)
     for (size_t row = 0; row < options->row_count; row++)
         options->chosen[row] = count == 0 && !rows[row].only_by_name && !rows[row].is_wide;
     for (int i = 0; i < count; i++) {
-        bool wide = strcmp(names[i], "wide") == 0, found = false;
+        bool wide = strcmp(names[i], "wide") == 0, found = strcmp(names[i], "cluster") == 0;
+        options->wants_cluster |= found;
         for (size_t row = 0; row < options->row_count; row++)
             if (wide ? rows[row].is_wide && !rows[row].only_by_name
                      : strcmp(rows[row].name, names[i]) == 0)
@@ -227,6 +229,8 @@ void options_parse(struct options *options, int count, char **arguments)
         apply_flag(options, flag);
     choose_rows(options, count - optind, arguments + optind);
     skip_missing_programs(options);
+    if (options->wants_cluster && !(options->programs[WEIR] && options->settings.etcd))
+        fail("'cluster' needs --weir and --etcd");
     skip_rows_without_etcd(options);
     require_disk(options);
     choose_cores(&options->settings);

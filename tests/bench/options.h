@@ -12,6 +12,7 @@ struct options {
     struct row *rows; /* the caller frees this and `chosen` */
     size_t row_count;
     bool *chosen; /* for each row */
+    bool wants_cluster;
 };
 
 /* Exits, saying why, if the arguments or this machine will not do. */

@@ -11,10 +11,6 @@ static const double wide_allowance = 1.1;
 /* A peer is settled once it has had this long, and its best round is this far behind weir. */
 static const double settling_seconds = 10, settling_ratio = 2;
 
-struct spread {
-    double least, median, most;
-};
-
 static int compare_doubles(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;
@@ -26,15 +22,20 @@ static bool has_figures(const struct series *series)
     return series->count && !series->failed;
 }
 
+struct spread report_spread(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_doubles);
+    return (struct spread){values[0], (values[(count - 1) / 2] + values[count / 2]) / 2,
+                           values[count - 1]};
+}
+
 static struct spread spread_of(const struct series *series, enum metric metric)
 {
     double values[MAX_ROUNDS] = {0};
     size_t count = series->count;
     for (size_t i = 0; i < count; i++)
         values[i] = series->samples[i].metrics[metric];
-    qsort(values, count, sizeof *values, compare_doubles);
-    return (struct spread){values[0], (values[(count - 1) / 2] + values[count / 2]) / 2,
-                           values[count - 1]};
+    return report_spread(values, count);
 }
 
 static double median(const struct series *series, enum metric metric)

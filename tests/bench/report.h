@@ -21,6 +21,13 @@ struct result {
  * rounds would only cost time. The tables say how many it had. */
 bool report_is_settled(const struct row *row, const struct result *result, enum product peer);
 
+struct spread {
+    double least, median, most;
+};
+
+/* Sorts them. */
+struct spread report_spread(double *values, size_t count);
+
 void report_figure(FILE *out, enum unit unit, double figure);
 
 /* One row's lines of each table that holds it. An enlarged row also reads the result before. */

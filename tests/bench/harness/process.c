@@ -1,6 +1,7 @@
 #include "tests/bench/harness/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 void fail(const char *format, ...)
@@ -55,6 +57,23 @@ pid_t process_spawn(const char *const *arguments, int core, int output_fd)
     dup2(output_fd, STDERR_FILENO);
     execv(arguments[0], (char *const *)arguments);
     fail("running %s: %s", arguments[0], strerror(errno));
+}
+
+bool process_run(const char *const *arguments, struct buffer *output)
+{
+    int ends[2], status = 0;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        fail("making a pipe: %s", strerror(errno));
+    pid_t pid = process_spawn(arguments, ANY_CORE, ends[1]);
+    if (pid < 0)
+        fail("running %s: %s", arguments[0], strerror(errno));
+    close(ends[1]);
+    char piece[4096];
+    for (ssize_t size; (size = read(ends[0], piece, sizeof piece)) > 0;)
+        buffer_append(output, (struct slice){piece, (size_t)size});
+    buffer_append(output, (struct slice){"", 1});
+    close(ends[0]);
+    return waitpid(pid, &status, 0) == pid && status == 0;
 }
 
 int64_t clock_read_ns(clockid_t clock)

@@ -44,6 +44,8 @@ struct row {
     const char *appendfsync; /* NULL for always */
     bool has_volatile_peers; /* they keep no log, as by default, whatever weir does */
     bool is_replicated;      /* on three nodes; the peers' producer sends WAITAOF after a batch */
+    size_t shards;           /* of weir's, in etcd, each of one node unless replicated; or 0 */
+    bool is_in_cluster;
     bool over_websocket, over_tls;
     bool over_sse;       /* for weir, where the peers use WebSocket */
     double load_share;   /* of the best peer's capacity, from which `per_second` is set */

@@ -28,21 +28,13 @@ const char *product_name(enum product product)
 
 void product_version(const char *program, char *version, size_t size)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        fail("making a pipe: %s", strerror(errno));
-    pid_t pid = process_spawn((const char *[]){program, "--version", NULL}, ANY_CORE, ends[1]);
-    if (pid < 0)
-        fail("running %s: %s", program, strerror(errno));
-    close(ends[1]);
-    char line[256] = "";
-    int status = 0;
-    bool printed = read(ends[0], line, sizeof line - 1) > 0;
-    waitpid(pid, &status, 0);
-    close(ends[0]);
+    struct buffer output = {0};
+    bool has_run = process_run((const char *[]){program, "--version", NULL}, &output);
+    char *line = buffer_begin(&output);
     char *number = line + strcspn(line, "0123456789");
     number[strspn(number, "0123456789.")] = '\0';
-    snprintf(version, size, "%s", printed && status == 0 && *number ? number : "unknown");
+    snprintf(version, size, "%s", has_run && *number ? number : "unknown");
+    buffer_close(&output);
 }
 
 static bool port_reserve(struct port *port, struct error *error)
@@ -170,12 +162,13 @@ static bool spawn(struct server *server, int log_fd, struct error *error)
     char flags[MAX_FLAGS_BYTES + 1];
     snprintf(flags, sizeof flags, "%s", server->weir_flags);
     append_words(weir, flags);
-    char joining[64];
+    char joining[64 + sizeof server->shard_flags];
     if (server->upstream) {
         snprintf(joining, sizeof joining,
-                 server->product == WEIR ? "--cluster-name bench --etcd http://127.0.0.1:%d"
-                                         : "--replicaof 127.0.0.1 %d",
-                 server->upstream->port.number);
+                 server->product == WEIR ? "--cluster-name " BENCH_CLUSTER_NAME
+                                           " --etcd http://127.0.0.1:%d %s"
+                                         : "--replicaof 127.0.0.1 %d %s",
+                 server->upstream->port.number, server->shard_flags);
         append_words(commands[server->product], joining);
     }
     return run(server, commands[server->product], log_fd, error);

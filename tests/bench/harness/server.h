@@ -17,6 +17,8 @@ enum {
 
 enum { MAX_FLAGS_BYTES = 500 };
 
+#define BENCH_CLUSTER_NAME "bench"
+
 struct port {
     int number;
     int holder_fd; /* bound but not listening, so that nobody else is given the number */
@@ -28,6 +30,7 @@ struct server {
     const char *appendfsync;
     const char *weir_flags;        /* words with spaces between them */
     const struct server *upstream; /* weir's etcd, or the leader of a Redis or Valkey replica */
+    char shard_flags[80];          /* for weir, with etcd */
     bool is_etcd;                  /* then `http_port` is the one for its peers */
     bool has_tls;                  /* on `port`, which then speaks nothing else */
     bool is_volatile;              /* for Redis and Valkey: no append-only file */

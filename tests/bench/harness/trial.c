@@ -51,11 +51,22 @@ int64_t trial_cpu_ns(const struct trial *trial)
     return total_ns;
 }
 
+static bool start_node(const struct trial *trial, struct server *node, size_t number,
+                       struct error *error)
+{
+    const struct row *row = trial->row;
+    if (row->shards > 0)
+        snprintf(node->shard_flags, sizeof node->shard_flags, "--shard %c --cluster-enabled %s %s",
+                 (int)('a' + number / row_shard_size(row)), row->is_in_cluster ? "yes" : "no",
+                 row->is_replicated ? "" : "--min-insync 1");
+    return server_start(node, trial->settings->folder, error);
+}
+
 static bool start_servers(struct trial *trial, struct error *error)
 {
     const char *folder = trial->settings->folder;
     struct server follower = trial->server;
-    if (!trial->row->is_replicated)
+    if (!row_needs_etcd(trial->row))
         return server_start(&trial->server, folder, error);
     follower.upstream = &trial->server;
     if (follower.product == WEIR) {
@@ -66,10 +77,10 @@ static bool start_servers(struct trial *trial, struct error *error)
         if (!server_start(etcd, folder, error))
             return false;
     }
-    bool started = server_start(&trial->server, folder, error);
-    for (int i = 0; started && i < FOLLOWERS; i++) {
+    bool started = start_node(trial, &trial->server, 0, error);
+    for (size_t i = 1; started && i < row_node_count(trial->row); i++) {
         trial->others[trial->other_count] = follower;
-        started = server_start(&trial->others[trial->other_count++], folder, error);
+        started = start_node(trial, &trial->others[trial->other_count++], i, error);
     }
     return started;
 }

@@ -33,14 +33,14 @@ struct settings {
     int server_core, generator_core;
 };
 
-enum { FOLLOWERS = 2 };
+enum { FOLLOWERS = 2, MAX_SHARDS = 4, MAX_NODES = MAX_SHARDS * (FOLLOWERS + 1) };
 
 struct trial {
     const struct row *row;
     const struct settings *settings;
     struct server server;
-    /* In a replicated row: weir's etcd, and the followers. */
-    struct server others[FOLLOWERS + 1];
+    /* Weir's etcd if it has one, and then the other nodes, shard by shard. */
+    struct server others[MAX_NODES];
     size_t other_count;
     struct sample sample;
     struct trial_shared *shared; /* between the generator and its supervisor */
@@ -49,6 +49,32 @@ struct trial {
 static inline double row_backlog_bytes(const struct row *row, const struct settings *settings)
 {
     return row->backlog_share * settings->backlog_gib * (double)GIB;
+}
+
+static inline size_t row_shard_size(const struct row *row)
+{
+    return row->is_replicated ? FOLLOWERS + 1 : 1;
+}
+
+static inline size_t row_shard_count(const struct row *row)
+{
+    return MAX_OF(row->shards, (size_t)1);
+}
+
+static inline size_t row_node_count(const struct row *row)
+{
+    return row_shard_count(row) * row_shard_size(row);
+}
+
+static inline bool row_needs_etcd(const struct row *row)
+{
+    return row->is_replicated || row->shards > 0;
+}
+
+/* Of a trial of weir. */
+static inline struct server *trial_node(struct trial *trial, size_t number)
+{
+    return number == 0 ? &trial->server : &trial->others[number];
 }
 
 /* The wide rows are many, so each is short. A tail of latency takes longer to show. */

@@ -152,6 +152,12 @@ void feed_open(struct feed *feed, struct trial *trial, const char *command, enum
     buffer_close(&model);
 }
 
+size_t feed_offset_of(const struct feed *feed, const char *text)
+{
+    const char *model = feed->commands.records;
+    return (const char *)memmem(model, feed->commands.record_size, text, strlen(text)) - model;
+}
+
 void feed_deliver(struct feed *feed, uint64_t first, size_t count)
 {
     while (count) {

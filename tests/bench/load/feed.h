@@ -38,6 +38,9 @@ void feed_open(struct feed *feed, struct trial *trial, const char *command, enum
 void feed_open_publisher(struct feed *feed, struct trial *trial, const char *channel,
                          size_t copies);
 
+/* Where `text`, which was among the words of `command`, lies in what `address` is given. */
+size_t feed_offset_of(const struct feed *feed, const char *text);
+
 /* What the server's main port speaks. */
 const struct dialect *feed_dialect(const struct trial *trial);
 

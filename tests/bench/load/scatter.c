@@ -100,10 +100,7 @@ void run_scatter(struct trial *trial)
                               .seats = memory_alloc(row->names * row->depth * sizeof(uint32_t))};
     struct feed *feed = &scatter.feed;
     feed_open_publisher(feed, trial, SCATTER_CHANNEL, row->depth);
-    const char *model = feed->commands.records;
-    scatter.channel_offset = (const char *)memmem(model, feed->commands.record_size,
-                                                  SCATTER_CHANNEL, strlen(SCATTER_CHANNEL)) -
-                             model;
+    scatter.channel_offset = feed_offset_of(feed, SCATTER_CHANNEL);
     feed->address = address;
 
     for (struct member *member = scatter.members; member < scatter.members + row->clients;

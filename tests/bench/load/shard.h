@@ -1,4 +1,4 @@
-/* The three nodes of a replicated row. */
+/* The nodes of a row that has several. */
 #pragma once
 
 #include "tests/bench/harness/trial.h"
@@ -10,5 +10,6 @@
     "*4\r\n$7\r\nWAITAOF\r\n$1\r\n1\r\n$1\r\n2\r\n$1\r\n0\r\n"
 #define SHARD_WAIT_REPLY ":2\r\n*2\r\n:1\r\n:2\r\n"
 
-/* Returns once both followers are in sync, with the leader as the trial's server. */
+/* Returns once all followers are in sync, with each leader as the first node of its shard, and a
+ * cluster's slots shared out. */
 void shard_await(struct trial *trial);

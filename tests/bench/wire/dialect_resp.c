@@ -13,9 +13,11 @@ static bool take(UNUSED struct connection *connection, struct slice *in, struct 
     if (!resp_take_header(&rest, '*', &length) || !resp_take_bulk(&rest, &kind))
         return false;
     bool has_pattern = slice_equal(kind, SLICE("pmessage"));
-    bool is_message = has_pattern || slice_equal(kind, SLICE("message"));
+    bool is_message =
+        has_pattern || slice_equal(kind, SLICE("message")) || slice_equal(kind, SLICE("smessage"));
     bool is_known = is_message || slice_equal(kind, SLICE("subscribe")) ||
-                    slice_equal(kind, SLICE("psubscribe"));
+                    slice_equal(kind, SLICE("psubscribe")) ||
+                    slice_equal(kind, SLICE("ssubscribe"));
     if (!is_known || length != (has_pattern ? 4 : 3))
         fail_unexpected("a message or a confirmation", *in);
     if ((has_pattern && !resp_take_bulk(&rest, &pattern)) ||
