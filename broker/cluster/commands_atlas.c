@@ -13,34 +13,24 @@ static size_t include_shard(struct atlas *atlas, const char *name)
     return place;
 }
 
-static bool begins_run(const struct slot_map *map, unsigned slot)
-{
-    return map->owners[slot] && (slot == 0 || map->owners[slot] != map->owners[slot - 1]);
-}
-
 static void add_slots(struct atlas *atlas, const struct slot_map *map, struct arena *arena)
 {
-    unsigned owned[SHARDS_MAX + 1] = {0}, wanted[SHARDS_MAX + 1] = {0};
     size_t places[SHARDS_MAX + 1] = {0}, run_count = 0;
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        owned[map->owners[slot]]++;
-        wanted[map->wanted[slot]]++;
-        run_count += begins_run(map, slot);
-    }
     for (size_t number = 1; number <= map->shard_count; number++) {
-        if (!owned[number] && !wanted[number])
+        if (!map->owned_counts[number] && !map->wanted_counts[number])
             continue;
         places[number] = include_shard(atlas, map->names[number]);
-        atlas->shards[places[number]].slot_count = owned[number];
-        atlas->shards[places[number]].wanted_count = wanted[number];
+        atlas->shards[places[number]].slot_count = map->owned_counts[number];
+        atlas->shards[places[number]].wanted_count = map->wanted_counts[number];
     }
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot = slot_run_end(map->owners, slot))
+        run_count++;
     atlas->runs = arena_alloc(arena, run_count * sizeof *atlas->runs);
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        if (begins_run(map, slot))
+    for (unsigned slot = 0, end; slot < SLOT_COUNT; slot = end) {
+        end = slot_run_end(map->owners, slot);
+        if (map->owners[slot])
             atlas->runs[atlas->run_count++] =
-                (struct slot_run){slot, slot, places[map->owners[slot]]};
-        else if (map->owners[slot])
-            atlas->runs[atlas->run_count - 1].last = slot;
+                (struct slot_run){slot, end - 1, places[map->owners[slot]]};
     }
 }
 

@@ -4,7 +4,6 @@
 #include "broker/commands/info_fields.h"
 #include "broker/metrics/concerns.h"
 #include "broker/metrics/exposition.h"
-#include "store/keyspace/ledger.h"
 
 struct slot_tally {
     unsigned owned, wanted, unassigned; /* by the map */
@@ -16,13 +15,8 @@ static struct slot_tally tally_slots(const struct broker *broker)
     if (!map)
         return (struct slot_tally){.unassigned = SLOT_COUNT};
     unsigned self = slot_map_find(map, broker->config->replication.shard);
-    struct slot_tally tally = {0};
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        tally.owned += self && map->owners[slot] == self;
-        tally.wanted += self && map->wanted[slot] == self;
-        tally.unassigned += !map->owners[slot];
-    }
-    return tally;
+    return (struct slot_tally){self ? map->owned_counts[self] : 0,
+                               self ? map->wanted_counts[self] : 0, map->owned_counts[0]};
 }
 
 static void add_info(struct buffer *out, const struct broker *broker)

@@ -23,7 +23,8 @@ static inline void reply_text_or_null(struct call *call, const char *name, const
         reply_string(call, text);
 }
 
-static inline void reply_number_or_null(struct call *call, const char *name, int64_t number, bool applies)
+static inline void reply_number_or_null(struct call *call, const char *name, int64_t number,
+                                        bool applies)
 {
     if (reply_field_name(call, name, applies))
         reply_integer(call, number);

@@ -188,7 +188,7 @@ static void reply_node(struct call *call, const struct node_report *node)
     reply_text_or_null(call, "id", node->id ? id_text_of(node->id).digits : NULL);
     reply_text_or_null(call, "shard", node->shard_name);
     reply_number_or_null(call, "epoch", node->shard ? (int64_t)node->shard->state.epoch : 0,
-                       node->shard);
+                         node->shard);
     reply_text_or_null(call, "host", node->address.host);
     reply_number_or_null(call, "port", node->address.port, node->address.port);
     reply_number_or_null(call, "http", node->http_port, node->http_port);

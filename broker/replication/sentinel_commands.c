@@ -220,7 +220,8 @@ static void run_master(struct call *call)
 static void run_myid(struct call *call)
 {
     if (is_sentinel(call))
-        reply_string(call, redis_id_of(replication_status(call->broker->replication).node_id).digits);
+        reply_string(call,
+                     redis_id_of(replication_status(call->broker->replication).node_id).digits);
 }
 
 static bool is_spare(const struct node_report *node, const struct shard_view *shard)
