@@ -5,10 +5,8 @@
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/lease_clock.h"
 #include "store/keyspace/ledger.h"
-#include "store/keyspace/list_changes.h"
 #include "store/keyspace/restore_effects.h"
 #include "store/keyspace/schedule_changes.h"
-#include "store/keyspace/string_recipes.h"
 
 /* Of the blocks that are fetched in one read. */
 enum { RUN_BLOCKS = 64, RUN_BYTES = 128 * 1024 };
@@ -57,8 +55,7 @@ static bool peek(const struct sieve *sieve, struct taken *next)
 
 static bool is_moving(const struct sieve *sieve, uint64_t database, struct slice name)
 {
-    return (database == 0 || database == SCHEDULES_INDEX) &&
-           slot_set_has(&sieve->slots, slot_of(name));
+    return values_index_of(database) == 0 && slot_set_has(&sieve->slots, slot_of(name));
 }
 
 static bool refuse(const struct taken *taken, struct error *error)
@@ -145,14 +142,6 @@ static bool write_stored_blocks(struct sieve *sieve, const struct taken *first, 
 
 /* Effects on a key. */
 
-static bool is_recipe(const struct effect *effect)
-{
-    for (const struct effect *const *recipe = recipe_effects; *recipe; recipe++)
-        if (effect == *recipe)
-            return true;
-    return effect == &list_copy_effect;
-}
-
 static bool sift_rename(struct sieve *sieve, struct taken *taken, struct buffer *out,
                         struct error *error)
 {
@@ -176,7 +165,7 @@ static bool sift_on_key(struct sieve *sieve, struct taken *taken, struct buffer 
         return sift_rename(sieve, taken, out, error);
     if (!sieve->is_kept)
         return true;
-    if (is_recipe(effect))
+    if (effect->flags & EFFECT_RECIPE)
         return refuse(taken, error);
     write_name(sieve, out);
     if (effect == &stored_block_effect)
