@@ -131,6 +131,8 @@ static void note_changes(struct cluster *cluster)
         outlook.rebuilds == old.rebuilds && outlook.holds_slots == old.holds_slots &&
         outlook.follows == old.follows)
         return;
+    if (outlook.map_revision != old.map_revision)
+        giver_forget_failures(&cluster->giver);
     cluster->outlook = outlook;
     cluster->is_settled = false;
     if (!has_switching_slot(cluster))
@@ -177,10 +179,10 @@ static void find_takers(struct cluster *cluster, const struct slot_map *map)
 static void settle(struct cluster *cluster, const struct slot_map *map)
 {
     struct broker *broker = cluster->broker;
-    struct unsettled unsettled = {cluster->giver.phase != GIVER_IDLE,
+    struct unsettled unsettled = {giver_holds_slots(&cluster->giver),
                                   cluster->taker.phase != TAKER_IDLE ||
                                       cluster->taker.promised_revision != 0};
-    if (cluster->is_settled && unsettled.is_giving == cluster->unsettled.is_giving &&
+    if (cluster->is_settled && unsettled.holds_slots == cluster->unsettled.holds_slots &&
         unsettled.may_be_given == cluster->unsettled.may_be_given)
         return;
     cluster->unsettled = unsettled;
@@ -237,9 +239,8 @@ static void lead(struct cluster *cluster)
         return;
     settle(cluster, map);
     claim_slots(cluster, shard);
-    if (cluster->giver.phase == GIVER_IDLE && !cluster->unsettled.is_giving &&
-        cluster->is_settled && broker->steady_us >= cluster->giver.rests_until_us &&
-        cluster->registry->is_connected)
+    if (cluster->giver.phase == GIVER_IDLE && cluster->is_settled &&
+        broker->steady_us >= cluster->giver.rests_until_us && cluster->registry->is_connected)
         begin_move(cluster, map);
 }
 
@@ -283,6 +284,12 @@ static void report(struct cluster *cluster)
         return;
     cluster->reported_us = broker->steady_us;
     struct move_report now = cluster_status(cluster).giving;
+    now.moves_failed = cluster->giver.moves_failed;
+    now.moved_bytes = cluster->giver.moved_bytes;
+    if (!broker->standing.follows && cluster->is_settled && cluster->giver.phase == GIVER_IDLE) {
+        now.map_digest = slot_map_digest(cluster_map(cluster));
+        now.strays = settlement_find_strays(broker, cluster_map(cluster));
+    }
     replication_report(broker->replication, &now, broker->keyspace.ledger->is_used);
 }
 
@@ -296,6 +303,12 @@ static void begin_turn(struct replication_guest *guest)
         lead(cluster);
     note_changes(cluster);
     report(cluster);
+}
+
+static void end_turn(struct replication_guest *guest)
+{
+    struct cluster *cluster = CONTAINER_OF(guest, struct cluster, guest);
+    struct broker *broker = cluster->broker;
     if (!broker->standing.follows && may_write(broker) &&
         (!cluster->is_settled || cluster->taker.has_input))
         timer_start(&broker->timers, &cluster->next_turn, broker->steady_us + 1);
@@ -335,7 +348,7 @@ bool cluster_start(struct loop *loop, struct error *error)
     cluster->broker = cluster->giver.broker = cluster->taker.broker = broker;
     cluster->giver.base = cluster->taker.base = loop->base;
     cluster->registry = replication_registry(broker->replication);
-    cluster->guest = (struct replication_guest){begin_turn, end_lead, {inherit}};
+    cluster->guest = (struct replication_guest){begin_turn, end_turn, end_lead, {inherit}};
     cluster->next_turn.fire = wake;
     chain_init(&cluster->listeners);
     replication_host(broker->replication, &cluster->guest);

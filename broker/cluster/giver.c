@@ -13,7 +13,10 @@ enum {
     LAST_PATIENCE_US = 1000000,
     BETWEEN_ATTEMPTS_US = 200000,
     BUSY_REST_US = 100000,
-    FAILED_REST_US = 1000000,
+    FIRST_REST_US = 500000,
+    LAST_REST_US = 60000000,
+    LENIENCE_STEP_US = 500000,
+    DOUBLINGS_MAX = 10,
 };
 
 static void send_numbers(struct giver *giver, enum move_frame type, const uint64_t *numbers,
@@ -33,7 +36,9 @@ void giver_begin(struct giver *giver, const struct slot_set *slots, const struct
     giver->taker_run = taker->run;
     giver->link =
         peer_link_dial(&options, replication_dialer(broker->replication), &taker->address, "move");
-    giver->heard_us = broker->steady_us;
+    giver->heard_us = giver->progressed_us = broker->steady_us;
+    giver->checked_revision = 0;
+    giver->following_since_us = 0;
     giver->sent_bytes = giver->receipted_bytes = 0;
     giver->patience_us = FIRST_PATIENCE_US;
     send_numbers(giver, MOVE_OFFER, (uint64_t[]){MOVE_VERSION, taker->shard_id}, 2,
@@ -57,14 +62,23 @@ void giver_close(struct giver *giver)
     giver->phase = GIVER_IDLE;
 }
 
+void giver_forget_failures(struct giver *giver)
+{
+    giver->trouble = (struct error){0};
+    giver->rest_us = giver->rests_until_us = 0;
+}
+
 static void fail(struct giver *giver, const struct error *cause)
 {
     struct broker *broker = giver->broker;
     bool is_busy = cause->code == EBUSY;
     giver_close(giver);
-    giver->rests_until_us = broker->steady_us + (is_busy ? BUSY_REST_US : FAILED_REST_US);
+    giver->rests_until_us = broker->steady_us + BUSY_REST_US;
     if (is_busy)
         return;
+    /* Each attempt costs a checkpoint here, and memory there. */
+    giver->rest_us = MIN_OF(MAX_OF(2 * giver->rest_us, FIRST_REST_US), (int64_t)LAST_REST_US);
+    giver->rests_until_us = broker->steady_us + giver->rest_us;
     if (strcmp(cause->message, giver->trouble.message) != 0)
         logger_write(broker->logger, LEVEL_WARNING,
                      "Moving slots to shard %s failed, and will be tried again: %s", giver->taker,
@@ -90,6 +104,8 @@ static bool take_frame(struct giver *giver, struct peer_frame frame, struct erro
         giver->checkpoint_attempt = 0;
         giver->phase = GIVER_SAVING;
     } else if (has_number && frame.type == MOVE_RECEIPT && number <= giver->sent_bytes) {
+        if (number > giver->receipted_bytes)
+            giver->progressed_us = broker->steady_us;
         giver->receipted_bytes = number;
     } else if (has_number && frame.type == MOVE_READY && protocol_take(&frame.body, &revision, 1)) {
         if (giver->phase == GIVER_AWAITING_READY && number == giver->attempt)
@@ -124,21 +140,22 @@ static bool listen_to_taker(struct giver *giver, struct error *error)
         return error_set(error, "%s", peer_link_failure(giver->link));
     if (!taker || taker->run != giver->taker_run)
         return error_set(error, "its leader has changed");
+    if (giver->receipted_bytes == giver->sent_bytes)
+        giver->progressed_us = broker->steady_us;
+    if (broker->steady_us - giver->progressed_us > MOVE_SILENCE_MAX_US)
+        return error_set(error, "it commits nothing");
     return broker->steady_us - giver->heard_us < MOVE_SILENCE_MAX_US ||
            error_set(error, "it has fallen silent");
 }
 
 /* A new checkpoint leaves little log to read, and none from before this was a cluster. */
-static bool step_saving(struct giver *giver, bool may_write, struct error *error)
+static bool step_saving(struct giver *giver, struct error *error)
 {
     struct broker *broker = giver->broker;
     const struct checkpointer *checkpointer = &broker->storage.checkpointer;
     if (!giver->checkpoint_attempt) {
-        if (!may_write)
-            return true;
         logger_write(broker->logger, LEVEL_NOTICE, "Moving %u slots to shard %s",
                      slot_set_count(&giver->slots), giver->taker);
-        ledger_set(&broker->keyspace, &giver->slots, SLOT_LEAVING);
         giver->checkpoint_attempt = storage_request_checkpoint(&broker->storage);
     }
     if (checkpointer->ended < giver->checkpoint_attempt)
@@ -150,17 +167,26 @@ static bool step_saving(struct giver *giver, bool may_write, struct error *error
     return true;
 }
 
-static bool is_close(const struct giver *giver)
+/* Under heavy writes the taker never comes very close, so what counts as close grows with time. */
+static bool is_close(struct giver *giver)
 {
-    const struct extract *extract = giver->extract;
-    return extract->has_read_checkpoint &&
-           giver->broker->log.sealed - extract->position < CLOSE_BYTES &&
-           giver->sent_bytes - giver->receipted_bytes < CLOSE_BYTES;
+    const struct broker *broker = giver->broker;
+    if (!giver->extract->has_read_checkpoint)
+        return false;
+    if (!giver->following_since_us)
+        giver->following_since_us = broker->steady_us;
+    int64_t doublings = (broker->steady_us - giver->following_since_us) / LENIENCE_STEP_US;
+    uint64_t close_bytes = CLOSE_BYTES << MIN_OF(doublings, (int64_t)DOUBLINGS_MAX);
+    return log_agreed(&broker->log) < giver->extract->position + close_bytes &&
+           giver->sent_bytes - giver->receipted_bytes < close_bytes;
 }
 
+/* The ledger's change is committed before the taker hears the end, so any later leader knows that
+ * the map may have given the slots away. */
 static void hold(struct giver *giver)
 {
     struct broker *broker = giver->broker;
+    ledger_set(&broker->keyspace, &giver->slots, SLOT_LEAVING);
     log_submit(&broker->log);
     giver->phase = GIVER_DRAINING;
     giver->attempt++;
@@ -186,8 +212,9 @@ static bool step_copying(struct giver *giver, bool may_write, struct error *erro
         return true;
     if (extract->failed)
         return error_set(error, "%s", extract->error.message);
-    if (broker->storage.space.state != SPACE_OK && extract->has_read_checkpoint &&
-        broker->storage.checkpointer.installed.position > extract->position)
+    if (broker->storage.space.state >= SPACE_FULL ||
+        (broker->storage.space.state != SPACE_OK && extract->has_read_checkpoint &&
+         broker->storage.checkpointer.installed.position > extract->position))
         return error_set(error, "the disk has no room to keep the log for it");
     size_t size = buffer_size(&extract->effects);
     if (size > 0) {
@@ -203,7 +230,9 @@ static bool step_copying(struct giver *giver, bool may_write, struct error *erro
     if (giver->phase == GIVER_DRAINING) {
         until = MIN_OF(until, giver->held_at);
         if (extract->position >= giver->held_at) {
-            send_numbers(giver, MOVE_END, &giver->attempt, 1, SLICE(""));
+            int64_t clock_ms = lease_clock_read(&broker->keyspace) + giver->lease_offset_ms;
+            send_numbers(giver, MOVE_END, (uint64_t[]){giver->attempt, (uint64_t)clock_ms}, 2,
+                         SLICE(""));
             giver->phase = GIVER_AWAITING_READY;
             return true;
         }
@@ -232,14 +261,17 @@ static void step_switching(struct giver *giver, const struct slot_map *map)
     unsigned first = 0;
     while (!slot_set_has(&giver->slots, first))
         first++;
-    if (!map->owners[first] || map->owners[first] != slot_map_find(map, giver->taker))
+    const char *owner = map->names[map->owners[first]];
+    if (strcmp(owner, broker->config->replication.shard) == 0)
         return resume(giver);
+    if (!map->owners[first])
+        return giver_close(giver);
     logger_write(broker->logger, LEVEL_NOTICE,
                  "Moved %u slots to shard %s: %" PRIu64 " bytes, with a pause of %" PRId64 " ms",
                  slot_set_count(&giver->slots), giver->taker, giver->sent_bytes,
                  (broker->steady_us - giver->held_us) / 1000);
     giver->moves_done++;
-    giver->trouble = (struct error){0};
+    giver_forget_failures(giver);
     giver_close(giver);
 }
 
@@ -249,9 +281,9 @@ static bool step(struct giver *giver, const struct slot_map *map, bool may_write
     if (!listen_to_taker(giver, error))
         return false;
     if (giver->checked_revision != map->revision && !is_still_wanted(giver, map))
-        return error_set(error, "the plan has changed");
+        return move_set_busy(error, "the plan has changed");
     giver->checked_revision = map->revision;
-    if (giver->phase == GIVER_SAVING && !step_saving(giver, may_write, error))
+    if (giver->phase == GIVER_SAVING && !step_saving(giver, error))
         return false;
     if (giver->phase == GIVER_AWAITING_READY && giver->taker_revision)
         propose(giver, map);

@@ -26,12 +26,13 @@ struct giver {
     uint64_t taker_run;
     int64_t checked_revision; /* of the last map that was found to want this move */
     struct peer_link *link;
-    int64_t heard_us, spoke_us; /* times are on the steady clock */
+    int64_t heard_us, spoke_us, progressed_us; /* times are on the steady clock */
 
     int64_t lease_offset_ms;
     uint64_t checkpoint_attempt;
     struct extract *extract;
     uint64_t sent_bytes, receipted_bytes;
+    int64_t following_since_us; /* the log, after the checkpoint */
 
     uint64_t attempt;    /* to switch */
     uint64_t held_at;    /* the log position as of which the slots are still */
@@ -41,7 +42,7 @@ struct giver {
     int64_t taker_revision; /* 0 until it is ready */
 
     /* These outlast a move. */
-    int64_t rests_until_us;
+    int64_t rests_until_us, rest_us;
     struct error trouble; /* why the last one failed */
     uint64_t moves_done, moves_failed, moved_bytes;
     int64_t longest_pause_us;
@@ -56,6 +57,9 @@ void giver_step(struct giver *giver, const struct slot_map *map, bool may_write)
 
 /* Drops the move. If it was switching, the registry is still proposing. */
 void giver_close(struct giver *giver);
+
+/* For a new plan, which deserves a try at once. */
+void giver_forget_failures(struct giver *giver);
 
 static inline bool giver_holds_slots(const struct giver *giver)
 {

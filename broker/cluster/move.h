@@ -22,9 +22,17 @@ enum move_frame {
     MOVE_ACCEPTANCE, /* | the taker's lease clock | */
     MOVE_EFFECTS,    /* | effects |, perhaps none: the giver is still there */
     MOVE_RECEIPT,    /* | bytes of effects that are committed | */
-    MOVE_END,        /* | attempt | */
+    MOVE_END,        /* | attempt | what the taker's lease clock should read | */
     MOVE_READY,      /* | attempt | the revision of the taker's state | */
     MOVE_RESUME,
 };
 
 enum { MOVE_KEEPALIVE_US = 500000, MOVE_SILENCE_MAX_US = 15000000 };
+
+/* An end to a move that is no failure. Returns false. */
+static inline bool move_set_busy(struct error *error, const char *reason)
+{
+    error_set(error, "%s", reason);
+    error->code = EBUSY;
+    return false;
+}

@@ -101,7 +101,7 @@ bool settlement_step(struct broker *broker, const struct slot_map *map, struct u
     struct keyspace *keyspace = &broker->keyspace;
     int64_t until_us = broker->steady_us + SETTLING_US;
     take_first_slots(broker, map);
-    if (!unsettled.is_giving) {
+    if (!unsettled.holds_slots) {
         change(broker, map, SLOT_LEAVING, OWNER_SELF, SLOT_OWNED);
         change(broker, map, SLOT_LEAVING, OWNER_OTHER, SLOT_GONE);
     }
@@ -110,9 +110,10 @@ bool settlement_step(struct broker *broker, const struct slot_map *map, struct u
     struct slot_set undecided;
     if (!unsettled.may_be_given &&
         keyspace->ledger->counts[SLOT_ARRIVING] + keyspace->ledger->counts[SLOT_ARRIVED] > 0 &&
-        !find(broker, map, SLOT_ARRIVED, OWNER_NONE, &undecided)) {
+        !find(broker, map, SLOT_ARRIVED, OWNER_NONE, &undecided) &&
+        !find(broker, map, SLOT_ARRIVING, OWNER_SELF, &undecided)) {
         ledger_discard_staged(keyspace);
-        change(broker, map, SLOT_ARRIVING, OWNER_SELF | OWNER_OTHER | OWNER_NONE, SLOT_NONE);
+        change(broker, map, SLOT_ARRIVING, OWNER_OTHER | OWNER_NONE, SLOT_NONE);
         change(broker, map, SLOT_ARRIVED, OWNER_OTHER, SLOT_NONE);
     }
     return !purge(broker, until_us);
@@ -128,6 +129,10 @@ static bool has_keys(const struct keyspace *keyspace)
 static bool may_found_cluster(const struct broker *broker, const struct cluster_view *view)
 {
     const char *name = broker->config->replication.shard;
+    const struct shard_view *shards = buffer_begin(&view->shards);
+    for (size_t i = 0; i < BUFFER_COUNT(&view->shards, struct shard_view); i++)
+        if (!cluster_view_leader(view, &shards[i]))
+            return false;
     cluster_view_each_node (node, view) {
         const struct shard_view *shard = cluster_view_shard(view, node->shard);
         if (strcmp(node->shard, name) != 0 &&
@@ -158,10 +163,30 @@ const char *settlement_trouble(struct broker *broker, const struct slot_map *map
     if (map->is_unreadable)
         return "the slot map in etcd cannot be read. Delete it, and the leaders write it again";
     if (find(broker, map, SLOT_OWNED, OWNER_OTHER, &slots) ||
-        find(broker, map, SLOT_NONE, OWNER_SELF, &slots))
+        find(broker, map, SLOT_NONE, OWNER_SELF, &slots) ||
+        find(broker, map, SLOT_ARRIVING, OWNER_SELF, &slots))
         return "the slot map in etcd does not match the slots that this shard holds. If etcd was "
                "restored, delete the map, and the leaders write it again";
+    if (find(broker, map, SLOT_LEAVING, OWNER_NONE, &slots) ||
+        find(broker, map, SLOT_ARRIVED, OWNER_NONE, &slots))
+        return "etcd lost the map while slots were changing hands. Run `weir cluster settle`";
     if (!ledger->is_used && has_keys(&broker->keyspace))
         return "this shard has data of its own, but another was the cluster's first";
     return NULL;
+}
+
+struct stray_slots settlement_find_strays(const struct broker *broker, const struct slot_map *map)
+{
+    static const enum stray_kind kinds[SLOT_STATES] = {
+        [SLOT_OWNED] = STRAY_OWNED, [SLOT_LEAVING] = STRAY_LEAVING, [SLOT_ARRIVED] = STRAY_ARRIVED};
+    struct stray_slots strays = {0};
+    for (unsigned slot = 0; (!map || map->owned_counts[0]) && slot < SLOT_COUNT; slot++) {
+        enum stray_kind kind =
+            map && map->owners[slot] ? STRAY_NONE : kinds[broker->keyspace.ledger->states[slot]];
+        if (strays.kind && kind != strays.kind)
+            break;
+        if (kind && !strays.count++)
+            strays = (struct stray_slots){kind, slot, 1};
+    }
+    return strays;
 }

@@ -7,7 +7,7 @@
 
 /* What is under way, and so not to be settled. */
 struct unsettled {
-    bool is_giving;
+    bool holds_slots;  /* still, for a switch */
     bool may_be_given; /* slots are being staged, or a giver may yet hand them over */
 };
 
@@ -21,3 +21,7 @@ bool settlement_find_claim(struct broker *broker, const struct cluster_view *vie
 
 /* Why the ledger and the map cannot be brought into line, or NULL. */
 const char *settlement_trouble(struct broker *broker, const struct slot_map *map);
+
+/* The lowest run of slots that have no owner, and that this shard holds in one way. `map` may be
+ * NULL. */
+struct stray_slots settlement_find_strays(const struct broker *broker, const struct slot_map *map);

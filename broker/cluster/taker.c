@@ -1,5 +1,7 @@
 #include "broker/cluster/taker.h"
 
+#include <stdlib.h>
+
 #include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
 #include "broker/core/eviction.h"
@@ -8,7 +10,9 @@
 
 #define BATCH_BYTES (512 * KIB)
 
-enum { STAGING_US = 2000 };
+#define BUSY "it is busy with another move"
+
+enum { STAGING_US = 2000, SWITCH_SILENCE_MAX_US = 2000000, LEASE_DRIFT_MAX_MS = 1000 };
 
 static void refuse_link(struct peer_link *link, const struct error *cause)
 {
@@ -17,20 +21,13 @@ static void refuse_link(struct peer_link *link, const struct error *cause)
     peer_link_flush(link);
 }
 
-static bool be_busy(struct error *error)
-{
-    error_set(error, "it is busy with another move");
-    error->code = EBUSY;
-    return false;
-}
-
 void taker_admit(struct taker *taker, struct conduit conduit)
 {
     struct peer_link_options options = {taker->base, .frame_max_bytes = SIZE_MAX};
     struct peer_link *link = peer_link_adopt(&options, conduit);
     if (taker->phase != TAKER_IDLE) {
         struct error error;
-        be_busy(&error);
+        move_set_busy(&error, BUSY);
         /* Closing with the offer unread would reset the connection, and lose the refusal. */
         peer_link_receive(link, &(struct peer_frame){0});
         refuse_link(link, &error);
@@ -66,13 +63,13 @@ static bool check_slots(const struct taker *taker, const struct slot_map *map, s
     const struct ledger *ledger = keyspace->ledger;
     unsigned self = slot_map_find(map, taker->broker->config->replication.shard);
     if (ledger->counts[SLOT_ARRIVING] || ledger->counts[SLOT_ARRIVED] || taker->promised_revision)
-        return be_busy(error);
+        return move_set_busy(error, BUSY);
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
         if (!slot_set_has(&taker->slots, slot))
             continue;
         if (!self || map->wanted[slot] != self || ledger->states[slot] == SLOT_GONE ||
             ledger->states[slot] == SLOT_LEAVING)
-            return be_busy(error);
+            return move_set_busy(error, BUSY);
         if (ledger->states[slot] != SLOT_NONE || slot_size(keyspace, slot) > 0)
             return error_set(error, "it has data of its own in slot %u", slot);
     }
@@ -98,14 +95,22 @@ static bool take_offer(struct taker *taker, struct peer_frame frame, const struc
     return true;
 }
 
+/* Its own keys must not be evicted, nor its own writes refused, for a move that may yet be undone.
+ */
+static bool has_memory_for(const struct broker *broker, size_t bytes)
+{
+    size_t limit = (size_t)broker->config->maxmemory_bytes;
+    return !limit || memory_gauge_read(&broker->memory) + bytes <=
+                         limit / 10 * 9 + broker_exempt_memory(broker);
+}
+
 static bool stage(struct taker *taker, struct slice effects, struct error *error)
 {
     struct broker *broker = taker->broker;
     if (effects.size == 0)
         return true;
-    /* Its own keys are not evicted for a move that may yet be undone. */
-    if (broker_is_past_maxmemory(broker))
-        return error_set(error, "the slots do not fit in its maxmemory");
+    if (!has_memory_for(broker, effects.size))
+        return error_set(error, "the slots do not fit in nine tenths of its maxmemory");
     if (disk_room_for(broker, SPACE_FOR_PUSH, effects.size) == SPACE_REFUSED)
         return error_set(error, "the slots do not fit on its disk");
     if (!ledger_stage(&broker->keyspace, effects, error))
@@ -116,26 +121,51 @@ static bool stage(struct taker *taker, struct slice effects, struct error *error
     return true;
 }
 
-static bool take_frame(struct taker *taker, struct peer_frame frame, struct error *error)
+static bool take_end(struct taker *taker, uint64_t lease_clock_ms, struct error *error)
 {
     struct broker *broker = taker->broker;
+    if (llabs((int64_t)lease_clock_ms - lease_clock_read(&broker->keyspace)) > LEASE_DRIFT_MAX_MS)
+        return error_set(error, "one of the shards was paused meanwhile, which would shift leases");
+    /* The staged leases end by this clock, also under another leader. */
+    lease_clock_record(&broker->keyspace);
+    ledger_set(&broker->keyspace, &taker->slots, SLOT_ARRIVED);
+    /* Whatever appendfsync says: the giver is about to delete data that it has had for long. */
+    log_request_sync(&broker->log);
+    taker->arrived_at = broker->log.sealed;
+    taker->phase = TAKER_COMMITTING;
+    return true;
+}
+
+/* The giver knows that its attempt has failed, unless the map says otherwise. */
+static bool take_resumption(struct taker *taker, const struct slot_map *map, struct error *error)
+{
+    struct keyspace *keyspace = &taker->broker->keyspace;
+    unsigned self = slot_map_find(map, taker->broker->config->replication.shard);
+    if (taker->phase == TAKER_STAGING)
+        return true;
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+        if (slot_set_has(&taker->slots, slot) &&
+            (keyspace->ledger->states[slot] != SLOT_ARRIVED || map->owners[slot] == self))
+            return error_set(error, "it has the slots already");
+    ledger_set(keyspace, &taker->slots, SLOT_ARRIVING);
+    taker->promised_revision = 0;
+    taker->phase = TAKER_STAGING;
+    return true;
+}
+
+static bool take_frame(struct taker *taker, struct peer_frame frame, const struct slot_map *map,
+                       struct error *error)
+{
+    uint64_t lease_clock_ms;
     if (frame.type == MOVE_EFFECTS && taker->phase == TAKER_STAGING)
         return stage(taker, frame.body, error);
     if (frame.type == MOVE_END && taker->phase == TAKER_STAGING &&
-        protocol_take(&frame.body, &taker->attempt, 1)) {
-        ledger_set(&broker->keyspace, &taker->slots, SLOT_ARRIVED);
-        taker->arrived_at = log_position(&broker->log);
-        taker->phase = TAKER_COMMITTING;
-    } else if (frame.type == MOVE_RESUME) {
-        /* The giver knows that its attempt has failed. */
-        if (taker->phase != TAKER_STAGING)
-            ledger_set(&broker->keyspace, &taker->slots, SLOT_ARRIVING);
-        taker->promised_revision = 0;
-        taker->phase = TAKER_STAGING;
-    } else {
-        return error_set(error, "frame %u is out of place or malformed", frame.type);
-    }
-    return true;
+        protocol_take(&frame.body, &taker->attempt, 1) &&
+        protocol_take(&frame.body, &lease_clock_ms, 1) && lease_clock_ms <= PARCEL_MAX_DUE)
+        return take_end(taker, lease_clock_ms, error);
+    if (frame.type == MOVE_RESUME)
+        return take_resumption(taker, map, error);
+    return error_set(error, "frame %u is out of place or malformed", frame.type);
 }
 
 static bool can_take_more(struct broker *broker)
@@ -159,12 +189,14 @@ static bool take_frames(struct taker *taker, const struct slot_map *map,
         if (!peer_link_receive(taker->link, &frame)) {
             if (peer_link_failure(taker->link))
                 return error_set(error, "%s", peer_link_failure(taker->link));
-            return broker->steady_us - taker->heard_us < MOVE_SILENCE_MAX_US ||
+            int64_t silence_max_us =
+                taker->phase > TAKER_STAGING ? SWITCH_SILENCE_MAX_US : MOVE_SILENCE_MAX_US;
+            return broker->steady_us - taker->heard_us < silence_max_us ||
                    error_set(error, "the giver has fallen silent");
         }
         taker->heard_us = broker->steady_us;
         if (!(taker->phase == TAKER_GREETING ? take_offer(taker, frame, map, shard, error)
-                                             : take_frame(taker, frame, error)))
+                                             : take_frame(taker, frame, map, error)))
             return false;
     }
     return true;
@@ -181,7 +213,8 @@ static void report(struct taker *taker, const struct shard_view *shard)
         taker->marked_bytes = taker->staged_bytes;
         taker->mark = log_position(&broker->log);
     }
-    if (taker->phase == TAKER_COMMITTING && agreed >= taker->arrived_at) {
+    if (taker->phase == TAKER_COMMITTING &&
+        MIN_OF(agreed, log_durable(&broker->log)) >= taker->arrived_at) {
         taker->promised_revision = shard->revision;
         taker->phase = TAKER_READY;
         send_numbers(taker, MOVE_READY, (uint64_t[]){taker->attempt, (uint64_t)shard->revision}, 2);

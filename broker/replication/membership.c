@@ -47,10 +47,7 @@ void replication_report(struct replication *replication, const struct move_repor
                         bool holds_slots)
 {
     struct node_record *record = &replication->described;
-    if (record->holds_slots == holds_slots && record->move.bytes == move->bytes &&
-        record->move.slot_count == move->slot_count &&
-        strcmp(record->move.taker, move->taker) == 0 &&
-        strcmp(record->move.trouble, move->trouble) == 0)
+    if (record->holds_slots == holds_slots && move_reports_equal(&record->move, move))
         return;
     record->move = *move;
     record->holds_slots = holds_slots;

@@ -208,7 +208,8 @@ static uint64_t find_successor(const struct quorum *quorum, uint64_t wanted_id,
         uint64_t id = quorum->in_sync.ids[i];
         const struct node_record *node = cluster_view_node(&quorum->registry->view, id);
         const struct replica *replica = leader_find_member(quorum->leader, id);
-        if (id == quorum->node_id || (wanted_id && id != wanted_id) || !node || *node->trouble)
+        if (id == quorum->node_id || (wanted_id && id != wanted_id) || !node || *node->trouble ||
+            (broker_of(quorum)->cluster && !node->is_in_cluster))
             continue;
         /* One whose disk has gone back may have come back with less than it acknowledged. */
         if (replica ? replica->acknowledged >= broker_of(quorum)->log.agreed &&

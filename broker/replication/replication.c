@@ -32,7 +32,10 @@ static bool begin_turn(struct broker *broker, struct error *error)
 
 static void end_turn(struct broker *broker)
 {
+    struct replication_guest *guest = broker->replication->guest;
     role_send(broker->replication);
+    if (guest)
+        guest->end_turn(guest);
     mesh_step(broker->replication->mesh);
     broker->pulse.read_refusal = broker->standing.read_refusal;
 }

@@ -48,6 +48,7 @@ void replication_listen(struct replication *replication, struct replication_list
 /* The layer above: a cluster's part in a node's work. */
 struct replication_guest {
     void (*begin_turn)(struct replication_guest *guest); /* after replication's own work */
+    void (*end_turn)(struct replication_guest *guest);   /* after the commands */
     void (*end_lead)(struct replication_guest *guest);
     struct heir heir; /* of `WEIR.PEER move` */
 };
