@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "store/blocks/sequence.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/lease_clock.h"
 #include "store/keyspace/ledger.h"
