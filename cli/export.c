@@ -11,9 +11,9 @@
 #include "cli/subcommand.h"
 #include "store/base/memory.h"
 #include "store/base/progress.h"
+#include "store/keyspace/ledger.h"
 #include "store/rdb/format.h"
 #include "store/rdb/write.h"
-#include "store/keyspace/ledger.h"
 #include "store/storage.h"
 
 struct exporter {
@@ -153,8 +153,8 @@ static void keep_own_slots(struct keyspace *keyspace, struct logger *logger)
             ledger_purge(keyspace, slot, SIZE_MAX);
     if (ledger->counts[SLOT_ARRIVED] > 0)
         logger_write(logger, LEVEL_WARNING,
-                     "%u slots were being handed to this shard, and their keys are left out. To "
-                     "have them, start it and let the move end",
+                     "The keys of slots that were being handed to this shard (%u) are left out. "
+                     "To have them, start it and let the move end",
                      ledger->counts[SLOT_ARRIVED]);
 }
 

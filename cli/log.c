@@ -87,7 +87,8 @@ static void print_effect(void *context, const struct logged_effect *logged)
     else
         buffer_append(line, SLICE("-"));
     buffer_printf(line, " %s", logged->effect->name);
-    if (logged->is_schedule && (logged->effect == &delete_effect || logged->effect == &ledger_purge_effect))
+    if (logged->is_schedule &&
+        (logged->effect == &delete_effect || logged->effect == &ledger_purge_effect))
         buffer_append(line, SLICE(" schedule"));
     add_operands(line, logged->effect, &logged->operands);
     buffer_append(line, SLICE("\n"));

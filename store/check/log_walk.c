@@ -24,7 +24,8 @@ static bool visit_effects(const struct walker *walker, struct slice body, struct
         if (logged.effect->flags & EFFECT_ON_DATABASE) {
             logged.database = values_index_of(logged.operands.numbers[0]);
             logged.is_schedule = logged.operands.numbers[0] != logged.database;
- logged.key = logged.effect == &ledger_slots_effect ? (struct slice){0} : logged.operands.strings[0];
+            logged.key = logged.effect == &ledger_slots_effect ? (struct slice){0}
+                                                               : logged.operands.strings[0];
         }
         if (logged.effect != &select_effect)
             walker->walk->visit(walker->walk->context, &logged);

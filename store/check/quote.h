@@ -1,6 +1,8 @@
 /* Users' bytes, made safe to print. */
 #pragma once
 
+#include <stdint.h>
+
 #include "store/base/buffer.h"
 
 /* Appends them in double quotes, as printable ASCII. Past `limit` bytes, only their size follows.

@@ -10,7 +10,8 @@ static bool step_messages(struct saver *saver, struct remainder *remainder)
     struct producers *producers = ((struct stream *)remainder->key->value)->producers;
     size_t until = saver->out.end + SAVE_STEP_BYTES;
     for (const struct produced *message;
-         (message = producers_last_before(producers, remainder->cursor)) && message->serial >= remainder->last;) {
+         (message = producers_last_before(producers, remainder->cursor)) &&
+         message->serial >= remainder->last;) {
         if (saver->out.end >= until)
             return true;
         struct message_name name = produced_name(message);
@@ -35,5 +36,5 @@ void save_producers(struct saver *saver, unsigned database, struct key *key)
     const struct produced *oldest = producers_first_from(producers, 0);
     if (oldest)
         saver_continue(saver, database, key,
-                   (struct remainder){step_messages, key, counts.next_serial, oldest->serial});
+                       (struct remainder){step_messages, key, counts.next_serial, oldest->serial});
 }

@@ -1,4 +1,5 @@
 /* Saves lists and streams, exactly as they are. */
+#include "store/blocks/sequence_blocks.h"
 #include "store/checkpoint/saver.h"
 #include "store/keyspace/policy_changes.h"
 #include "store/keyspace/restore_effects.h"

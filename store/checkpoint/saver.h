@@ -34,7 +34,7 @@ void saver_end(struct saver *saver);
 struct remainder {
     /* Writes about SAVE_STEP_BYTES. Returns whether there is more. */
     bool (*step)(struct saver *saver, struct remainder *remainder);
-    struct key *key; /* for a live value */
+    struct key *key;       /* for a live value */
     uint64_t cursor, last; /* what these mean is up to `step` */
     struct btree_snapshot snapshot;
     struct buffer trailer; /* effects to write after the last step */

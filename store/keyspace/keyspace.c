@@ -32,12 +32,11 @@ void keyspace_init(struct keyspace *keyspace, unsigned database_count, uint64_t 
     worker_init(&keyspace->disposer);
     keyspace->databases = memory_alloc(sizeof(struct database) * keyspace_saved_total(keyspace));
     for (unsigned i = 0; i < keyspace_saved_total(keyspace); i++)
-        keyspace->databases[i] = (struct database){
-            .keyspace = keyspace,
-            .index = index_at(i, database_count),
-            .expiring.type = &key_deadline_type,
-            .alarms.type = &key_deadline_type,
- .by_slot.type = &key_deadline_type};
+        keyspace->databases[i] = (struct database){.keyspace = keyspace,
+                                                   .index = index_at(i, database_count),
+                                                   .expiring.type = &key_deadline_type,
+                                                   .alarms.type = &key_deadline_type,
+                                                   .by_slot.type = &key_deadline_type};
 }
 
 void keyspace_empty(struct keyspace *keyspace)
@@ -74,7 +73,8 @@ struct key *database_peek(struct database *database, struct slice name)
     struct table_node *node = lookahead_find(&database->keyspace->lookahead, &database->keys, name);
     if (!node)
         return NULL;
-    if (UNLIKELY(key_is_expired(database->keyspace, key_of(node))) && !database_is_staged(database)) {
+    if (UNLIKELY(key_is_expired(database->keyspace, key_of(node))) &&
+        !database_is_staged(database)) {
         if (!database->keyspace->keeps_expired)
             key_expire(database, key_of(node));
         return NULL;

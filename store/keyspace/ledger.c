@@ -55,7 +55,8 @@ static void set_state(struct ledger *ledger, unsigned slot, enum slot_state stat
 void ledger_set(struct keyspace *keyspace, const struct slot_set *slots, enum slot_state state)
 {
     struct ledger *ledger = keyspace->ledger;
-    record(keyspace, &ledger_slots_effect, (uint64_t[]){0, state}, (struct slice[]){bits_of(slots)});
+    record(keyspace, &ledger_slots_effect, (uint64_t[]){0, state},
+           (struct slice[]){bits_of(slots)});
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
         if (slot_set_has(slots, slot))
             set_state(ledger, slot, state);

@@ -110,11 +110,12 @@ static const struct effect remove_alike_effect = {
 static const struct effect append_block_effect = {
     21, 0, 1, 0, TYPE_LIST, "list-append-block", replay_append_block,
 };
-const struct effect list_copy_effect = {22, 2, 1, EFFECT_RECIPE, TYPE_LIST, "list-copy", replay_copy};
+const struct effect list_copy_effect = {22,        2,           1,          EFFECT_RECIPE,
+                                        TYPE_LIST, "list-copy", replay_copy};
 
 const struct effect *const list_effects[] = {
-    &push_effect,         &drop_effect,         &insert_effect, &replace_effect,
-    &remove_alike_effect, &append_block_effect, &list_copy_effect,   NULL,
+    &push_effect,         &drop_effect,         &insert_effect,    &replace_effect,
+    &remove_alike_effect, &append_block_effect, &list_copy_effect, NULL,
 };
 
 void list_push(struct database *database, struct key *key, enum sequence_end end,

@@ -12,9 +12,10 @@
 void replay_init(struct replay *replay, struct keyspace *keyspace)
 {
     static const struct effect *const *const families[] = {
-        key_effects,       list_effects,     stream_effects, group_effects,   string_effects,
-        hash_effects,      set_effects,      zset_effects,   policy_effects,  producer_effects,
-        retention_effects, schedule_effects, recipe_effects, history_effects, ledger_effects, restore_effects,
+        key_effects,    list_effects,     stream_effects,    group_effects,
+        string_effects, hash_effects,     set_effects,       zset_effects,
+        policy_effects, producer_effects, retention_effects, schedule_effects,
+        recipe_effects, history_effects,  ledger_effects,    restore_effects,
     };
     *replay = (struct replay){.keyspace = keyspace};
     for (size_t i = 0; i < COUNT_OF(families); i++)
@@ -53,7 +54,8 @@ static bool is_in_place(const struct replay *replay, const struct database *data
 {
     if (effect->flags & EFFECT_RECIPE)
         return !database_is_staged(database);
-    return replay->is_checkpoint || (database_is_staged(database) && effect != &stored_block_effect);
+    return replay->is_checkpoint ||
+           (database_is_staged(database) && effect != &stored_block_effect);
 }
 
 bool replay_apply_effect(const struct replay *replay, struct database **database,

@@ -171,14 +171,17 @@ static bool replay_body(struct database *database UNUSED, struct key *key,
 }
 
 const struct effect block_effect = {128, 3, 1, EFFECT_RESTORES, 0, "block", replay_block};
-const struct effect stored_block_effect = {129, 8, 0, EFFECT_RESTORES, 0, "stored-block", replay_stored_block};
+const struct effect stored_block_effect = {
+    129, 8, 0, EFFECT_RESTORES, 0, "stored-block", replay_stored_block};
 const struct effect stream_ids_effect = {
     130, 8, 0, EFFECT_RESTORES, TYPE_STREAM, "stream-ids", replay_stream_ids};
 const struct effect stream_counts_effect = {
     131, 2, 0, EFFECT_RESTORES, TYPE_STREAM, "stream-counts", replay_stream_counts};
 const struct effect group_effect = {132, 4, 1, EFFECT_RESTORES, TYPE_STREAM, "group", replay_group};
-const struct effect consumer_effect = {133, 4, 1, EFFECT_RESTORES, TYPE_STREAM, "consumer", replay_consumer};
-const struct effect pending_effect = {134, 1, 1, EFFECT_RESTORES, TYPE_STREAM, "pending", replay_pending};
+const struct effect consumer_effect = {
+    133, 4, 1, EFFECT_RESTORES, TYPE_STREAM, "consumer", replay_consumer};
+const struct effect pending_effect = {134,           1, 1, EFFECT_RESTORES, TYPE_STREAM, "pending",
+                                      replay_pending};
 const struct effect body_effect = {135, 3, 1, EFFECT_RESTORES, TYPE_STREAM, "body", replay_body};
 
 const struct effect *const restore_effects[] = {

@@ -1,6 +1,6 @@
-/* Effects that rebuild a list or a stream as it lay in memory, so that loading a checkpoint reads no
- * block from a segment. The log holds them only for staged keys (see ledger.h), and never one that
- * names a segment. */
+/* Effects that rebuild a list or a stream as it lay in memory, so that loading a checkpoint reads
+ * no block from a segment. The log holds them only for staged keys (see ledger.h), and never one
+ * that names a segment. */
 #pragma once
 
 #include "store/keyspace/effect.h"

@@ -104,7 +104,8 @@ void schedule_renew(struct database *database, struct key *key, const struct par
                     int64_t due)
 {
     struct database *schedules = database_schedules(database);
-    effect_record(schedules, key, &schedule_renew_effect, (uint64_t[]){lease->serial, (uint64_t)due}, NULL);
+    effect_record(schedules, key, &schedule_renew_effect,
+                  (uint64_t[]){lease->serial, (uint64_t)due}, NULL);
     schedule_set_due(schedule_of(key), lease->serial, due);
     set_alarm(schedules, key, PARCEL_LEASED, due);
 }
@@ -230,7 +231,7 @@ static bool replay_generation(struct database *database, struct key *key,
 static const struct effect message_effect = {
     176, 3, 3, 0, TYPE_SCHEDULE, "schedule-message", replay_message};
 const struct effect schedule_lease_effect = {177,         6, 2, 0, TYPE_SCHEDULE, "schedule-lease",
-                                           replay_lease};
+                                             replay_lease};
 static const struct effect tally_effect = {178,         4, 1, 0, TYPE_SCHEDULE, "schedule-tally",
                                            replay_tally};
 static const struct effect drop_effect = {179,        1, 0, 0, TYPE_SCHEDULE, "schedule-drop",
@@ -238,11 +239,11 @@ static const struct effect drop_effect = {179,        1, 0, 0, TYPE_SCHEDULE, "s
 static const struct effect fail_effect = {180,        1, 1, 0, TYPE_SCHEDULE, "schedule-fail",
                                           replay_fail};
 const struct effect schedule_renew_effect = {181,         2, 0, 0, TYPE_SCHEDULE, "schedule-renew",
-                                           replay_renew};
+                                             replay_renew};
 const struct effect generation_effect = {
     182, 1, 0, 0, TYPE_SCHEDULE, "schedule-generation", replay_generation};
 
 const struct effect *const schedule_effects[] = {
-    &message_effect, &schedule_lease_effect,      &tally_effect,       &drop_effect, &fail_effect,
-    &schedule_renew_effect,   &generation_effect, &lease_clock_effect, NULL,
+    &message_effect,        &schedule_lease_effect, &tally_effect,       &drop_effect, &fail_effect,
+    &schedule_renew_effect, &generation_effect,     &lease_clock_effect, NULL,
 };

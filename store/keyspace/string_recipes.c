@@ -29,7 +29,8 @@ static bool suits_recipe(const struct keyspace *keyspace, struct string_sources 
     size_t recipe_bytes = 0;
     for (size_t i = 0; i < sources.count; i++)
         recipe_bytes += VARINT_MAX_BYTES + (sources.keys[i] ? key_name(sources.keys[i]).size : 0);
-    return keyspace_takes_recipes(keyspace) && result_bytes >= MAX_OF(recipe_bytes, RECIPE_MIN_RESULT_BYTES);
+    return keyspace_takes_recipes(keyspace) &&
+           result_bytes >= MAX_OF(recipe_bytes, RECIPE_MIN_RESULT_BYTES);
 }
 
 static void record_recipe(struct database *database, struct key *key, const struct effect *effect,
@@ -170,6 +171,7 @@ static bool replay_unite(struct database *database, struct key *key,
 static const struct effect combine_effect = {
     67, 1, 1, EFFECT_RECIPE, TYPE_STRING, "string-combine", replay_combine,
 };
-static const struct effect unite_effect = {68, 0, 1, EFFECT_RECIPE, TYPE_STRING, "string-unite", replay_unite};
+static const struct effect unite_effect = {
+    68, 0, 1, EFFECT_RECIPE, TYPE_STRING, "string-unite", replay_unite};
 
 const struct effect *const recipe_effects[] = {&combine_effect, &unite_effect, NULL};

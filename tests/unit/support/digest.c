@@ -156,19 +156,43 @@ static void add_key(struct table_node *node, void *context)
     tally->alarms += key_kind(key)->alarm && *key_kind(key)->alarm(key->value);
 }
 
+static uint64_t mix_database(uint64_t hash, struct database *database)
+{
+    struct tally tally = {.sum = database->expiring.weight};
+    table_each(&database->keys, add_key, &tally);
+    assert_int_equal(database->alarms.weight, database_is_staged(database) ? 0 : tally.alarms);
+    assert_int_equal(database->by_slot.weight,
+                     database->keyspace->ledger ? database->keys.count : 0);
+    hash = mix(hash, tally.sum);
+    for (enum parcel_state state = 0; state < PARCEL_STATES; state++)
+        hash = mix(hash, database->parcel_counts[state]);
+    return hash;
+}
+
 uint64_t keyspace_digest(struct keyspace *keyspace)
 {
     uint64_t hash = mix(keyspace->last_serial, (uint64_t)keyspace->lease_clock.recorded_ms);
-    for (unsigned i = 0; i < keyspace_database_total(keyspace); i++) {
-        struct tally tally = {.sum = keyspace->databases[i].expiring.weight};
-        uint64_t cursor = 0;
-        do
-            cursor = table_scan(&keyspace->databases[i].keys, cursor, add_key, &tally);
-        while (cursor);
-        assert_int_equal(tally.alarms, keyspace->databases[i].alarms.weight);
-        hash = mix(hash, tally.sum);
-        for (enum parcel_state state = 0; state < PARCEL_STATES; state++)
-            hash = mix(hash, keyspace->databases[i].parcel_counts[state]);
-    }
+    for (unsigned i = 0; i < keyspace_saved_total(keyspace); i++)
+        hash = mix_database(hash, &keyspace->databases[i]);
+    const struct ledger *ledger = keyspace->ledger;
+    if (ledger && ledger->is_used)
+        hash = mix_bytes(hash, (struct slice){(const char *)ledger->states, SLOT_COUNT});
     return hash;
+}
+
+uint64_t slots_digest(struct keyspace *keyspace, const struct slot_set *slots)
+{
+    struct buffer keys = {0};
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
+        if (slot_set_has(slots, slot)) {
+            slot_list_keys(keyspace->databases, slot, SIZE_MAX, &keys);
+            slot_list_keys(database_schedules(keyspace->databases), slot, SIZE_MAX, &keys);
+        }
+    }
+    struct tally tally = {0};
+    struct key **found = buffer_begin(&keys);
+    for (size_t i = 0; found && i < BUFFER_COUNT(&keys, struct key *); i++)
+        add_key(&found[i]->node, &tally);
+    buffer_close(&keys);
+    return tally.sum;
 }
