@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "broker/cluster/cluster.h"
+#include "broker/cluster/routing.h"
 #include "broker/commands/disabled.h"
 #include "broker/net/connection.h"
 #include "broker/net/listener.h"
@@ -83,9 +83,12 @@ static void serve(struct instance *instance, struct loop *loop)
     chain_append(&loop->broker->config_listeners, &instance->output.listener.link);
     loop->on_stopping = report_stopping;
     loop_catch_signals(loop);
-    if (!replication_start(loop, &error) ||
-        (config->replication.is_in_cluster && !cluster_start(loop, &error)))
+    bool is_in_cluster = config->replication.is_in_cluster;
+    if ((!is_in_cluster && !routing_check_unneeded(loop->broker, &error)) ||
+        !replication_start(loop, &error) || (is_in_cluster && !cluster_start(loop, &error)))
         fail(instance, &error);
+    if (is_in_cluster)
+        routing_start(loop->broker);
     sentinel_start(loop);
     struct resp_server *resp = resp_server_start(loop, &error);
     if (!resp)
@@ -102,8 +105,10 @@ static void serve(struct instance *instance, struct loop *loop)
         gateway_stop(gateway);
     resp_server_free(resp);
     sentinel_stop(loop->broker);
-    if (loop->broker->cluster)
+    if (is_in_cluster) {
+        routing_stop(loop->broker);
         cluster_stop(loop->broker->cluster);
+    }
     replication_stop(loop->broker->replication);
 }
 

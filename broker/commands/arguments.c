@@ -1,5 +1,7 @@
 #include "broker/commands/arguments.h"
 
+#include "broker/core/router.h"
+
 static bool refuse_syntax(struct call *call)
 {
     return refuse(call, ERR_SYNTAX);
@@ -17,9 +19,12 @@ struct database *call_database(struct call *call, size_t index)
     int64_t number;
     if (!call_integer_in(call, index, INT32_MIN, INT32_MAX, &number, NULL))
         return NULL;
-    if (number >= 0 && number < keyspace->database_count)
+    bool is_in_cluster = call->broker->router;
+    if (number >= 0 && number < (is_in_cluster ? 1 : keyspace->database_count))
         return &keyspace->databases[number];
-    reply_error(call, "ERR DB index is out of range");
+    reply_error(call, is_in_cluster && slice_is(call->argv[0], "select")
+                          ? ERR_NO_DATABASES
+                          : "ERR DB index is out of range");
     return NULL;
 }
 

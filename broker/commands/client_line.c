@@ -89,6 +89,7 @@ void client_flags(const struct client *client, char flags[CLIENT_FLAGS_MAX_BYTES
         {'x', client->transaction != NULL},
         {'b', client->is_paused || next_waiting(client, NULL)},
         {'c', client->state == CLIENT_FINISHING},
+        {'r', client->reads_on_follower},
         {'U', client->endpoints && client->endpoints->is_unix_socket},
         {'e', client->no_evict},
         {'T', client->no_touch},

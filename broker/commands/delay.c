@@ -7,6 +7,7 @@
 #include "broker/commands/stream_arguments.h"
 #include "broker/core/access.h"
 #include "broker/core/admission.h"
+#include "broker/core/router.h"
 #include "broker/pubsub/pubsub.h"
 
 #define ERR_OTHERS_CHANNEL "NOPERM No permissions to access a channel"
@@ -157,11 +158,13 @@ static void run_delayed(struct call *call)
     list_parcels(call, PARCEL_FAILED, PARCEL_DELAYED, reply_message);
 }
 
-static void offer_schedule(struct table_node *node, void *scan)
+static void offer_schedule(struct table_node *node, void *context)
 {
+    struct scan *scan = context;
     const struct schedule *schedule = schedule_of(key_of(node));
     if (scan_offer(scan, table_key(node)) &&
-        schedule_size(schedule) > schedule->counts[PARCEL_TALLY])
+        schedule_size(schedule) > schedule->counts[PARCEL_TALLY] &&
+        !name_is_absent(scan->call->broker, table_key(node)))
         scan_add(scan, table_key(node));
 }
 

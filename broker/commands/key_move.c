@@ -41,6 +41,8 @@ static void run_renamenx(struct call *call)
 
 static void run_move(struct call *call)
 {
+    if (call->broker->router)
+        return reply_error(call, "ERR MOVE is not allowed in cluster mode");
     struct database *to = call_database(call, 2);
     if (!to)
         return;
@@ -94,6 +96,8 @@ static void run_copy(struct call *call)
 
 static void run_swapdb(struct call *call)
 {
+    if (call->broker->router)
+        return reply_error(call, "ERR SWAPDB is not allowed in cluster mode");
     int64_t number;
     if (!call_integer_in(call, 1, INT32_MIN, INT32_MAX, &number, "ERR invalid first DB index") ||
         !call_integer_in(call, 2, INT32_MIN, INT32_MAX, &number, "ERR invalid second DB index"))

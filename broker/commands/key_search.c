@@ -1,8 +1,11 @@
-/* Finding keys without knowing their names. One whose time is up is never shown. */
+/* Finding keys without knowing their names. One whose time is up, or whose slot has left, is never
+ * shown. */
 #include "broker/commands/commands.h"
 #include "broker/commands/scan.h"
+#include "broker/core/router.h"
 #include "store/ds/glob.h"
 #include "store/keyspace/expiry.h"
+#include "store/keyspace/ledger.h"
 #include "store/keyspace/value.h"
 
 static void offer_key(struct table_node *node, void *context)
@@ -13,7 +16,8 @@ static void offer_key(struct table_node *node, void *context)
     /* A key's deadline often lies in another cache line than its name. */
     if (scan_offer(scan, key_name(key)) &&
         !(database->expiring.weight > 0 && key_is_expired(database->keyspace, key)) &&
-        (!scan->type || slice_is(*scan->type, key_kind(key)->name)))
+        (!scan->type || slice_is(*scan->type, key_kind(key)->name)) &&
+        !name_is_absent(scan->call->broker, key_name(key)))
         scan_add(scan, key_name(key));
 }
 
@@ -43,13 +47,36 @@ static void run_keys(struct call *call)
         glob_free(scan.glob);
 }
 
+/* For when nearly all keys are of slots that have left. */
+static void reply_key_of_random_slot(struct call *call)
+{
+    const struct router *router = call->broker->router;
+    uint64_t first = random_below(&call->database->keyspace->random, SLOT_COUNT);
+    struct buffer keys = {0};
+    for (unsigned i = 0; i < SLOT_COUNT && buffer_size(&keys) == 0; i++) {
+        unsigned slot = (unsigned)((first + i) % SLOT_COUNT);
+        if (router->presence(router, slot) != PRESENCE_ABSENT)
+            slot_list_keys(call->database, slot, 1, &keys);
+    }
+    if (buffer_size(&keys) > 0)
+        reply_bulk(call, key_name(*(struct key **)buffer_begin(&keys)));
+    else
+        reply_null(call);
+    buffer_close(&keys);
+}
+
 static void run_randomkey(struct call *call)
 {
     enum { MOST_KEPT = 100 };
     struct database *database = call->database;
-    int kept = 0;
+    int kept = 0, absent = 0;
     for (struct table_node *node;
          (node = table_random(&database->keys, &database->keyspace->random));) {
+        if (name_is_absent(call->broker, table_key(node))) {
+            if (++absent == MOST_KEPT)
+                return reply_key_of_random_slot(call);
+            continue;
+        }
         /* During a pause they may all have expired, and none can be deleted. */
         if (!key_is_expired(database->keyspace, key_of(node)) || kept == MOST_KEPT)
             return reply_bulk(call, table_key(node));

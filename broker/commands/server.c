@@ -67,9 +67,24 @@ static void run_function_flush(struct call *call)
 }
 
 /* redis-cli sends READONLY before it scans the keys, and expects this refusal. */
+static void reply_ok_in_cluster(struct call *call)
+{
+    if (call->broker->router)
+        reply_ok(call);
+    else
+        reply_error(call, "ERR This instance has cluster support disabled");
+}
+
 static void run_readonly(struct call *call)
 {
-    reply_error(call, "ERR This instance has cluster support disabled");
+    call->client->reads_on_follower = call->broker->router != NULL;
+    reply_ok_in_cluster(call);
+}
+
+static void run_readwrite(struct call *call)
+{
+    call->client->reads_on_follower = false;
+    reply_ok_in_cluster(call);
 }
 
 #define FUNCTIONS(name) OUT_OF_SCOPE(name, "functions")
@@ -100,7 +115,11 @@ const struct command server_commands[] = {
      .syntax = "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
      .summary = "Sends clients what they are owed, syncs the log and exits."},
     {"readonly", run_readonly, 1, COMMAND_FAST, CATEGORY_CONNECTION, .syntax = "",
-     .summary = "Is refused, as by any Redis that is not part of a cluster."},
+     .summary = "In a cluster, lets a follower answer this connection's reads."},
+    {"readwrite", run_readwrite, 1, COMMAND_FAST, CATEGORY_CONNECTION, .syntax = "",
+     .summary = "Undoes READONLY."},
+    {"asking", reply_ok_in_cluster, 1, COMMAND_FAST, CATEGORY_CONNECTION, .syntax = "",
+     .summary = "In a cluster, succeeds and does nothing: no slot is ever split."},
     {"function", NULL, -2, .syntax = "", .summary = "Only FLUSH works: weir has no functions.",
      .subcommands = function_subcommands},
     FUNCTIONS("fcall"),

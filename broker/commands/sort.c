@@ -3,6 +3,7 @@
 #include "broker/commands/commands.h"
 #include "broker/core/cold.h"
 #include "store/base/number.h"
+#include "store/base/slot.h"
 #include "store/keyspace/list_changes.h"
 #include "store/keyspace/string_changes.h"
 #include "store/types/dictionary.h"
@@ -97,6 +98,27 @@ static bool may_follow_pattern(struct call *call, const char *option)
     return false;
 }
 
+static bool has_hash_tag(struct slice text)
+{
+    const char *open = memchr(text.data, '{', text.size);
+    const char *close = open ? memchr(open, '}', (size_t)(text.data + text.size - open)) : NULL;
+    return close && close > open + 1;
+}
+
+/* In a cluster, a pattern needs the sorted key's hash tag before its star. */
+static bool stays_in_slot(struct call *call, const struct pattern *pattern, const char *option)
+{
+    if (!call->broker->router || pattern->kind == PATTERN_ELEMENT ||
+        (pattern->prefix.size > 0 && has_hash_tag(pattern->prefix) &&
+         slot_of(pattern->prefix) == slot_of(call->argv[1])))
+        return true;
+    reply_errorf(call,
+                 "ERR %s option of SORT denied in Cluster mode when keys formed by the pattern may "
+                 "be in different slots.",
+                 option);
+    return false;
+}
+
 static bool read_option(struct sort *sort, size_t index)
 {
     struct call *call = sort->call;
@@ -108,11 +130,13 @@ static bool read_option(struct sort *sort, size_t index)
         sort->by = parse_pattern(call->argv[index + 1]);
         bool leads_to_keys = sort->by.kind == PATTERN_STRING || sort->by.kind == PATTERN_FIELD;
         sort->unsorted |= !leads_to_keys;
-        return !leads_to_keys || may_follow_pattern(call, "BY");
+        return !leads_to_keys ||
+               (stays_in_slot(call, &sort->by, "BY") && may_follow_pattern(call, "BY"));
     }
     if (slice_is(option, "get")) {
         sort->gets[sort->get_count++] = parse_pattern(call->argv[index + 1]);
-        return sort->get_count > 1 || may_follow_pattern(call, "GET");
+        return stays_in_slot(call, &sort->gets[sort->get_count - 1], "GET") &&
+               (sort->get_count > 1 || may_follow_pattern(call, "GET"));
     }
     if (slice_is(option, "store")) {
         sort->destination = &call->argv[index + 1];

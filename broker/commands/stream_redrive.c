@@ -7,6 +7,7 @@
 #include "broker/core/admission.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/eviction.h"
+#include "broker/core/router.h"
 #include "store/keyspace/policy_changes.h"
 #include "store/keyspace/stream_changes.h"
 #include "store/types/dead_letter.h"
@@ -50,6 +51,8 @@ static const char *find_origin(struct call *call, const struct dead_letter_origi
         return forbidden;
     if (slice_equal(origin->stream, call->argv[1]))
         return "names the dead-letter stream as its origin";
+    if (call->broker->router && slot_of(origin->stream) != slot_of(call->argv[1]))
+        return "comes from a stream in another hash slot";
     struct key *key = database_peek(call->database, origin->stream);
     struct group *group =
         key && key->type == TYPE_STREAM ? stream_find_group(key->value, origin->group) : NULL;

@@ -5,13 +5,13 @@
 /* A word that ends in a dot stands for all of a module's commands. */
 static const char commands[] =
     "arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget "
-    "armset arnext arop arring arscan arseek arset asking bf. cf. client|caching client|capa "
+    "armset arnext arop arring arscan arseek arset bf. cf. client|caching client|capa "
     "client|getredir client|import-source client|tracking client|trackinginfo cluster cms. "
     "commandlog debug delex delifeq digest fcall fcall_ro ft. function geoadd geodist geohash "
     "geopos georadius georadius_ro georadiusbymember georadiusbymember_ro geosearch "
     "geosearchstore hexpire hexpireat hexpiretime hgetdel hgetex hotkeys hpersist hpexpire "
     "hpexpireat hpexpiretime hpttl hsetex httl increx json. latency lolwut memory|doctor "
-    "memory|malloc-stats memory|stats migrate module msetex psync readonly readwrite replconf "
+    "memory|malloc-stats memory|stats migrate module msetex psync replconf "
     "restore-asking script|debug script|show sentinel sync tdigest. topk. trimslots ts. vadd vcard "
     "vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim";
 

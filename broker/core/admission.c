@@ -4,6 +4,7 @@
 #include "broker/core/command_name.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/eviction.h"
+#include "broker/core/router.h"
 #include "broker/core/secrets.h"
 #include "broker/core/transaction.h"
 #include "store/base/inlining.h"
@@ -109,6 +110,20 @@ OUT_OF_LINE static bool is_permitted(struct call *call)
     return false;
 }
 
+/* Client libraries must see a redirection as it is, even for EXEC. */
+OUT_OF_LINE static bool is_routed_here(struct call *call)
+{
+    struct broker *broker = call->broker;
+    const char *error = broker->router->route(broker->router, call);
+    if (!error)
+        return !call->postponed;
+    if (!(call->entry->command.flags & COMMAND_EXECUTES_QUEUE))
+        return reject(call, "%s", error);
+    call->entry->stats.rejected++;
+    transaction_free(broker, transaction_take(call->client));
+    return refuse(call, error);
+}
+
 bool admit(struct call *call)
 {
     enum resolution resolution = resolve(call);
@@ -134,6 +149,8 @@ bool admit(struct call *call)
     if (UNLIKELY(broker->current))
         return (flags & COMMAND_WHILE_BUSY) || reject(call, ERR_BUSY);
     if (UNLIKELY(broker->standing.is_guarded)) {
+        if (broker->router && !is_routed_here(call))
+            return false;
         const char *refusal = standing_refusal(&broker->standing, flags);
         if (refusal || broker->standing.follows)
             return !refusal || reject(call, "%s", refusal);

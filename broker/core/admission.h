@@ -14,5 +14,6 @@ enum resolution call_resolve(struct call *call);
 unsigned call_flags(const struct call *call);
 
 /* Resolves a top-level call, and checks that this client may make it now. If not, replies, dooms
- * the client's transaction and returns false. May evict keys. */
+ * the client's transaction and returns false. It also does, with no reply, for a call that it
+ * has postponed while its slot changes hands. May evict keys. */
 bool admit(struct call *call);

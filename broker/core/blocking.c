@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "broker/core/dispatch.h"
+#include "broker/core/router.h"
 #include "store/base/memory.h"
 
 struct awaited_key {
@@ -44,7 +45,7 @@ struct waiter {
     struct timer deadline;
     size_t charged_bytes;
     struct await await;
-    const char *refusal; /* as its wait is forbidden */
+    const char *refusal; /* as its wait is refused */
     struct link polled_link;
     size_t place_count;
     struct place places[];
@@ -55,6 +56,7 @@ struct blocking {
     struct table *awaited;       /* one for each database */
     struct awaited_key *serving; /* keeps its empty lanes until it has been served */
     struct chain polled;         /* waiters that have an `await` of their own */
+    struct chain withheld;       /* changed keys whose slots are not served at present */
     size_t client_count, key_count, group_key_count;
 };
 
@@ -90,6 +92,7 @@ struct blocking *blocking_new(struct broker *broker)
     struct blocking *blocking = memory_zeroed(sizeof *blocking);
     blocking->broker = broker;
     chain_init(&blocking->polled);
+    chain_init(&blocking->withheld);
     blocking->awaited = memory_zeroed(broker->keyspace.database_count * sizeof(struct table));
     return blocking;
 }
@@ -203,19 +206,57 @@ void blocking_cancel(struct client *client, enum unblock_reply reply)
     waiter_free(waiter);
 }
 
-static void reply_forbidden(struct call *call)
+static void reply_refusal(struct call *call)
 {
     reply_error(call, call->client->waiter->refusal);
+}
+
+static void waiter_refuse(struct waiter *waiter, const char *error)
+{
+    waiter->refusal = error;
+    dispatch_answer(waiter->client, waiter->entry, reply_refusal);
+    waiter_free(waiter);
 }
 
 void blocking_cancel_if_forbidden(struct client *client, const char *error)
 {
     struct waiter *waiter = client->waiter;
-    if (!permissions_judge(client->permissions, waiter->entry, waiter->argv, waiter->argc).kind)
+    if (permissions_judge(client->permissions, waiter->entry, waiter->argv, waiter->argc).kind)
+        waiter_refuse(waiter, error);
+}
+
+struct refusals {
+    key_refusal *error_for;
+    void *context;
+    struct chain keys;
+};
+
+static void note_if_refused(struct table_node *node, void *context)
+{
+    struct refusals *refusals = context;
+    if (!refusals->error_for(refusals->context, table_key(node)))
         return;
-    waiter->refusal = error;
-    dispatch_answer(client, waiter->entry, reply_forbidden);
-    waiter_free(waiter);
+    link_remove(&awaited_key_of(node)->changed_link);
+    chain_append(&refusals->keys, &awaited_key_of(node)->changed_link);
+}
+
+void blocking_refuse_keys(struct blocking *blocking, key_refusal *error_for, void *context)
+{
+    struct refusals refusals = {error_for, context};
+    chain_init(&refusals.keys);
+    table_each(&blocking->awaited[0], note_if_refused, &refusals);
+    /* A key leaves the chain with its last waiter. */
+    for (struct link *link; (link = chain_first(&refusals.keys));) {
+        struct awaited_key *key = CONTAINER_OF(link, struct awaited_key, changed_link);
+        struct lane *lane = CONTAINER_OF(chain_first(&key->lanes), struct lane, link);
+        waiter_refuse(CONTAINER_OF(chain_first(&lane->places), struct place, link)->waiter,
+                      error_for(context, table_key(&key->node)));
+    }
+}
+
+void blocking_retry_withheld(struct blocking *blocking)
+{
+    chain_splice(&blocking->broker->changed_keys, &blocking->withheld);
 }
 
 static void time_out(struct timer *timer)
@@ -339,6 +380,10 @@ void blocking_serve(struct blocking *blocking)
         return;
     for (struct link *changed; (changed = chain_shift(&blocking->broker->changed_keys));) {
         struct awaited_key *key = CONTAINER_OF(changed, struct awaited_key, changed_link);
+        if (!name_is_served(blocking->broker, table_key(&key->node))) {
+            chain_append(&blocking->withheld, changed);
+            continue;
+        }
         blocking->serving = key;
         chain_each (link, &key->lanes) {
             struct lane *lane = CONTAINER_OF(link, struct lane, link);

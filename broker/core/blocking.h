@@ -56,6 +56,13 @@ void blocking_cancel(struct client *client, enum unblock_reply reply);
 /* Likewise, with that error, if its permissions no longer allow the command that it waits in. */
 void blocking_cancel_if_forbidden(struct client *client, const char *error);
 
+/* Ends each wait for a key of database 0 for which there is an error. Call between commands. */
+typedef const char *key_refusal(void *context, struct slice name);
+void blocking_refuse_keys(struct blocking *blocking, key_refusal *error_for, void *context);
+
+/* Looks again at the keys that changed while their slots were not served. */
+void blocking_retry_withheld(struct blocking *blocking);
+
 struct wait_summary {
     size_t key_count;
     struct slice group; /* may be empty */

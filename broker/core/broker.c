@@ -11,6 +11,7 @@
 #include "broker/core/dispatch.h"
 #include "broker/core/eviction.h"
 #include "broker/core/output.h"
+#include "broker/core/refund.h"
 #include "broker/core/timing.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/lease_clock.h"
@@ -137,8 +138,8 @@ void broker_free_closed(struct broker *broker)
     for (struct link *link; (link = chain_shift(&broker->closed));) {
         struct client *client = CONTAINER_OF(link, struct client, flush_link);
         if (UNLIKELY(broker->standing.follows))
-            buffer_close(&client->refunds);
-        if (UNLIKELY(broker->pause.level) && buffer_size(&client->refunds) > 0)
+            refunds_forget(client);
+        if (refunds_must_wait(client))
             chain_append(&broker->pause.departed, link);
         else
             client_free(client);

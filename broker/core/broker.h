@@ -65,6 +65,7 @@ struct broker_hooks {
     /* Returns true if it will call broker_stop itself, soon. */
     bool (*defer_stop)(struct broker *broker);
     const struct replication_hooks *replication;
+    const struct slot_reports *slot_reports; /* may be called only if there is a `cluster` */
     /* Queues the tasks that I/O calls for, without waiting. Optional. */
     void (*poll)(void *poller);
     void *poller;
@@ -84,6 +85,7 @@ struct broker {
     struct standing standing;
     struct replication *replication; /* NULL without a network */
     struct cluster *cluster;         /* NULL unless cluster-enabled */
+    struct router *router;           /* likewise: see router.h */
     struct sentinel *sentinel;       /* NULL without etcd */
 
     uint64_t bgsave_attempt, rewrite_attempt; /* the checkpoints that clients last asked for */

@@ -166,7 +166,7 @@ void client_reset(struct client *client)
     client->database = &client->broker->keyspace.databases[0];
     client_log_out(client);
     client->reply_mode = REPLY_ON;
-    client->no_evict = client->no_touch = false;
+    client->no_evict = client->no_touch = client->reads_on_follower = false;
     if (client->shedding)
         client->shedding->mode = SLOW_DISCONNECT;
     client_set_label(client, &client->name, SLICE(""));

@@ -76,10 +76,11 @@ struct client {
     uint8_t failed_logins;
     bool is_encrypted;
     bool no_evict, no_touch;
-    bool is_paused;     /* its next command waits for a pause to end */
-    bool output_paused; /* until it reads its replies */
-    bool owed_wakeup;   /* a reply that ended a wait is among its refunds, or it is paused */
-    uint8_t load_waits; /* how often its next command has been postponed: see cold.h */
+    bool reads_on_follower; /* it has sent READONLY */
+    bool is_paused;         /* its next command waits for a pause to end */
+    bool output_paused;     /* until it reads its replies */
+    bool owed_wakeup;       /* a reply that ended a wait is among its refunds, or it is paused */
+    uint8_t load_waits;     /* how often its next command has been postponed: see cold.h */
     uint64_t awaited_load;
     void *progress; /* of a postponed command that works in steps; one allocation, or NULL */
 

@@ -90,15 +90,51 @@ static bool check_reachable(const struct config *config, struct error *error)
                           : "'bind' has a wildcard address");
 }
 
+static bool has_value(const struct config *config, const struct setting *setting, const char *text)
+{
+    struct buffer value = {0};
+    setting->type->format(setting, config, &value);
+    bool is_equal = slice_is(buffer_slice(&value), text);
+    buffer_close(&value);
+    return is_equal;
+}
+
 /* Redis never promotes such a replica, and a shard would. */
 static bool asks_never_to_lead(const struct config *config)
 {
-    const struct setting *setting = setting_find(SLICE("replica-priority"));
-    struct buffer value = {0};
-    setting->type->format(setting, config, &value);
-    bool is_zero = slice_equal(buffer_slice(&value), SLICE("0"));
-    buffer_close(&value);
-    return is_zero;
+    return has_value(config, setting_find(SLICE("replica-priority")), "0");
+}
+
+/* Outside a cluster these mean nothing. In one, any value but the default would be a promise. */
+static bool check_redis_cluster_settings(const struct config *config, struct error *error)
+{
+    static const char address[] = "clients are given the address in 'announce'";
+    static const char outage[] = "a shard serves its slots whenever it is up, and only then";
+    static const struct {
+        const char *name, *instead;
+    } unkept[] = {
+        {"cluster-announce-ip", address},
+        {"cluster-announce-hostname", address},
+        {"cluster-announce-port", address},
+        {"cluster-announce-tls-port", address},
+        {"cluster-announce-client-ipv4", address},
+        {"cluster-announce-client-ipv6", address},
+        {"cluster-announce-client-port", address},
+        {"cluster-announce-client-tls-port", address},
+        {"cluster-preferred-endpoint-type", address},
+        {"cluster-require-full-coverage", outage},
+        {"cluster-allow-reads-when-down", outage},
+        {"cluster-allow-pubsubshard-when-down", "shard channels work while their slot is served"},
+        {"cluster-replica-no-failover", "any node of a shard may come to lead"},
+        {"cluster-databases", "a cluster has only database 0"},
+    };
+    for (size_t i = 0; i < COUNT_OF(unkept); i++) {
+        const struct setting *setting = setting_find(slice_of(unkept[i].name));
+        if (!has_value(config, setting, setting->initial))
+            return error_set(error, "with 'cluster-enabled', '%s' can only be \"%s\": %s",
+                             setting->name, setting->initial, unkept[i].instead);
+    }
+    return true;
 }
 
 bool config_check_replication(const struct config *config, struct error *error)
@@ -122,5 +158,7 @@ bool config_check_replication(const struct config *config, struct error *error)
     if (asks_never_to_lead(config))
         return error_set(error, "any node of a shard may come to lead, so `replica-priority 0` "
                                 "cannot be kept: use 'replicaof' for a node that only follows");
+    if (settings->is_in_cluster && !check_redis_cluster_settings(config, error))
+        return false;
     return check_etcd_access(&settings->etcd, error) && check_reachable(config, error);
 }

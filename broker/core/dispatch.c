@@ -226,6 +226,8 @@ bool dispatch(struct client *client, struct slice *argv, size_t argc)
     struct call call;
     struct marks marks = begin(&call, client, argv, argc);
     if (UNLIKELY(!admit(&call))) {
+        if (call.postponed)
+            return false;
         if (!call.entry)
             unknown_command_note(&call);
     } else if ((UNLIKELY(broker->pause.level) && pause_holds(&call)) ||

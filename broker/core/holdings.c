@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/core/dispatch.h"
+#include "broker/core/router.h"
 #include "store/keyspace/policy_changes.h"
 
 struct holding {
@@ -88,12 +89,23 @@ static void release_ended(struct task *task)
         return chain_append(&broker->ready, &task->link);
     if (broker->pause.level)
         return chain_append(&broker->pause.tasks, &task->link);
-    for (struct link *link; (link = chain_shift(&holdings->ended));) {
+    chain_each (link, &holdings->ended) {
         struct holding *holding = CONTAINER_OF(link, struct holding, link);
-        release(holdings, holding);
+        enum slot_presence presence = name_presence(broker, holding->stream);
+        if (presence == PRESENCE_SERVED)
+            release(holdings, holding);
+        else if (presence != PRESENCE_ABSENT) /* else the new owner's first sweep finds it */
+            continue;
+        link_remove(link);
         free(holding);
     }
     dispatch_wake_readers(broker);
+}
+
+void holdings_retry(struct holdings *holdings)
+{
+    if (!chain_is_empty(&holdings->ended))
+        chain_append(&holdings->broker->ready, &holdings->release.link);
 }
 
 struct holdings *holdings_new(struct broker *broker)

@@ -15,6 +15,9 @@ void holdings_free(struct holdings *holdings);
  */
 void holdings_abandon(struct holdings *holdings);
 
+/* A consumer is not released while its slot's owner is in doubt. Call when that may have ended. */
+void holdings_retry(struct holdings *holdings);
+
 /* Has every group swept again: another leader may have left consumers behind. */
 void holdings_note_loss(struct holdings *holdings);
 

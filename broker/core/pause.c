@@ -86,6 +86,7 @@ void pause_abandon(struct broker *broker)
     pause_lift(broker);
     for (struct link *link; (link = chain_first(&broker->pause.requests));)
         pause_set(broker, CONTAINER_OF(link, struct pause_request, link), PAUSE_NONE);
+    chain_splice(&broker->closed, &broker->pause.departed); /* some may wait for a slot */
 }
 
 static bool changes_or_publishes(const struct command *command)

@@ -3,6 +3,7 @@
 #include <stdalign.h>
 
 #include "broker/core/blocking.h"
+#include "broker/core/router.h"
 #include "broker/core/shedding.h"
 
 /* In `client->refunds`, each note is followed by the key's name and the element, and padded. Only
@@ -14,6 +15,7 @@ struct note {
     uint64_t detail;
     uint32_t name_size, element_size;
     bool is_first;
+    uint16_t slot; /* in a cluster */
 };
 
 struct payment {
@@ -48,11 +50,18 @@ void refund_note(struct call *call, refund_restore *restore, struct slice name,
     struct buffer *refunds = &call->client->refunds;
     if (!refunds->data)
         buffer_reserve(refunds, FIRST_CAPACITY);
+    struct router *router = call->broker->router;
+    uint16_t slot = 0;
+    if (UNLIKELY(router)) {
+        slot = (uint16_t)slot_of(name);
+        router->unsent_jobs[slot]++;
+    }
     bool is_first = !call->noted_refund;
     call->noted_refund = true;
     name.size = is_first ? name.size : 0;
     struct note *note = buffer_extend(refunds, note_size(name.size, element.size));
-    *note = (struct note){0, restore, call->database, detail, name.size, element.size, is_first};
+    *note =
+        (struct note){0, restore, call->database, detail, name.size, element.size, is_first, slot};
     slice_write(slice_write((char *)(note + 1), name), element);
 }
 
@@ -72,12 +81,56 @@ void refunds_transfer(struct client *from, struct client *to)
     refunds_seal(to, own);
 }
 
+/* Of the notes in the first `size` bytes, which are about to go. */
+static void uncount(struct client *client, size_t size)
+{
+    struct router *router = client->broker->router;
+    for (size_t offset = 0; UNLIKELY(router) && offset < size;) {
+        const struct note *note = note_at(client, offset);
+        router->unsent_jobs[note->slot]--;
+        offset = note_end(note, offset);
+    }
+}
+
+void refunds_forget(struct client *client)
+{
+    uncount(client, buffer_size(&client->refunds));
+    buffer_close(&client->refunds);
+}
+
+bool refunds_are_among(const struct client *client, const struct slot_set *slots)
+{
+    size_t offset = 0;
+    for (struct note *note; (note = note_at(client, offset)); offset = note_end(note, offset))
+        if (slot_set_has(slots, note->slot))
+            return true;
+    return false;
+}
+
+bool refunds_must_wait(const struct client *client)
+{
+    const struct broker *broker = client->broker;
+    const struct router *router = broker->router;
+    if (buffer_size(&client->refunds) == 0)
+        return false;
+    if (broker->pause.level || !router || broker->stopping)
+        return broker->pause.level;
+    size_t offset = 0;
+    for (struct note *note; (note = note_at(client, offset)); offset = note_end(note, offset)) {
+        enum slot_presence presence = router->presence(router, note->slot);
+        if (presence == PRESENCE_HELD || presence == PRESENCE_DISPUTED)
+            return true;
+    }
+    return false;
+}
+
 void refunds_settle(struct client *client)
 {
     size_t settled = 0;
     for (struct note *note; (note = note_at(client, settled)); settled = note_end(note, settled))
         if (note->reply_end + client->unconfirmed_bytes > client_sent(client))
             break;
+    uncount(client, settled);
     buffer_consume(&client->refunds, settled);
     if (buffer_size(&client->refunds) == 0)
         client->owed_wakeup = false;
@@ -101,14 +154,16 @@ void refunds_pay(struct client *client)
         const struct note *note = payments[i].note;
         struct slice element = {(const char *)(note + 1) + note->name_size, note->element_size};
         name = payments[i].name;
-        if (note->restore(note->database, name, element, note->detail))
+        bool is_absent = name_is_absent(broker, name);
+        if (!is_absent && note->restore(note->database, name, element, note->detail))
             broker->stats.jobs_returned++;
         else
             logger_write(broker->logger, LEVEL_WARNING,
-                         "Could not return an undelivered job to '%.*s': the key has changed type",
-                         SLICE_FORMAT(logger_user_data(broker->logger, name), 128));
+                         "Could not return an undelivered job to '%.*s': %s",
+                         SLICE_FORMAT(logger_user_data(broker->logger, name), 128),
+                         is_absent ? "its slot has left" : "the key has changed type");
     }
     buffer_close(&order);
-    buffer_close(&client->refunds);
+    refunds_forget(client);
     blocking_serve(broker->blocking);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/core/call.h"
+#include "store/base/slot.h"
 
 /* Puts `element` back under `name`, creating the key if need be. Returns false if the name now
  * holds another type. `detail` is whatever was noted with it, such as the end it came from. */
@@ -23,5 +24,14 @@ void refunds_transfer(struct client *from, struct client *to);
 /* Forgets the notes whose replies have been sent. */
 void refunds_settle(struct client *client);
 
-/* Puts back the rest. */
+/* Whether the rest cannot be put back yet: in a pause, or while a slot's owner is in doubt. */
+bool refunds_must_wait(const struct client *client);
+
+/* Puts them back. */
 void refunds_pay(struct client *client);
+
+/* Drops them, on a node that may not write. */
+void refunds_forget(struct client *client);
+
+/* In a cluster, whether one of them is of those slots. */
+bool refunds_are_among(const struct client *client, const struct slot_set *slots);

@@ -7,7 +7,7 @@
     name, &setting_unsupported, harmless_value, feature, .flags = SETTING_CHANGEABLE
 
 static const struct setting unsupported[] = {
-    {REFUSED("tls-cluster", "no", "cluster mode")},
+    {REFUSED("tls-cluster", "no", "a cluster bus (see tls-replication)")},
     {REFUSED("import-mode", "no", "Valkey's import mode")},
     {REFUSED("min-replicas-to-write", "0", "a quorum without etcd (see min-insync)"),
      .alias = "min-slaves-to-write"},
@@ -82,7 +82,7 @@ static const struct setting ignored[] = {
     {IGNORED("cluster-preferred-endpoint-type", "ip")},
     {IGNORED("cluster-replica-no-failover", "no"), .alias = "cluster-slave-no-failover"},
     {IGNORED("cluster-replica-validity-factor", "10"), .alias = "cluster-slave-validity-factor"},
-    {IGNORED("cluster-require-full-coverage", "yes")},
+    {IGNORED("cluster-require-full-coverage", "no")},
     {IGNORED("cluster-slot-migration-handoff-max-lag-bytes", "1048576")},
     {IGNORED("cluster-slot-migration-log-max-len", "1000")},
     {IGNORED("cluster-slot-migration-write-pause-timeout", "10000")},

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "broker/core/router.h"
+
 /* Counting changes makes one cost the same however many clients watch. */
 struct watched_key {
     struct database *database;
@@ -76,11 +78,17 @@ void watch_clear(struct client *client)
     table_clear(&client->watches, watch_free, client);
 }
 
+/* A slot that is changing hands may already be taking writes elsewhere. */
 static void check_watch(struct table_node *node, void *broken)
 {
     const struct watch *watch = CONTAINER_OF(node, struct watch, node);
-    database_peek(watch->key->database, table_key(&watch->key->node));
-    *(bool *)broken |= watch->key->changes != watch->changes_before;
+    struct database *database = watch->key->database;
+    struct slice name = table_key(&watch->key->node);
+    bool is_served =
+        name_is_served(CONTAINER_OF(database->keyspace, struct broker, keyspace), name);
+    if (is_served)
+        database_peek(database, name);
+    *(bool *)broken |= !is_served || watch->key->changes != watch->changes_before;
 }
 
 bool watch_is_broken(struct client *client)
@@ -97,6 +105,16 @@ void watch_key_changed(struct broker *broker, const struct database *database,
         table_find_hashed(&broker->watched[database->index], key_name(key), key->node.hash);
     if (node)
         watched_key_of(node)->changes++;
+}
+
+static void note_if_left(struct table_node *node, void *slots)
+{
+    watched_key_of(node)->changes += slot_set_has(slots, slot_of(table_key(node)));
+}
+
+void watch_slots_left(struct broker *broker, struct slot_set *slots)
+{
+    table_each(&broker->watched[0], note_if_left, slots);
 }
 
 static bool holds(struct database *database, const struct table_node *name)

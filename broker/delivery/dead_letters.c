@@ -4,6 +4,7 @@
 
 #include "broker/core/call.h"
 #include "broker/core/eviction.h"
+#include "broker/core/router.h"
 #include "store/keyspace/stream_changes.h"
 #include "store/types/dead_letter.h"
 #include "store/types/timeline.h"
@@ -47,6 +48,8 @@ static bool find_target(struct broker *broker, const struct group_place *place, 
     struct slice name = place->group->policy->terms.dead_letter_key;
     if (slice_equal(name, key_name(place->key))) /* after a RENAME */
         return meet_obstacle(broker, place, "the dead-letter key is the stream itself");
+    if (!name_is_served(broker, name)) /* the policy is older than the cluster */
+        return meet_obstacle(broker, place, "this shard does not serve the dead-letter key's slot");
     *target = database_peek(place->database, name);
     if (*target && (*target)->type != TYPE_STREAM)
         return meet_obstacle(broker, place, "the dead-letter key holds another type");

@@ -1,9 +1,11 @@
 #include "broker/delivery/leases.h"
 
 #include "broker/core/call.h"
+#include "broker/core/router.h"
 #include "store/keyspace/list_changes.h"
 
 #define ERR_DEAD_LETTER_TYPE "WRONGTYPE the dead-letter key holds another kind of value than a list"
+#define ERR_DEAD_LETTER_SLOT "CROSSSLOT this shard does not serve the dead-letter key's slot"
 
 static void survey_index(const struct key *list, uint64_t index, struct cold_blocks *cold)
 {
@@ -31,6 +33,24 @@ static void keep_as_failed(struct database *database, struct key *key, const str
     buffer_close(&body);
 }
 
+static struct broker *broker_of(struct database *database)
+{
+    return CONTAINER_OF(database->keyspace, struct broker, keyspace);
+}
+
+/* The lease is older than the cluster. */
+static void keep_for_lack_of_slot(struct database *database, struct key *key,
+                                  const struct parcel *lease)
+{
+    struct logger *logger = broker_of(database)->logger;
+    logger_write(logger, LEVEL_WARNING,
+                 "A dead letter of list '%.*s' is kept among its failed messages, since this shard "
+                 "does not serve the slot of '%.*s'. See WEIR.DELAYED",
+                 SLICE_FORMAT(logger_user_data(logger, key_name(key)), QUOTED_MAX_BYTES),
+                 SLICE_FORMAT(logger_user_data(logger, lease->dead_letter), QUOTED_MAX_BYTES));
+    keep_as_failed(database, key, lease, ERR_DEAD_LETTER_SLOT);
+}
+
 static void announce_push(struct database *database, struct key *list, enum sequence_end end)
 {
     key_changed(database, list, EVENT_LIST, end == SEQUENCE_HEAD ? "lpush" : "rpush");
@@ -45,7 +65,7 @@ static void dead_letter(struct database *database, struct key *key, struct key *
     list_of(list)->has_dead_letters = true;
     announce_push(database, list, end);
     schedule_drop(database, key, lease);
-    CONTAINER_OF(database->keyspace, struct broker, keyspace)->stats.jobs_dead_lettered++;
+    broker_of(database)->stats.jobs_dead_lettered++;
 }
 
 static void put_back(struct database *database, struct key *key, struct key *list,
@@ -70,6 +90,8 @@ void lease_end(struct database *database, struct key *key, const struct parcel *
 {
     bool is_dead =
         was_delivered && lease->max_deliveries && lease->deliveries >= lease->max_deliveries;
+    if (is_dead && !name_is_served(broker_of(database), lease->dead_letter))
+        return keep_for_lack_of_slot(database, key, lease);
     struct slice name = is_dead ? lease->dead_letter : key_name(key);
     struct key *list = database_find(database, name);
     if (list && list->type != TYPE_LIST)

@@ -17,15 +17,14 @@ static bool refuse_word(struct call *call, const char *what, struct slice word)
 
 static bool read_flags(struct call *call, struct slice list, unsigned *flags)
 {
-    /* The last three are about clusters and replicas. */
     static const struct {
         const char *name;
         unsigned flag;
     } known[] = {{"no-writes", SCRIPT_NO_WRITES},
                  {"allow-oom", SCRIPT_ALLOW_OOM},
                  {"allow-stale", 0},
-                 {"no-cluster", 0},
-                 {"allow-cross-slot-keys", 0}};
+                 {"no-cluster", SCRIPT_NO_CLUSTER},
+                 {"allow-cross-slot-keys", SCRIPT_ALLOW_CROSS_SLOT}};
     for (bool more = list.size > 0; more;) {
         const char *comma = memchr(list.data, ',', list.size);
         struct slice name = {list.data, comma ? (size_t)(comma - list.data) : list.size};

@@ -10,6 +10,8 @@ enum script_flag {
     SCRIPT_DECLARED = 1 << 0, /* it has a shebang, so it may write unless it says otherwise */
     SCRIPT_NO_WRITES = 1 << 1,
     SCRIPT_ALLOW_OOM = 1 << 2,
+    SCRIPT_NO_CLUSTER = 1 << 3,
+    SCRIPT_ALLOW_CROSS_SLOT = 1 << 4,
 };
 
 struct script {

@@ -20,7 +20,8 @@ struct run {
     const char *sha;
     size_t key_count;
     int protocol; /* that redis.call speaks */
-    bool read_only, may_grow, wrote;
+    int slot;     /* in a cluster, of the keys that it has declared or used; or NO_SLOT */
+    bool read_only, may_grow, may_cross_slots, wrote;
     bool slow; /* it is past busy-reply-threshold */
     int64_t began_us, serve_us;
     uintptr_t stack_base;

@@ -6,6 +6,7 @@
 #include "broker/core/admission.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
+#include "broker/core/router.h"
 #include "broker/core/unknown_commands.h"
 #include "broker/script/libraries.h"
 #include "broker/script/sha.h"
@@ -54,8 +55,21 @@ static inline const char *read_call(lua_State *lua, struct interpreter *interpre
     return NULL;
 }
 
+static const char *slot_refusal(struct run *run, const struct call *call)
+{
+    struct router *router = call->broker->router;
+    int slot = command_slot(&call->entry->command, call->argv, call->argc);
+    const char *error = router->route_scripted(router, call, slot);
+    if (error || run->may_cross_slots)
+        return error;
+    if (slots_join(run->slot, slot) == MANY_SLOTS)
+        return "ERR Script attempted to access keys that do not hash to the same slot";
+    run->slot = slots_join(run->slot, slot);
+    return NULL;
+}
+
 /* Resolves the call. Returns why this script may not make it, which may be in `text`, or NULL. */
-static const char *refusal(const struct run *run, struct call *call, struct buffer *text)
+static const char *refusal(struct run *run, struct call *call, struct buffer *text)
 {
     enum resolution resolution = call_resolve(call);
     if (UNLIKELY(resolution == WRONG_ARITY))
@@ -72,6 +86,9 @@ static const char *refusal(const struct run *run, struct call *call, struct buff
         return "ERR Write commands are not allowed from read-only scripts.";
     if (UNLIKELY(call->broker->standing.write_refusal) && (command->flags & COMMAND_WRITE))
         return call->broker->standing.write_refusal;
+    const char *misrouted = UNLIKELY(call->broker->router) ? slot_refusal(run, call) : NULL;
+    if (misrouted)
+        return misrouted;
     if (UNLIKELY(!run->may_grow) && !run->wrote && (command->flags & COMMAND_GROWS))
         return ERR_OUT_OF_MEMORY;
     if (!run->wrote && (command->flags & COMMAND_WRITE) && !disk_room_for_script(run->call, call))

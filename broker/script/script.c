@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "broker/core/admission.h"
+#include "broker/core/command_slot.h"
 #include "broker/script/runner.h"
 
 #define ERR_NO_SCRIPT "NOSCRIPT No matching script. Please use EVAL."
@@ -82,7 +83,14 @@ static void run_script(struct call *call, struct script *script, const struct sh
         .protocol = 2,
         .read_only = !may_write || (script->flags & SCRIPT_NO_WRITES),
         .may_grow = !call->broker->out_of_memory || (script->flags & SCRIPT_ALLOW_OOM),
+        .may_cross_slots = script->flags & SCRIPT_ALLOW_CROSS_SLOT,
     };
+    if (call->broker->router) {
+        if (script->flags & SCRIPT_NO_CLUSTER)
+            return reply_error(call,
+                               "ERR Can not run script on cluster, 'no-cluster' flag is set.");
+        run.slot = command_slot(&call->entry->command, call->argv, call->argc);
+    }
     if (says_it_writes && !may_write)
         return reply_error(call,
                            "ERR Can not execute a script with write flag using *_ro command.");
