@@ -35,6 +35,7 @@ void save_producers(struct saver *saver, unsigned database, struct key *key)
                  (uint64_t[]){counts.next_serial, counts.added, counts.duplicates}, NULL);
     const struct produced *oldest = producers_first_from(producers, 0);
     if (oldest)
-        saver_continue(saver, database, key,
-                       (struct remainder){step_messages, key, counts.next_serial, oldest->serial});
+        saver_continue(
+            saver, database, key,
+            (struct remainder){step_messages, key, counts.next_serial, .last = oldest->serial});
 }
