@@ -99,6 +99,7 @@ static bool read_move(json_t *value, struct move_report *move)
                     "bytes", &bytes, "trouble", &trouble, "moves_failed", &moves_failed,
                     "moved_bytes", &moved_bytes, "map", &map, "strays", &kind, &first, &count) < 0)
         return false;
+    move->lacks_slots = json_is_true(json_object_get(value, "lacks_slots"));
     move->slot_count = (unsigned)slots;
     move->bytes = (uint64_t)bytes;
     move->moves_failed = (uint64_t)moves_failed;
@@ -250,10 +251,10 @@ static json_t *from_move(const struct move_report *move)
 {
     char trouble[TROUBLE_MAX_BYTES];
     etcd_copy_printable(trouble, sizeof trouble, slice_of(move->trouble));
-    return json_pack("{ss si sI ss sI sI so s[iii]}", "taker", move->taker, "slots",
+    return json_pack("{ss si sI ss sI sI so sb s[iii]}", "taker", move->taker, "slots",
                      (int)move->slot_count, "bytes", (json_int_t)move->bytes, "trouble", trouble,
                      "moves_failed", (json_int_t)move->moves_failed, "moved_bytes",
-                     (json_int_t)move->moved_bytes, "map", from_id(move->map_digest), "strays",
+                     (json_int_t)move->moved_bytes, "map", from_id(move->map_digest), "lacks_slots", move->lacks_slots, "strays",
                      (int)move->strays.kind, (int)move->strays.first, (int)move->strays.count);
 }
 

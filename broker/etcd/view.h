@@ -59,6 +59,7 @@ struct move_report {
 
     uint64_t moves_failed, moved_bytes; /* since its process began */
     uint64_t map_digest;                /* of the map that its ledger is in line with, or 0 */
+    bool lacks_slots;                   /* that the map says it owns */
     struct stray_slots strays;          /* the lowest run of one kind, by that map */
 };
 
