@@ -112,8 +112,8 @@ static bool choose_newest(const struct cluster_tool *cluster, struct node_record
                                          "and cannot be compared. Choose one with --node");
 }
 
-static bool choose_named(const struct cluster_tool *cluster, uint64_t id, struct node_record *chosen,
-                         struct error *error)
+static bool choose_named(const struct cluster_tool *cluster, uint64_t id,
+                         struct node_record *chosen, struct error *error)
 {
     const struct node_record *node = cluster_view_node(&cluster->view, id);
     if (!node || !belongs(cluster, node))
@@ -168,7 +168,8 @@ static bool has_taken_effect(const struct cluster_tool *cluster, const struct sh
 }
 
 /* Writes the state in a new epoch, with no leader key. */
-static bool replace_state(struct cluster_tool *cluster, struct shard_state *state, struct error *error)
+static bool replace_state(struct cluster_tool *cluster, struct shard_state *state,
+                          struct error *error)
 {
     state->epoch = state->version = next_epoch(cluster);
     json_t *transaction = layout_put_state(&cluster->keys, shard_name(cluster), state);
@@ -180,7 +181,8 @@ static bool replace_state(struct cluster_tool *cluster, struct shard_state *stat
 }
 
 /* A node's record shows a new epoch only once it has stopped leading and following. */
-static bool has_stopped(const struct cluster_tool *cluster, uint64_t id, const struct shard_state *fence)
+static bool has_stopped(const struct cluster_tool *cluster, uint64_t id,
+                        const struct shard_state *fence)
 {
     const struct node_record *node = cluster_view_node(&cluster->view, id);
     return node && node->shard_id == fence->shard_id && node->epoch >= fence->epoch;
@@ -239,7 +241,8 @@ static void report(const struct cluster_tool *cluster, const struct shard_state 
                    node->id);
 }
 
-bool cluster_recover(struct cluster_tool *cluster, uint64_t node_id, bool is_forced, struct error *error)
+bool cluster_recover(struct cluster_tool *cluster, uint64_t node_id, bool is_forced,
+                     struct error *error)
 {
     struct node_record chosen = {0};
     bool is_chosen = node_id ? choose_named(cluster, node_id, &chosen, error)

@@ -107,7 +107,8 @@ static const struct node_record *first_node_of(const struct cluster_view *view,
     return NULL;
 }
 
-bool cluster_print_status(const struct cluster_tool *cluster, const char *only_shard, struct error *error)
+bool cluster_print_status(const struct cluster_tool *cluster, const char *only_shard,
+                          struct error *error)
 {
     const struct cluster_view *view = &cluster->view;
     const struct shard_view *shards = buffer_begin(&view->shards);
@@ -123,6 +124,8 @@ bool cluster_print_status(const struct cluster_tool *cluster, const char *only_s
     if (!tally.shown)
         return error_set(error, "etcd knows no shard%s%s in the cluster %s", only_shard ? " " : "",
                          only_shard ? only_shard : "", cluster->config->replication.cluster_name);
-    return !tally.stuck ||
-           error_set(error, "%zu of %zu shards cannot take writes", tally.stuck, tally.shown);
+    bool is_served = cluster_print_slots(cluster, only_shard, error);
+    return tally.stuck
+               ? error_set(error, "%zu of %zu shards cannot take writes", tally.stuck, tally.shown)
+               : is_served;
 }

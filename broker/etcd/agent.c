@@ -161,7 +161,8 @@ static void pursue_proposal(struct agent *agent, int64_t now_us)
         send_proposal(agent);
 }
 
-void agent_propose(struct agent *agent, const struct proposal *proposal, struct proposal_basis basis)
+void agent_propose(struct agent *agent, const struct proposal *proposal,
+                   struct proposal_basis basis)
 {
     /* The watch may have shown the last one's outcome before its reply came. */
     etcd_cancel(agent->proposing.call);

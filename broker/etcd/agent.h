@@ -63,7 +63,8 @@ void agent_close(struct agent *agent);
 void agent_step(struct agent *agent);
 
 void agent_describe(struct agent *agent, const struct node_record *self);
-void agent_propose(struct agent *agent, const struct proposal *proposal, struct proposal_basis basis);
+void agent_propose(struct agent *agent, const struct proposal *proposal,
+                   struct proposal_basis basis);
 
 /* Gives up the lease, and then ends the event loop. */
 void agent_stop(struct agent *agent);

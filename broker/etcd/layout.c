@@ -196,7 +196,8 @@ static int compare_names(const void *one, const void *other)
 static void read_map(const struct etcd_key *key, struct cluster_view *view)
 {
     struct slice value = key ? buffer_slice(&key->value) : SLICE("");
-    uint64_t digest = XXH3_64bits_withSeed(value.data, value.size, key ? (uint64_t)key->revision : 0);
+    uint64_t digest =
+        XXH3_64bits_withSeed(value.data, value.size, key ? (uint64_t)key->revision : 0);
     if (key && view->slot_map && view->slot_map->digest == digest)
         return;
     free(view->slot_map);
@@ -254,21 +255,24 @@ static json_t *from_move(const struct move_report *move)
     return json_pack("{ss si sI ss sI sI so sb s[iii]}", "taker", move->taker, "slots",
                      (int)move->slot_count, "bytes", (json_int_t)move->bytes, "trouble", trouble,
                      "moves_failed", (json_int_t)move->moves_failed, "moved_bytes",
-                     (json_int_t)move->moved_bytes, "map", from_id(move->map_digest), "lacks_slots", move->lacks_slots, "strays",
-                     (int)move->strays.kind, (int)move->strays.first, (int)move->strays.count);
+                     (json_int_t)move->moved_bytes, "map", from_id(move->map_digest), "lacks_slots",
+                     move->lacks_slots, "strays", (int)move->strays.kind, (int)move->strays.first,
+                     (int)move->strays.count);
 }
 
 struct buffer layout_write_node(const struct node_record *node)
 {
     char trouble[TROUBLE_MAX_BYTES];
     etcd_copy_printable(trouble, sizeof trouble, slice_of(node->trouble));
-    return etcd_encode(json_pack(
-        "{so ss ss si si so sI sI sI sI sb sI ss sb sb so*}", "run", from_id(node->run), "shard", node->shard,
-        "host", node->address.host, "port", node->address.port, "http_port", node->http_port,
-        "shard_id", from_id(node->shard_id), "epoch", (json_int_t)node->epoch, "version",
-        (json_int_t)node->version, "log_epoch", (json_int_t)node->log_epoch, "log_position",
-        (json_int_t)node->log_position, "has_data", node->has_data, "min_insync",
-        (json_int_t)node->min_in_sync, "trouble", trouble, "cluster_enabled", node->is_in_cluster, "holds_slots", node->holds_slots, "move", node->is_in_cluster ? from_move(&node->move) : NULL));
+    return etcd_encode(
+        json_pack("{so ss ss si si so sI sI sI sI sb sI ss sb sb so*}", "run", from_id(node->run),
+                  "shard", node->shard, "host", node->address.host, "port", node->address.port,
+                  "http_port", node->http_port, "shard_id", from_id(node->shard_id), "epoch",
+                  (json_int_t)node->epoch, "version", (json_int_t)node->version, "log_epoch",
+                  (json_int_t)node->log_epoch, "log_position", (json_int_t)node->log_position,
+                  "has_data", node->has_data, "min_insync", (json_int_t)node->min_in_sync,
+                  "trouble", trouble, "cluster_enabled", node->is_in_cluster, "holds_slots",
+                  node->holds_slots, "move", node->is_in_cluster ? from_move(&node->move) : NULL));
 }
 
 bool layout_check_node(const struct node_record *node, struct error *error)

@@ -22,8 +22,9 @@ bool move_reports_equal(const struct move_report *one, const struct move_report 
     return strcmp(one->taker, other->taker) == 0 && one->slot_count == other->slot_count &&
            one->bytes == other->bytes && strcmp(one->trouble, other->trouble) == 0 &&
            one->moves_failed == other->moves_failed && one->moved_bytes == other->moved_bytes &&
-           one->map_digest == other->map_digest && one->lacks_slots == other->lacks_slots && one->strays.kind == other->strays.kind &&
-           one->strays.first == other->strays.first && one->strays.count == other->strays.count;
+           one->map_digest == other->map_digest && one->lacks_slots == other->lacks_slots &&
+           one->strays.kind == other->strays.kind && one->strays.first == other->strays.first &&
+           one->strays.count == other->strays.count;
 }
 
 void cluster_view_close(struct cluster_view *view)

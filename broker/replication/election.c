@@ -82,7 +82,8 @@ static enum part find_part(const struct candidate *candidate, const struct verdi
 
 /* Whether a node that knows nothing of slots would miss keys, or take some that belong elsewhere.
  * It may stay while its shard has every slot, so that cluster-enabled can change node by node. A
- * transfer changes the giver's state, so no claim that was judged before it can succeed after it. */
+ * transfer changes the giver's state, so no claim that was judged before it can succeed after it.
+ */
 static bool needs_cluster_mode(const char *shard, const struct cluster_view *view)
 {
     const struct slot_map *map = view->slot_map;
