@@ -59,17 +59,24 @@ const char *command_refusal(const struct client *client, const struct request *r
         return ERR_TOKEN;
     if (request->database >= client->broker->keyspace.database_count)
         return "ERR DB index is out of range";
+    if (request->database != 0 && client->broker->cluster)
+        return "ERR a cluster has only database 0";
     if (request->database != 0 && !may_select(client, request->database))
         return ERR_NO_SELECT;
     const struct command_entry *entry = entry_of(client, request);
     return entry && is_stateful(entry) ? ERR_STATEFUL : NULL;
 }
 
+/* The reply to a write may be the only copy of what it has removed. */
+static bool may_withhold_reply(const struct client *client, const struct request *request)
+{
+    const struct command_entry *entry = entry_of(client, request);
+    return !entry || !(entry->command.flags & (COMMAND_WRITE | COMMAND_MAY_WRITE));
+}
+
 bool command_dispatch(struct reply_encoder *reply, const struct request *request)
 {
     struct client *client = reply->client;
-    const struct command_entry *entry = entry_of(client, request);
-    bool writes = entry && (entry->command.flags & (COMMAND_WRITE | COMMAND_MAY_WRITE));
 
     /* More requests arrive during a long script, and may move the bytes of this one. */
     struct arena copies = {0};
@@ -79,8 +86,7 @@ bool command_dispatch(struct reply_encoder *reply, const struct request *request
     reply_encoder_expect(reply, arena_copy(&copies, request->id));
 
     struct value_encoder value;
-    /* The reply to a write may be the only copy of what it has removed. */
-    value_encoder_init(&value, reply, !writes);
+    value_encoder_init(&value, reply, may_withhold_reply(client, request));
     struct database *own_database = client->database;
     client->encoder = &value.encoder;
     client->database = &client->broker->keyspace.databases[request->database];
@@ -92,10 +98,11 @@ bool command_dispatch(struct reply_encoder *reply, const struct request *request
     return has_run;
 }
 
-void command_answer(struct reply_encoder *reply, const struct forward_reply *forwarded)
+void command_answer(struct reply_encoder *reply, const struct request *request,
+                    const struct forward_reply *forwarded)
 {
     struct value_encoder value;
-    value_encoder_init(&value, reply, false);
+    value_encoder_init(&value, reply, may_withhold_reply(reply->client, request));
     forward_reply_play(forwarded, &value.encoder);
     value_encoder_close(&value);
 }

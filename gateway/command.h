@@ -12,4 +12,5 @@ const char *command_refusal(const struct client *client, const struct request *r
 bool command_dispatch(struct reply_encoder *reply, const struct request *request);
 
 /* For one that has been forwarded. */
-void command_answer(struct reply_encoder *reply, const struct forward_reply *forwarded);
+void command_answer(struct reply_encoder *reply, const struct request *request,
+                    const struct forward_reply *forwarded);

@@ -1,16 +1,17 @@
 /* The way that a connection's requests take when this node cannot run them: see forward.h.
  *
  * A forwarded request stays at the front of its connection's queue until it is answered. Only
- * others that are forwarded may follow it meanwhile, so replies keep their order. */
+ * others for the same leader may follow it meanwhile, so replies keep their order. */
 #pragma once
 
 #include "broker/replication/forward.h"
 
 struct detour {
     struct caller caller;
-    struct patience patience; /* shared by all that are queued, so that they give up together */
-    size_t count, bytes;      /* of the requests that await a reply */
-    const char *refusal;      /* for COURSE_REFUSED */
+    struct patience patience;    /* shared by all that are queued, so that they give up together */
+    size_t count, bytes;         /* of the requests that await a reply */
+    struct forwarder *forwarder; /* to which they went */
+    const char *refusal;         /* for COURSE_REFUSED */
 };
 
 enum course {
@@ -27,7 +28,8 @@ enum course detour_choose_slowly(struct detour *detour, unsigned database, struc
 static inline enum course detour_choose(struct detour *detour, unsigned database,
                                         struct slice *argv, size_t argc)
 {
-    if (LIKELY(!detour->caller.client->broker->standing.follows && !detour->count))
+    const struct broker *broker = detour->caller.client->broker;
+    if (LIKELY(!broker->standing.follows && !broker->cluster && !detour->count))
         return COURSE_HERE;
     return detour_choose_slowly(detour, database, argv, argc);
 }

@@ -7,13 +7,14 @@
 #include "broker/core/dispatch.h"
 #include "broker/core/holdings.h"
 #include "broker/core/refund.h"
+#include "gateway/destination.h"
 #include "gateway/payload.h"
 #include "store/base/number.h"
 
 /* A consumer without credit is woken by its own acknowledgements. This is for anyone else's. */
 enum { RECHECK_US = 1000000 };
 
-enum { STREAM_AT = 1, GROUP_AT = 2, CREDIT_AT = 3, WORDS_MAX = 9 };
+enum { STREAM_AT = 1, GROUP_AT = 2, CREDIT_AT = 3, NAME_AT = 3, WORDS_MAX = 9 };
 
 struct errand {
     struct client client;
@@ -23,9 +24,12 @@ struct errand {
     struct timer recheck;
     uint64_t tag;
     struct patience patience;
-    bool has_joined_elsewhere; /* its group, on the leader */
-    bool is_forwarded;         /* and not yet answered */
-    bool has_more_credit;      /* than when it was forwarded */
+    struct forwarder *forwarded_to; /* NULL unless it awaits an answer */
+    struct forwarder *joined_at;    /* its group; NULL for this node */
+    bool must_join;
+    bool has_name;
+    struct buffer name;   /* of a consumer, if the client chose one */
+    bool has_more_credit; /* than when it was forwarded */
     struct slice argv[WORDS_MAX];
     size_t argc;
     size_t charged_bytes;
@@ -40,25 +44,26 @@ static struct errand *errand_of(const struct client *client)
 
 static bool consumes(const struct errand *errand)
 {
-    return errand->reply.shape == SHAPE_JOBS;
+    return errand->reply.shape == SHAPE_JOBS || errand->reply.shape == SHAPE_JOINING;
 }
 
 /* It may still have output that waits for the disk. */
 static bool is_over(const struct errand *errand)
 {
-    return consumes(errand) ? errand->reply.outcome == REPLIED_ERROR
-                            : errand->reply.outcome != REPLIED_NOTHING;
+    enum reply_outcome outcome = errand->reply.outcome;
+    return consumes(errand) ? outcome == REPLIED_ERROR
+                            : outcome != REPLIED_NOTHING && outcome != REPLIED_REDIRECTION;
 }
 
 static void end_errand(struct errand *errand)
 {
     struct client *client = &errand->client;
-    if (errand->is_forwarded && consumes(errand))
-        forward_interrupt(errand->errands->caller, errand->tag);
+    if (errand->forwarded_to && consumes(errand))
+        forward_interrupt(errand->forwarded_to, errand->errands->caller, errand->tag);
     link_remove(&errand->link);
     errand->errands->count--;
     timer_stop(&client->broker->timers, &errand->recheck);
-    client_discharge(client->parent, errand->charged_bytes);
+    client_discharge(client->parent, errand->charged_bytes + buffer_size(&errand->name));
     client_close(client, CLOSE_NORMAL);
 }
 
@@ -67,7 +72,7 @@ static void leave_group(struct errand *errand)
     struct client *client = &errand->client;
     struct slice argv[] = {SLICE("weir.release"), errand->argv[STREAM_AT], errand->argv[GROUP_AT]};
     holding_end(client->parent, client->database, argv[STREAM_AT], argv[GROUP_AT]);
-    forward_tell(errand->errands->caller,
+    forward_tell(errand->joined_at, errand->errands->caller,
                  &(struct forward_call){errand->tag, .argv = argv, .argc = COUNT_OF(argv)});
 }
 
@@ -97,6 +102,7 @@ static void free_errand(struct client *client)
         end_errand(errand);
         client_close(client->parent, client->close_reason);
     }
+    buffer_close(&errand->name);
     free(errand);
 }
 
@@ -110,20 +116,39 @@ static void carry_on(struct errand *errand)
     struct broker *broker = errand->client.broker;
     if (is_over(errand))
         return;
+    if (errand->reply.outcome != REPLIED_REDIRECTION)
+        patience_note_success(&errand->patience);
+    if (errand->reply.shape == SHAPE_JOINING && errand->reply.outcome == REPLIED_VALUE)
+        errand->must_join = false;
     if (errand->reply.outcome == REPLIED_NULL && !errand->has_more_credit)
         timer_start(&broker->timers, &errand->recheck, broker->steady_us + RECHECK_US);
     else
         client_queue_input(&errand->client);
 }
 
-static void forward(struct errand *errand, struct forwarder *forwarder)
+static void run_at(struct errand *errand, struct forwarder *forwarder)
 {
-    struct forward_call call = {errand->tag, true, .argv = errand->argv, .argc = errand->argc};
+    struct client *client = &errand->client;
+    struct slice join[] = {SLICE("weir.consume"), errand->argv[STREAM_AT], errand->argv[GROUP_AT],
+                           errand->name.data ? buffer_slice(&errand->name) : SLICE("")};
+    struct slice *argv = errand->must_join ? join : errand->argv;
+    size_t argc = errand->must_join ? COUNT_OF(join) - !errand->has_name : errand->argc;
+    if (consumes(errand))
+        errand->reply.shape = errand->must_join ? SHAPE_JOINING : SHAPE_JOBS;
+    if (errand->must_join)
+        errand->joined_at = forwarder;
+    if (!forwarder) {
+        errand->patience.since_us = 0;
+        if (dispatch(client, argv, argc) && !client->waiter)
+            carry_on(errand);
+        return;
+    }
+    struct forward_call call = {errand->tag, !errand->must_join, .argv = argv, .argc = argc};
     enum forward_status status =
         forward_send(forwarder, errand->errands->caller, &call, &errand->patience);
-    errand->is_forwarded = status == FORWARD_DONE;
+    errand->forwarded_to = status == FORWARD_DONE ? forwarder : NULL;
     if (status == FORWARD_GIVES_UP)
-        client_refuse(&errand->client, SLICE(ERR_NO_LEADER));
+        client_refuse(client, SLICE(ERR_NO_LEADER));
 }
 
 static void run_command(struct task *task)
@@ -131,21 +156,29 @@ static void run_command(struct task *task)
     struct client *client = CONTAINER_OF(task, struct client, input);
     struct errand *errand = errand_of(client);
     struct broker *broker = client->broker;
-    if (!client_can_run(client) || errand->is_forwarded || is_over(errand) ||
+    if (!client_can_run(client) || errand->forwarded_to || is_over(errand) ||
         client->parent->state != CLIENT_OPEN)
         return;
     if (broker->current && consumes(errand)) /* BUSY would end it for good */
         return timer_start(&broker->timers, &errand->recheck, broker->steady_us);
+    if (errand->reply.outcome == REPLIED_REDIRECTION) {
+        patience_note_redirection(&errand->patience);
+        errand->must_join = consumes(errand);
+    }
     errand->reply.outcome = REPLIED_NOTHING;
     errand->has_more_credit = false;
-    struct forwarder *forwarder = forward_destination(client, errand->argv, errand->argc);
-    if (forwarder)
-        return forward(errand, forwarder);
-    /* This node has just been promoted, and is about to lose the consumer with the old leader. */
-    if (errand->has_joined_elsewhere && !broker->standing.follows)
+    struct destination destination = destination_of_command(client, errand->argv, errand->argc);
+    if (destination.is_unsettled) {
+        if (forward_await_owner(&errand->patience) == FORWARD_GIVES_UP)
+            client_refuse(client, SLICE(ERR_NO_OWNER));
         return;
-    if (dispatch(client, errand->argv, errand->argc) && !client->waiter)
-        carry_on(errand);
+    }
+    /* This node has just been promoted, and is about to lose the consumer with the old leader. */
+    if (!broker->cluster && errand->joined_at && !broker->standing.follows)
+        return;
+    if (destination.has_slot && consumes(errand) && destination.forwarder != errand->joined_at)
+        errand->must_join = true;
+    run_at(errand, destination.forwarder);
 }
 
 static void recheck(struct timer *timer)
@@ -174,6 +207,7 @@ static struct errand *errand_new(struct errands *errands, struct client *parent,
 
     reply_encoder_init(&errand->reply, &errand->client);
     reply_encoder_expect(&errand->reply, (struct slice){errand->bytes, id.size});
+    errand->reply.hides_redirections = true;
     char *out = slice_write(errand->bytes, id);
     for (; errand->argc < argc; errand->argc++) {
         errand->argv[errand->argc] = (struct slice){out, argv[errand->argc].size};
@@ -224,7 +258,7 @@ static struct errand *consumer_new(struct errands *errands, struct client *paren
 }
 
 void errands_consume(struct errands *errands, struct client *parent, const struct request *request,
-                     bool was_forwarded)
+                     struct forwarder *joined_at)
 {
     struct errand *errand = find_consumer(errands, request);
     if (errand && is_over(errand)) {
@@ -235,9 +269,15 @@ void errands_consume(struct errands *errands, struct client *parent, const struc
         errand = consumer_new(errands, parent, request);
     if (errand->client.waiter)
         blocking_cancel(&errand->client, UNBLOCK_SILENTLY);
-    if (errand->is_forwarded)
-        forward_interrupt(errands->caller, errand->tag);
-    errand->has_joined_elsewhere = was_forwarded;
+    if (errand->forwarded_to)
+        forward_interrupt(errand->forwarded_to, errands->caller, errand->tag);
+    errand->joined_at = joined_at;
+    errand->has_name = request->argc > NAME_AT;
+    client_discharge(parent, buffer_size(&errand->name));
+    buffer_close(&errand->name);
+    if (errand->has_name)
+        buffer_append(&errand->name, request->argv[NAME_AT]);
+    client_charge(parent, buffer_size(&errand->name));
     errand->has_more_credit = true;
     char *end = number_write_unsigned(errand->credit, request->credit);
     errand->argv[CREDIT_AT] = (struct slice){errand->credit, (size_t)(end - errand->credit)};
@@ -263,31 +303,40 @@ void errands_note_credit(struct errands *errands, const struct request *request)
 /* Its frames pass on at once, since the leader is told in order which of them were written. */
 static void answer(struct errand *errand, const struct forward_reply *reply)
 {
-    errand->is_forwarded = false;
-    forward_reply_play(reply, &errand->reply.encoder);
+    errand->forwarded_to = NULL;
+    if (reply->is_redirection)
+        errand->reply.outcome = REPLIED_REDIRECTION;
+    else
+        forward_reply_play(reply, &errand->reply.encoder);
     carry_on(errand);
     hand_over(&errand->client);
 }
 
-void errands_answer(struct errands *errands, const struct forward_reply *reply)
+void errands_answer(struct errands *errands, const struct forwarder *from,
+                    const struct forward_reply *reply)
 {
     chain_each (link, &errands->all) {
         struct errand *errand = CONTAINER_OF(link, struct errand, link);
-        if (errand->tag == reply->tag && errand->is_forwarded)
+        if (errand->tag == reply->tag && errand->forwarded_to == from)
             return answer(errand, reply);
     }
 }
 
-bool errands_lose_leader(struct errands *errands, bool may_have_run)
+bool errands_lose_leader(struct errands *errands, const struct forwarder *from, bool may_have_run)
 {
     bool had_consumers = false;
     chain_each (link, &errands->all) {
         struct errand *errand = CONTAINER_OF(link, struct errand, link);
-        had_consumers |= errand->has_joined_elsewhere;
-        if (!errand->is_forwarded || consumes(errand))
+        if (errand->forwarded_to != from && errand->joined_at != from)
             continue;
-        errand->is_forwarded = false;
-        if (may_have_run)
+        if (consumes(errand) && !errand->client.broker->cluster) {
+            had_consumers |= errand->joined_at != NULL;
+            continue;
+        }
+        if (errand->forwarded_to == from)
+            errand->forwarded_to = NULL;
+        errand->must_join = consumes(errand);
+        if (may_have_run && !consumes(errand))
             answer(errand, &(struct forward_reply){.error = ERR_OUTCOME_UNKNOWN});
         else
             client_queue_input(&errand->client);

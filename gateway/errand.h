@@ -1,8 +1,9 @@
 /* What a connection waits for while its other requests carry on: a pop, or a group's jobs.
  *
  * An errand is a child client that blocks in its parent's stead, so it queues with Redis clients
- * and passes the commit gate as they do. Its frames then go to the parent's outbox. On a follower
- * its command is forwarded, and blocks on the leader. */
+ * and passes the commit gate as they do. Its frames then go to the parent's outbox. If this node
+ * cannot run its command, that is forwarded, and blocks on a leader. In a cluster, it goes where
+ * its slot goes, and a consumer first joins its group there. */
 #pragma once
 
 #include "broker/replication/forward.h"
@@ -28,12 +29,13 @@ void errands_pop(struct errands *errands, struct client *parent, const struct re
 
 /* Each of these follows the command of a request that names a stream and a group. */
 void errands_consume(struct errands *errands, struct client *parent, const struct request *request,
-                     bool was_forwarded);
+                     struct forwarder *joined_at);
 void errands_end_consuming(struct errands *errands, const struct request *request);
 void errands_note_credit(struct errands *errands, const struct request *request);
 
 /* Takes a forwarded reply that has a tag. */
-void errands_answer(struct errands *errands, const struct forward_reply *reply);
+void errands_answer(struct errands *errands, const struct forwarder *from,
+                    const struct forward_reply *reply);
 
-/* For the caller's `lost`. Returns whether there were consumers, which cannot carry on. */
-bool errands_lose_leader(struct errands *errands, bool may_have_run);
+/* For the caller's `lost`. Returns whether there were consumers that cannot carry on. */
+bool errands_lose_leader(struct errands *errands, const struct forwarder *from, bool may_have_run);

@@ -143,7 +143,7 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
         return NULL;
     }
     mailbox_init(&gateway->reports, &gateway->doorbell.waker);
-    gateway->sessions.broker = loop->broker;
+    sessions_init(&gateway->sessions, loop->broker);
     if (!start_servers(gateway, loop->broker, error)) {
         error_wrap(error, "starting the gateway");
         gateway_stop(gateway);

@@ -19,11 +19,12 @@
 static const struct {
     enum reply_shape shape;
     bool subscribes;
+    bool only_reads; /* so its outcome is never in doubt */
 } kinds[REQUEST_KINDS] = {
     [REQUEST_SUBSCRIBE] = {SHAPE_LAST_ITEM, true},
-    [REQUEST_FOLLOW] = {SHAPE_WHOLE, true},
-    [REQUEST_HISTORY] = {SHAPE_ENTRIES, false},
-    [REQUEST_HISTORY_BACKWARD] = {SHAPE_ENTRIES_REVERSED, false},
+    [REQUEST_FOLLOW] = {SHAPE_WHOLE, true, true},
+    [REQUEST_HISTORY] = {SHAPE_ENTRIES, false, true},
+    [REQUEST_HISTORY_BACKWARD] = {SHAPE_ENTRIES_REVERSED, false, true},
     [REQUEST_PRESENCE] = {SHAPE_WHOLE, false},
     [REQUEST_WAITING_POP] = {SHAPE_LAST_ITEM, true},
     [REQUEST_LEASE] = {SHAPE_WHOLE, false},
@@ -35,6 +36,7 @@ void operations_init(struct operations *operations, struct client *client)
 {
     reply_encoder_init(&operations->reply, client);
     errands_init(&operations->errands, &operations->detour.caller);
+    operations->pursuits.caller = &operations->detour.caller;
     operations->detour.caller.client = operations->detour.patience.client = client;
 }
 
@@ -42,6 +44,7 @@ void operations_close(struct operations *operations)
 {
     caller_close(&operations->detour.caller);
     errands_close(&operations->errands);
+    pursuits_close(&operations->pursuits);
 }
 
 static void pause_if_unread(struct client *client)
@@ -72,10 +75,15 @@ static bool run_command(struct operations *operations, struct client *client,
     return true;
 }
 
+static size_t follow_count(const struct operations *operations, const struct client *client)
+{
+    return feeds_follow_count(client) + pursuits_count(&operations->pursuits);
+}
+
 static bool is_full(const struct operations *operations, const struct client *client)
 {
     size_t count = client->subscriptions[TOPIC_CHANNEL] + client->subscriptions[TOPIC_PATTERN] +
-                   feeds_follow_count(client) + operations->errands.count;
+                   follow_count(operations, client) + operations->errands.count;
     return count >= (size_t)client->broker->config->http_max_subscriptions;
 }
 
@@ -91,7 +99,10 @@ static void follow_up(struct operations *operations, struct client *client,
     else if (request->kind == REQUEST_POP && client->waiter)
         blocking_cancel(client, UNBLOCK_AS_TIMEOUT);
     else if (request->kind == REQUEST_CONSUME)
-        errands_consume(&operations->errands, client, request, operations->detour.count > 0);
+        errands_consume(&operations->errands, client, request,
+                        operations->detour.count ? operations->detour.forwarder : NULL);
+    else if (request->kind == REQUEST_FOLLOW && !operations->detour.count)
+        pursuits_end(&operations->pursuits, request->argv[1]);
     else if (request->kind == REQUEST_END_CONSUME)
         errands_end_consuming(&operations->errands, request);
     else if (request->kind == REQUEST_SETTLE_JOBS)
@@ -107,6 +118,19 @@ static bool run_here(struct operations *operations, struct client *client, struc
         return false;
     follow_up(operations, client, request);
     return true;
+}
+
+/* Whichever shard has the stream, this node knows all that the connection follows. */
+static enum course unfollow_in_cluster(struct operations *operations, struct client *client,
+                                       struct slice name)
+{
+    if (operations->detour.count)
+        return COURSE_WAITS;
+    feeds_unfollow(client, client->database, name);
+    pursuits_end(&operations->pursuits, name);
+    client->encoder->as->integer(client->encoder, (int64_t)follow_count(operations, client));
+    pause_if_unread(client);
+    return COURSE_HERE;
 }
 
 static enum course run(struct operations *operations, struct client *client,
@@ -130,8 +154,13 @@ static enum course run(struct operations *operations, struct client *client,
         errands_pop(&operations->errands, client, request, kinds[request->kind].shape);
         return COURSE_HERE;
     }
+    if (request->kind == REQUEST_UNFOLLOW && client->broker->cluster &&
+        !client_must_authenticate(client))
+        return unfollow_in_cluster(operations, client, request->argv[1]);
     enum course course =
         detour_choose(detour, (unsigned)request->database, request->argv, request->argc);
+    if (course == COURSE_FORWARDED && request->kind == REQUEST_FOLLOW)
+        operations->pursuits.awaits_reply = true;
     if (course == COURSE_REFUSED)
         return send_refusal(operations, slice_of(detour->refusal));
     return course == COURSE_HERE && !run_here(operations, client, request) ? COURSE_WAITS : course;
@@ -162,10 +191,15 @@ void operation_answer(struct operations *operations, const struct request *reque
         client_refuse(own->client, SLICE(ERR_WOULD_BLOCK));
     else if (would_block)
         reply_send_json(own, SLICE("null"));
+    else if (reply->error && kinds[request->kind].only_reads)
+        client_refuse(own->client, SLICE(ERR_NO_LEADER));
     else if (request->kind == REQUEST_COMMAND)
-        command_answer(own, reply);
+        command_answer(own, request, reply);
     else
         forward_reply_play(reply, &own->encoder);
+    if (request->kind == REQUEST_FOLLOW)
+        pursuits_begin(&operations->pursuits, request->argv[1], operations->detour.forwarder,
+                       reply);
     follow_up(operations, own->client, request);
     pause_if_unread(own->client);
 }

@@ -3,11 +3,13 @@
 
 #include "gateway/detour.h"
 #include "gateway/errand.h"
+#include "gateway/pursuit.h"
 #include "gateway/reply.h"
 
 struct operations {
     struct reply_encoder reply; /* the client's encoder */
     struct errands errands;
+    struct pursuits pursuits;
     struct detour detour;
     bool is_own_origin;    /* see access.h */
     int64_t paid_until_ns; /* when its requests so far would have run, at the permitted rate */

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "broker/core/redirection.h"
 #include "gateway/frame.h"
 #include "gateway/payload.h"
 #include "store/base/memory.h"
@@ -65,8 +66,13 @@ static void end_message(struct reply_encoder *reply, char *end)
 
 void reply_send_error(struct reply_encoder *reply, struct slice error)
 {
-    struct slice opening =
-        reply->shape == SHAPE_JOBS ? SLICE("{\"ev\":\"unsub\",") : SLICE("{\"id\":");
+    if (reply->hides_redirections && error_redirects(error)) {
+        reply->outcome = REPLIED_REDIRECTION;
+        return;
+    }
+    struct slice opening = reply->shape == SHAPE_JOBS || reply->shape == SHAPE_JOINING
+                               ? SLICE("{\"ev\":\"unsub\",")
+                               : SLICE("{\"id\":");
     char *out = begin_message(reply, opening, SLICE(",\"error\":"), payload_measure_error(error));
     end_message(reply, payload_write_error(out, error));
     reply->outcome = REPLIED_ERROR;
@@ -187,7 +193,8 @@ static char *begin_value(struct reply_encoder *reply, size_t size)
 {
     struct draft *draft = reply->draft;
     if (!draft)
-        return --reply->values_to_go == 0 ? begin_ok(reply, size) : NULL;
+        return reply->shape != SHAPE_JOINING && --reply->values_to_go == 0 ? begin_ok(reply, size)
+                                                                           : NULL;
     draft->is_too_large |=
         reply->shape != SHAPE_WHOLE && buffer_size(&draft->text) + size > ENTRIES_MAX_BYTES;
     if (draft->is_too_large) {
@@ -243,7 +250,9 @@ static void encode_null(struct encoder *encoder, UNUSED enum null_kind kind)
 static void encode_aggregate(struct encoder *encoder, enum aggregate_kind kind, size_t count)
 {
     struct reply_encoder *reply = reply_of(encoder);
-    if (reply->shape != SHAPE_LAST_ITEM)
+    if (reply->shape == SHAPE_JOINING)
+        reply->outcome = REPLIED_VALUE;
+    else if (reply->shape != SHAPE_LAST_ITEM)
         open_level(reply, kind, count);
     else if (count)
         reply->values_to_go += (kind == AGGREGATE_MAP ? 2 * count : count) - 1;

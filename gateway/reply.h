@@ -10,10 +10,17 @@ enum reply_shape {
     SHAPE_WHOLE,
     SHAPE_ENTRIES,          /* a stream's, each as {"sid":...,"fields":[...]} */
     SHAPE_ENTRIES_REVERSED, /* likewise, last first */
-    SHAPE_JOBS, /* entries, each as a job event; an error is an unsub event, and null nothing */
+    SHAPE_JOBS,    /* entries, each as a job event; an error is an unsub event, and null nothing */
+    SHAPE_JOINING, /* nothing, but an error is as for jobs */
 };
 
-enum reply_outcome { REPLIED_NOTHING, REPLIED_VALUE, REPLIED_NULL, REPLIED_ERROR };
+enum reply_outcome {
+    REPLIED_NOTHING,
+    REPLIED_VALUE,
+    REPLIED_NULL,
+    REPLIED_ERROR,
+    REPLIED_REDIRECTION
+};
 
 struct reply_encoder {
     struct encoder encoder;
@@ -21,8 +28,9 @@ struct reply_encoder {
     struct slice id; /* as JSON. For SHAPE_JOBS, the members that name the stream and the group */
     enum reply_shape shape;
     enum reply_outcome outcome;
-    size_t values_to_go; /* until the last item */
-    struct draft *draft; /* while an aggregate is being written */
+    bool hides_redirections; /* they set `outcome`, and send nothing */
+    size_t values_to_go;     /* until the last item */
+    struct draft *draft;     /* while an aggregate is being written */
 };
 
 void reply_encoder_init(struct reply_encoder *reply, struct client *client);

@@ -277,7 +277,7 @@ static bool parse_unsub(struct parser *parser)
         return add_word(parser, SLICE("punsubscribe")) && add_payload(parser, "pattern");
     if (has(parser, "group"))
         return add_group_command(parser, REQUEST_END_CONSUME, "weir.release");
-    return add_word(parser, SLICE("weir.unfollow")) && add_payload(parser, "stream");
+    return add_command(parser, REQUEST_UNFOLLOW, "weir.unfollow") && add_payload(parser, "stream");
 }
 
 static bool parse_add(struct parser *parser)

@@ -5,6 +5,7 @@
 #include "broker/auth/login.h"
 #include "broker/core/shedding.h"
 #include "broker/net/listener.h"
+#include "broker/pubsub/feeds.h"
 #include "gateway/frame.h"
 #include "gateway/http/responder.h"
 #include "gateway/operations.h"
@@ -62,7 +63,8 @@ static bool is_http(const struct session *session)
 
 static bool has_subscriptions(const struct client *client)
 {
-    return client_is_subscribed(client) || client->following;
+    return client_is_subscribed(client) || client->following ||
+           pursuits_count(&session_of(client)->operations.pursuits) > 0;
 }
 
 static bool events_have_ended(const struct session *session)
@@ -114,8 +116,9 @@ static void describe(const struct client *client, struct client_address *address
     *address = session_of(client)->address;
 }
 
-static void access_changed(struct client *client, UNUSED const char *reason)
+static void access_changed(struct client *client, const char *reason)
 {
+    pursuits_review_access(&session_of(client)->operations.pursuits, reason);
     caller_review_access(caller_of(session_of(client)));
     errands_inherit_access(&session_of(client)->operations.errands);
 }
@@ -130,7 +133,7 @@ static void end_request(struct session *session, size_t size)
     buffer_consume(&session->requests, size);
     session->uncredited_bytes += size;
     if (!buffer_size(&session->requests))
-        session->operations.detour.patience.since_us = 0;
+        session->operations.detour.patience = (struct patience){&session->client};
 }
 
 /* Runs the first request that has not been forwarded. Returns false if it has to wait. */
@@ -160,15 +163,34 @@ static bool run_request(struct session *session)
     return true;
 }
 
-static void take_forwarded_reply(struct caller *caller, const struct forward_reply *reply)
+/* None of the forwarded requests has run, so they are all run again. */
+static void recall_requests(struct session *session)
+{
+    session->operations.detour.count = session->operations.detour.bytes = 0;
+    session->operations.pursuits.awaits_reply = false;
+    client_queue_input(&session->client);
+}
+
+static void take_forwarded_reply(struct caller *caller, struct forwarder *from,
+                                 const struct forward_reply *reply)
 {
     struct session *session = session_of(caller->client);
     struct detour *detour = &session->operations.detour;
+    struct pursuits *pursuits = &session->operations.pursuits;
+    if (reply->is_event || reply->tag >= PURSUIT_FIRST_TAG)
+        return pursuits_answer(pursuits, from, reply);
     if (reply->tag || !detour->count)
-        return errands_answer(&session->operations.errands, reply);
+        return errands_answer(&session->operations.errands, from, reply);
+    if (reply->is_redirection) {
+        patience_note_redirection(&detour->patience);
+        return recall_requests(session);
+    }
+    patience_note_success(&detour->patience);
+    pursuits->awaits_reply = false;
     size_t size;
     if (is_http(session)) {
-        size = responder_answer(caller->client, buffer_slice(&session->requests), reply);
+        size = responder_answer(pursuits, buffer_slice(&session->requests), from, reply);
+        session->sends_events = has_subscriptions(caller->client);
     } else {
         struct request request;
         size = request_unpack(buffer_slice(&session->requests), &request);
@@ -181,17 +203,20 @@ static void take_forwarded_reply(struct caller *caller, const struct forward_rep
     client_queue_input(caller->client);
 }
 
-/* Requests that have not run go to the next leader. A consumer's client has to join again. */
-static void lose_leader(struct caller *caller, bool may_have_run)
+/* Requests that have not run go to the next leader. */
+static void lose_leader(struct caller *caller, struct forwarder *from, bool may_have_run)
 {
     struct session *session = session_of(caller->client);
     struct detour *detour = &session->operations.detour;
-    while (may_have_run && detour->count)
-        take_forwarded_reply(caller, &(struct forward_reply){.error = ERR_OUTCOME_UNKNOWN});
-    detour->count = detour->bytes = 0;
-    if (errands_lose_leader(&session->operations.errands, may_have_run))
+    if (from == detour->forwarder) {
+        while (may_have_run && detour->count)
+            take_forwarded_reply(caller, from,
+                                 &(struct forward_reply){.error = ERR_OUTCOME_UNKNOWN});
+        recall_requests(session);
+    }
+    pursuits_lose_leader(&session->operations.pursuits, from);
+    if (errands_lose_leader(&session->operations.errands, from, may_have_run))
         client_finish(caller->client, CLOSE_SHUTDOWN);
-    client_queue_input(caller->client);
 }
 
 static void run_input(struct task *task)
@@ -324,6 +349,20 @@ void sessions_accept(struct sessions *all, int descriptor)
     client_reset(&session->client);
     session->client.format = FORMAT_SSE; /* as for any HTTP client, until an upgrade */
     add_order(session, ORDER_ADOPT)->descriptor = descriptor;
+}
+
+static bool pursue(struct client *client, struct slice name, struct stream_position position)
+{
+    if (client->transport->send != send_output)
+        return false;
+    pursuits_inherit(&session_of(client)->operations.pursuits, name, position);
+    return true;
+}
+
+void sessions_init(struct sessions *all, struct broker *broker)
+{
+    all->broker = broker;
+    feeds_set_successor(broker->feeds, pursue);
 }
 
 void sessions_add_lane(struct sessions *all, struct mailbox *orders)

@@ -20,6 +20,8 @@ struct sessions {
     struct buffer lanes; /* of struct lane */
 };
 
+void sessions_init(struct sessions *all, struct broker *broker);
+
 /* Call for each thread, before the first session. */
 void sessions_add_lane(struct sessions *all, struct mailbox *orders);
 

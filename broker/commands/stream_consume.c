@@ -134,11 +134,13 @@ static void consume(struct call *call)
     if (!call_find_group(call, 1, call->argv[2], &place) ||
         (!place.group && !create_group(call, &place)))
         return;
+    /* A child without an id of its own joins for its parent, whose consumer a slot has taken away.
+     */
+    struct client *holder = call->client->id ? call->client : call->client->parent;
     char own_name[64];
-    snprintf(own_name, sizeof own_name, "weir-%.8s-%" PRIu64, call->broker->run_id,
-             call->client->id);
+    snprintf(own_name, sizeof own_name, "weir-%.8s-%" PRIu64, call->broker->run_id, holder->id);
     struct slice name = call->argc == 4 ? call->argv[3] : slice_of(own_name);
-    holding_begin(call->client, &place, call_consumer(call, &place, name));
+    holding_begin(holder, &place, call_consumer(call, &place, name));
     reply_map(call, 1);
     reply_string(call, "consumer");
     reply_bulk(call, name);

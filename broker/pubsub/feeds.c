@@ -187,7 +187,8 @@ void follower_end(struct follower *follower, const char *reason)
     fall_behind(follower);
     if (reason && !is_taken_over(follower, reason))
         follower_send(follower,
-                      &(struct stream_event){STREAM_ENDED, follower->position, .reason = reason}, 0);
+                      &(struct stream_event){STREAM_ENDED, follower->position, .reason = reason},
+                      0);
     link_remove(&follower->feed_link);
     link_remove(&follower->link);
     table_remove(&following->by_feed, &follower->node);

@@ -1,11 +1,11 @@
 /* The follower's end of the link: finds the leader, and holds clients back while there is none. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "broker/replication/forward_state.h"
 #include "store/base/memory.h"
 
 enum {
-    PATIENCE_US = 6000000, /* twice a failover */
     RETRY_US = 100000,
     RETIRE_US = 1000000,
     MARK_CHECK_US = 1000,
@@ -52,7 +52,7 @@ static void give_up(struct forwarder *forwarder, const char *cause)
     hang_up(forwarder, true);
 }
 
-static void dial_if_due(struct forwarder *forwarder)
+void forwarder_dial_if_due(struct forwarder *forwarder)
 {
     struct forward_wire *wire = &forwarder->wire;
     if (wire->link || !*forwarder->leader.host ||
@@ -68,14 +68,20 @@ static void dial_if_due(struct forwarder *forwarder)
 enum forward_status forwarder_wait(struct forwarder *forwarder, struct patience *patience)
 {
     int64_t now_us = forwarder->wire.broker->steady_us;
-    dial_if_due(forwarder);
-    if (!patience->since_us)
+    forwarder_dial_if_due(forwarder);
+    if (!patience->since_us || (patience->awaited && patience->awaited != forwarder))
         patience->since_us = now_us;
-    if (now_us - patience->since_us > PATIENCE_US)
+    patience->awaited = forwarder;
+    if (now_us - patience->since_us > FORWARD_PATIENCE_US)
         return FORWARD_GIVES_UP;
     chain_append(&forwarder->waiting, &patience->client->throttled_link);
     forward_wire_serve_soon(&forwarder->wire);
     return FORWARD_WAITS;
+}
+
+enum forward_status forward_await_owner(struct patience *patience)
+{
+    return forwarder_wait(replication_forwarder(patience->client->broker->replication), patience);
 }
 
 /* Marks. */
@@ -112,7 +118,7 @@ static void check_mark(struct timer *timer)
         retry_clients(forwarder);
     }
     if (forwarder->current_as_of_us > forwarder->mark_wanted_us ||
-        broker->steady_us - forwarder->mark_wanted_us > PATIENCE_US)
+        broker->steady_us - forwarder->mark_wanted_us > FORWARD_PATIENCE_US)
         return;
     /* A mark that kept moving might never be reached. */
     if (forwarder->mark_ticket_us == forwarder->current_as_of_us)
@@ -199,11 +205,23 @@ static void serve(struct forward_wire *wire)
     }
 }
 
+static struct node_address leader_of_shard(const struct forwarder *forwarder)
+{
+    const struct cluster_view *view = &replication_registry(forwarder->replication)->view;
+    const struct node_record *leader =
+        cluster_view_leader(view, cluster_view_shard(view, forwarder->shard));
+    return leader ? leader->address : (struct node_address){0};
+}
+
 /* A leader that has been replaced gets a moment to say which calls it has not run. */
 static void note_leader(struct replication_listener *listener)
 {
     struct forwarder *forwarder = CONTAINER_OF(listener, struct forwarder, listener);
     struct replication_status status = replication_status(forwarder->replication);
+    if (*forwarder->shard)
+        status = (struct replication_status){.follows = true, .leader = leader_of_shard(forwarder)};
+    if (forwarder->wire.broker->cluster) /* a slot may have another owner */
+        retry_clients(forwarder);
     if (status.follows && is_same_address(&status.leader, &forwarder->leader))
         return;
     forwarder->leader = status.leader;
@@ -217,25 +235,46 @@ static void note_leader(struct replication_listener *listener)
     retry_clients(forwarder);
 }
 
-struct forwarder *forwarder_new(struct replication *replication, struct loop *loop)
+static struct forwarder *make(struct broker *broker, struct replication *replication,
+                              struct event_base *base)
 {
     struct forwarder *forwarder = memory_zeroed(sizeof *forwarder);
     forwarder->replication = replication;
-    forwarder->base = loop->base;
+    forwarder->base = base;
     forwarder->listener.changed = note_leader;
     forwarder->mark_check.fire = check_mark;
     chain_init(&forwarder->commissions);
     chain_init(&forwarder->waiting);
-    forward_wire_init(&forwarder->wire, loop->broker, serve);
+    forward_wire_init(&forwarder->wire, broker, serve);
     replication_listen(replication, &forwarder->listener);
+    return forwarder;
+}
+
+struct forwarder *forwarder_new(struct replication *replication, struct loop *loop)
+{
+    return make(loop->broker, replication, loop->base);
+}
+
+struct forwarder *forwarder_of_shard(struct broker *broker, const char *shard)
+{
+    struct forwarder *last = replication_forwarder(broker->replication);
+    for (; last->next; last = last->next)
+        if (strcmp(last->next->shard, shard) == 0)
+            return last->next;
+    struct forwarder *forwarder = last->next = make(broker, broker->replication, last->base);
+    snprintf(forwarder->shard, sizeof forwarder->shard, "%s", shard);
+    forwarder->leader = leader_of_shard(forwarder);
     return forwarder;
 }
 
 void forwarder_free(struct forwarder *forwarder)
 {
-    retry_clients(forwarder);
-    forward_wire_close(&forwarder->wire);
-    timer_stop(&forwarder->wire.broker->timers, &forwarder->mark_check);
-    link_remove(&forwarder->listener.link);
-    free(forwarder);
+    for (struct forwarder *next; forwarder; forwarder = next) {
+        next = forwarder->next;
+        retry_clients(forwarder);
+        forward_wire_close(&forwarder->wire);
+        timer_stop(&forwarder->wire.broker->timers, &forwarder->mark_check);
+        link_remove(&forwarder->listener.link);
+        free(forwarder);
+    }
 }

@@ -12,9 +12,8 @@ struct receipt {
     uint64_t output_end, reply_bytes;
 };
 
-/* NULL unless the client may run it. */
-static const struct command_entry *permitted_entry(struct client *client, struct slice *argv,
-                                                   size_t argc)
+const struct command_entry *forward_permitted_entry(struct client *client, struct slice *argv,
+                                                    size_t argc)
 {
     struct call call = {.argv = argv, .argc = argc, .broker = client->broker, .client = client};
     return call_resolve(&call) == RESOLVED && client_may_run(client, call.entry, argv, argc)
@@ -35,12 +34,11 @@ static bool needs_leader(const struct command_entry *entry)
     return false;
 }
 
-struct forwarder *forward_destination(struct client *client, struct slice *argv, size_t argc)
+struct forwarder *forward_destination(struct broker *broker, const struct command_entry *entry)
 {
-    if (LIKELY(!client->broker->standing.follows))
-        return NULL;
-    const struct command_entry *entry = permitted_entry(client, argv, argc);
-    return entry && needs_leader(entry) ? replication_forwarder(client->broker->replication) : NULL;
+    return broker->standing.follows && needs_leader(entry)
+               ? replication_forwarder(broker->replication)
+               : NULL;
 }
 
 enum forward_status forward_await_writes(struct caller *caller, struct slice *argv, size_t argc,
@@ -50,7 +48,7 @@ enum forward_status forward_await_writes(struct caller *caller, struct slice *ar
     if (LIKELY(!caller->written))
         return FORWARD_DONE;
     if (!forwarder_has_applied(replication_forwarder(broker->replication), caller->written)) {
-        const struct command_entry *entry = permitted_entry(caller->client, argv, argc);
+        const struct command_entry *entry = forward_permitted_entry(caller->client, argv, argc);
         if (!entry || !(entry->command.flags & COMMAND_READONLY))
             return FORWARD_DONE;
         enum forward_status status = forward_catch_up(patience);
@@ -86,11 +84,18 @@ static void send_frame(struct commission *commission, enum forward_frame type, u
                       rest);
 }
 
-void caller_review_access(struct caller *caller)
+static struct commission *commission_at(const struct forwarder *forwarder,
+                                        const struct caller *caller)
 {
-    struct commission *commission = caller->commission;
-    if (!commission)
-        return;
+    struct commission *commission = caller->commissions;
+    while (commission && commission->forwarder != forwarder)
+        commission = commission->next;
+    return commission;
+}
+
+static void send_access(struct commission *commission)
+{
+    const struct caller *caller = commission->caller;
     permissions_unref(commission->permissions);
     commission->permissions = permissions_ref(caller->client->permissions);
     commission->is_authenticated = !client_must_authenticate(caller->client);
@@ -99,6 +104,12 @@ void caller_review_access(struct caller *caller)
     send_frame(commission, FORWARD_ACCESS, commission->is_authenticated,
                buffer_slice(&permissions));
     buffer_close(&permissions);
+}
+
+void caller_review_access(struct caller *caller)
+{
+    for (struct commission *each = caller->commissions; each; each = each->next)
+        send_access(each);
 }
 
 static void commission_new(struct forwarder *forwarder, struct caller *caller)
@@ -112,13 +123,17 @@ static void commission_new(struct forwarder *forwarder, struct caller *caller)
     table_add(&forwarder->by_id, &commission->node);
     chain_append(&forwarder->commissions, &commission->link);
     client_charge(caller->client, sizeof *commission);
-    caller->commission = commission;
-    caller_review_access(caller);
+    commission->next = caller->commissions;
+    caller->commissions = commission;
+    send_access(commission);
 }
 
 static void commission_free(struct commission *commission)
 {
-    commission->caller->commission = NULL;
+    struct commission **place = &commission->caller->commissions;
+    while (*place != commission)
+        place = &(*place)->next;
+    *place = commission->next;
     client_discharge(commission->caller->client, sizeof *commission);
     table_remove(&commission->forwarder->by_id, &commission->node);
     link_remove(&commission->link);
@@ -130,20 +145,22 @@ static void commission_free(struct commission *commission)
 void commission_lose(struct commission *commission, bool may_have_run)
 {
     struct caller *caller = commission->caller;
+    struct forwarder *forwarder = commission->forwarder;
     commission_free(commission);
     if (caller->client->state == CLIENT_OPEN)
-        caller->lost(caller, may_have_run);
+        caller->lost(caller, forwarder, may_have_run);
 }
 
-void forward_tell(struct caller *caller, const struct forward_call *call)
+void forward_tell(struct forwarder *forwarder, struct caller *caller,
+                  const struct forward_call *call)
 {
-    struct commission *commission = caller->commission;
+    struct commission *commission = commission_at(forwarder, caller);
     if (!commission)
         return;
     /* Each HTTP request ends with a reset, of which nobody is told. */
     if (commission->permissions != caller->client->permissions ||
         commission->is_authenticated == client_must_authenticate(caller->client))
-        caller_review_access(caller);
+        send_access(commission);
     struct buffer words = {0};
     for (size_t i = 0; i < call->argc; i++)
         forward_put_string(&words, call->argv[i]);
@@ -153,59 +170,55 @@ void forward_tell(struct caller *caller, const struct forward_call *call)
     buffer_close(&words);
 }
 
+bool forward_try(struct forwarder *forwarder, struct caller *caller,
+                 const struct forward_call *call)
+{
+    if (!forwarder_is_ready(forwarder)) {
+        forwarder_dial_if_due(forwarder);
+        return false;
+    }
+    if (!commission_at(forwarder, caller))
+        commission_new(forwarder, caller);
+    forward_tell(forwarder, caller, call);
+    return true;
+}
+
+/* The first time, this node has usually learnt of the move by now. */
+void patience_note_redirection(struct patience *patience)
+{
+    patience->must_rest = patience->redirected_us != 0;
+    if (!patience->redirected_us)
+        patience->redirected_us = patience->client->broker->steady_us;
+}
+
 enum forward_status forward_send(struct forwarder *forwarder, struct caller *caller,
                                  const struct forward_call *call, struct patience *patience)
 {
-    if (!forwarder_is_ready(forwarder)) {
+    if (patience->must_rest) {
+        patience->must_rest = false;
+        return forwarder->wire.broker->steady_us - patience->redirected_us > FORWARD_PATIENCE_US
+                   ? FORWARD_GIVES_UP
+                   : forwarder_wait(forwarder, patience);
+    }
+    if (!forward_try(forwarder, caller, call)) {
         forwarder->is_congested = true;
         return forwarder_wait(forwarder, patience);
     }
-    if (!caller->commission)
-        commission_new(forwarder, caller);
-    forward_tell(caller, call);
     patience->since_us = 0;
     return FORWARD_DONE;
 }
 
-void forward_interrupt(struct caller *caller, uint64_t tag)
+void forward_interrupt(struct forwarder *forwarder, struct caller *caller, uint64_t tag)
 {
-    if (caller->commission)
-        send_frame(caller->commission, FORWARD_INTERRUPT, tag, SLICE(""));
+    struct commission *commission = commission_at(forwarder, caller);
+    if (commission)
+        send_frame(commission, FORWARD_INTERRUPT, tag, SLICE(""));
 }
 
-bool commission_take_replies(struct commission *commission, struct slice body)
+static void send_receipts(struct commission *commission)
 {
-    struct caller *caller = commission->caller;
-    uint64_t position, wants_receipts;
-    if (!forward_take_numbers(&body, &position, 1) ||
-        !forward_take_numbers(&body, &wants_receipts, 1))
-        return false;
-    caller->written = position;
-    while (body.size > 0 && caller->client->state == CLIENT_OPEN) {
-        size_t size_before = body.size;
-        struct forward_reply reply;
-        if (!forward_reply_take(&body, &reply))
-            return false;
-        commission->reply_bytes += size_before - body.size;
-        caller->answer(caller, &reply);
-        if (wants_receipts && caller->client->state != CLIENT_CLOSED)
-            *BUFFER_PUSH(&commission->receipts, struct receipt) =
-                (struct receipt){outbox_total(&caller->client->outbox), commission->reply_bytes};
-    }
-    return true;
-}
-
-bool caller_owes_receipt(const struct caller *caller)
-{
-    return caller->commission && buffer_size(&caller->commission->receipts) > 0;
-}
-
-void caller_send_receipts(struct caller *caller)
-{
-    if (!caller_owes_receipt(caller))
-        return;
-    const struct client *client = caller->client;
-    struct buffer *receipts = &caller->commission->receipts;
+    const struct client *client = commission->caller->client;
+    struct buffer *receipts = &commission->receipts;
     uint64_t reply_bytes = 0;
     for (const struct receipt *first;
          (first = buffer_begin(receipts)) &&
@@ -214,15 +227,57 @@ void caller_send_receipts(struct caller *caller)
         buffer_consume(receipts, sizeof *first);
     }
     if (reply_bytes)
-        send_frame(caller->commission, FORWARD_RECEIPT, reply_bytes, SLICE(""));
+        send_frame(commission, FORWARD_RECEIPT, reply_bytes, SLICE(""));
+}
+
+bool commission_take_replies(struct commission *commission, struct slice body)
+{
+    struct caller *caller = commission->caller;
+    struct forwarder *forwarder = commission->forwarder;
+    uint64_t position, wants_receipts;
+    if (!forward_take_numbers(&body, &position, 1) ||
+        !forward_take_numbers(&body, &wants_receipts, 1))
+        return false;
+    if (!*forwarder->shard) /* another shard's positions mean nothing here */
+        caller->written = position;
+    while (body.size > 0 && caller->client->state == CLIENT_OPEN) {
+        size_t size_before = body.size;
+        struct forward_reply reply;
+        if (!forward_reply_take(&body, &reply))
+            return false;
+        commission->reply_bytes += size_before - body.size;
+        if (reply.is_redirection && !reply.tag)
+            send_frame(commission, FORWARD_RESUME, 0, SLICE(""));
+        caller->answer(caller, forwarder, &reply);
+        if (wants_receipts && caller->client->state != CLIENT_CLOSED)
+            *BUFFER_PUSH(&commission->receipts, struct receipt) =
+                (struct receipt){outbox_total(&caller->client->outbox), commission->reply_bytes};
+    }
+    if (caller->client->state == CLIENT_OPEN) /* they may have led to no output */
+        send_receipts(commission);
+    return true;
+}
+
+bool caller_owes_receipt(const struct caller *caller)
+{
+    for (const struct commission *each = caller->commissions; each; each = each->next)
+        if (buffer_size(&each->receipts) > 0)
+            return true;
+    return false;
+}
+
+void caller_send_receipts(struct caller *caller)
+{
+    for (struct commission *each = caller->commissions; each; each = each->next)
+        send_receipts(each);
 }
 
 void caller_close(struct caller *caller)
 {
-    struct commission *commission = caller->commission;
-    if (!commission)
-        return;
-    caller_send_receipts(caller);
-    forward_wire_send(&commission->forwarder->wire, FORWARD_END, &commission->id, 1, SLICE(""));
-    commission_free(commission);
+    for (struct commission *each = caller->commissions, *next; each; each = next) {
+        next = each->next;
+        send_receipts(each);
+        forward_wire_send(&each->forwarder->wire, FORWARD_END, &each->id, 1, SLICE(""));
+        commission_free(each);
+    }
 }

@@ -76,7 +76,7 @@ static void send_replies(struct deputy *deputy)
     }
     client->unconfirmed_bytes = client->outbox.sent - deputy->received_bytes;
     uint64_t head[] = {deputy->id, MIN_OF(client->depends_on, client->broker->committed),
-                       buffer_size(&client->refunds) > 0};
+                       buffer_size(&client->refunds) > 0 || client->following};
     forward_wire_send(&deputy->embassy->wire, FORWARD_REPLIES, head, COUNT_OF(head),
                       buffer_slice(&replies));
     buffer_close(&replies);
@@ -156,6 +156,17 @@ static void refuse_to_wait(struct deputy *deputy)
     client_queue_flush(client);
 }
 
+/* Were a later call to run, it would overtake the one that is about to be sent again. */
+static void halt(struct deputy *deputy)
+{
+    deputy->is_halted = true;
+    chain_each (link, &deputy->calls) {
+        struct queued_call *call = CONTAINER_OF(link, struct queued_call, link);
+        if (!call->tag)
+            drop_call(deputy, call);
+    }
+}
+
 /* If not, the follower is about to be told that its calls have not run. */
 static bool may_run(const struct deputy *deputy)
 {
@@ -172,11 +183,14 @@ static void run_calls(struct task *task)
         if (count == CALLS_PER_TURN || client->broker->current)
             return client_queue_input(client);
         deputy->recorder.tag = call->tag;
+        deputy->recorder.has_redirected = false;
         client->database = &client->broker->keyspace.databases[call->database];
         if (!dispatch(client, call->argv, call->argc) || !deputy->embassy)
             return;
         drop_call(deputy, call);
-        if (client->waiter && !deputy->owner)
+        if (deputy->recorder.has_redirected && !deputy->recorder.tag)
+            halt(deputy);
+        else if (client->waiter && !deputy->owner)
             refuse_to_wait(deputy);
         else if (client->waiter && deputy->is_interrupted)
             blocking_cancel(client, UNBLOCK_AS_TIMEOUT);
@@ -198,7 +212,7 @@ static struct deputy *make(struct embassy *embassy, struct client *parent, uint6
     deputy->id = id;
     chain_init(&deputy->waits);
     chain_init(&deputy->calls);
-    recorder_init(&deputy->recorder, &deputy->client.outbox);
+    recorder_init(&deputy->recorder, &deputy->client);
     client_init_child(&deputy->client, parent, &transport, &deputy->recorder.encoder, run_calls);
     client_charge(&deputy->client, sizeof *deputy);
     deputy->client.is_guarded = true;
@@ -229,6 +243,7 @@ static struct deputy *wait_new(struct deputy *owner, uint64_t tag)
 {
     struct deputy *wait = make(owner->embassy, &owner->client, tag);
     wait->owner = owner;
+    wait->recorder.runs_no_scripts = true;
     chain_append(&owner->waits, &wait->link);
     login_inherit(&wait->client, &owner->client);
     return wait;
@@ -241,6 +256,8 @@ static bool take_call(struct deputy *deputy, uint64_t tag, struct slice body)
     if (!forward_take_numbers(&body, head, HEAD_NUMBERS) || !head[ARGC] || head[ARGC] > body.size ||
         head[DATABASE] >= deputy->client.broker->keyspace.database_count)
         return false;
+    if (deputy->is_halted && !tag)
+        return true;
     if (head[MAY_WAIT])
         deputy = wait_new(deputy, tag);
     size_t size = sizeof(struct queued_call) + head[ARGC] * sizeof(struct slice) + body.size;
@@ -294,6 +311,8 @@ static bool take_receipt(struct deputy *deputy, uint64_t received_bytes)
     deputy->received_bytes = received_bytes;
     client->unconfirmed_bytes = client->outbox.sent - received_bytes;
     refunds_settle(client);
+    if (client->following) /* it may have room for more */
+        client_queue_flush(client);
     return true;
 }
 
@@ -316,6 +335,9 @@ bool deputy_take_frame(struct deputy *deputy, struct peer_frame frame)
         return take_call(deputy, number, frame.body);
     case FORWARD_INTERRUPT:
         interrupt(deputy, number);
+        return true;
+    case FORWARD_RESUME:
+        deputy->is_halted = false;
         return true;
     default:
         return frame.type == FORWARD_RECEIPT && take_receipt(deputy, number);

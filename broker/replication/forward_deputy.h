@@ -1,7 +1,7 @@
 /* Clients that run a follower's forwarded commands on the leader.
  *
  *     embassy            a follower's link, and the only one of these that is a connection
- *       deputy           for one client of that follower: runs its calls in order
+ *       deputy           for one client of that follower: runs its calls in order, and follows
  *         deputy         for one call that may wait; its reply and its jobs pass to its owner */
 #pragma once
 
@@ -32,6 +32,7 @@ struct deputy {
     struct chain waits, calls;
     uint64_t id, received_bytes;
     bool is_interrupted;
+    bool is_halted; /* it drops calls without a tag, until FORWARD_RESUME */
     struct table_node node;
 };
 

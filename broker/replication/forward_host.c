@@ -117,7 +117,7 @@ static void open_embassy(struct forward_host *host, struct conduit conduit)
     chain_init(&embassy->stalled);
     chain_append(&host->embassies, &embassy->link);
     socket_describe(conduit.descriptor, &embassy->address);
-    recorder_init(&embassy->recorder, &client->outbox);
+    recorder_init(&embassy->recorder, client);
     client_init(client, broker, &transport, &embassy->recorder.encoder, run_nothing);
     client_set_label(client, &client->name, SLICE("weir-forwarding"));
     client->user = NULL; /* its deputies are nobody that this node knows */

@@ -5,7 +5,11 @@
 #include "broker/replication/forward_wire.h"
 #include "broker/replication/replication.h"
 
+enum { FORWARD_PATIENCE_US = 6000000 }; /* twice a failover */
+
 struct forwarder {
+    char shard[SHARD_NAME_MAX_BYTES]; /* "" for the node's own, which heads the list */
+    struct forwarder *next;
     struct replication *replication;
     struct event_base *base;
     struct replication_listener listener;
@@ -37,6 +41,7 @@ struct forwarder {
 struct commission {
     struct forwarder *forwarder;
     struct caller *caller;
+    struct commission *next; /* of that caller */
     uint64_t id;
     struct link link;
     struct permissions *permissions; /* as it was last told */
@@ -48,6 +53,8 @@ struct commission {
 
 /* Whether a call can be sent now. */
 bool forwarder_is_ready(const struct forwarder *forwarder);
+
+void forwarder_dial_if_due(struct forwarder *forwarder);
 
 /* Sets the client aside until something has changed, unless it has waited long enough. */
 enum forward_status forwarder_wait(struct forwarder *forwarder, struct patience *patience);

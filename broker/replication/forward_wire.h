@@ -21,6 +21,9 @@ enum forward_frame {
     FORWARD_LOST,     /* | deputy |, which is gone, and may have run calls that have no reply */
     FORWARD_FAREWELL, /* the last. Any other call that has no reply has not run */
     FORWARD_MARK,     /* | ticket | the log position that is committed | */
+
+    /* From the follower, once it has seen the redirection of a call without a tag. */
+    FORWARD_RESUME, /* | deputy | 0 | */
 };
 
 /* With this much unsent, no more calls or replies are added. */

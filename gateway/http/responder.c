@@ -80,7 +80,8 @@ static void take_text(struct encoder *encoder, enum text_kind kind, struct slice
     struct slice code;
     text_cut(&text, ' ', &code);
     outcome_of(encoder)->status = status_of(code);
-    outcome_of(encoder)->is_passing = slice_is(code, "masterdown") || slice_is(code, "noreplicas");
+    outcome_of(encoder)->is_passing =
+        slice_is(code, "masterdown") || slice_is(code, "noreplicas") || slice_is(code, "unknown");
     response_add_error(begin_body(encoder), code, text);
 }
 
@@ -223,13 +224,16 @@ enum course responder_run(struct detour *detour, struct slice packed, size_t *si
     return COURSE_HERE;
 }
 
-size_t responder_answer(struct client *client, struct slice packed,
+size_t responder_answer(struct pursuits *pursuits, struct slice packed, struct forwarder *from,
                         const struct forward_reply *reply)
 {
+    struct client *client = pursuits->caller->client;
     struct exchange exchange;
     size_t size = exchange_unpack(packed, &exchange);
     struct outcome outcome = outcome_new();
     forward_reply_play(reply, &outcome.encoder);
+    if (exchange.kind == EXCHANGE_EVENTS) /* of a stream: nothing is forwarded for a channel */
+        pursuits_begin(pursuits, exchange.command.argv[1], from, reply);
     conclude(client, &exchange, &outcome);
     outcome_close(&outcome);
     if (exchange.is_last)
