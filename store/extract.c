@@ -15,7 +15,7 @@ struct extraction {
     struct storage *storage;
     struct job job, closing;
     struct worker *worker; /* that was last given `job` */
-    struct sieve sieve;
+    struct extract_sieve sieve;
 
     struct checkpoint_file checkpoint; /* closed once its last frame has been read */
     struct buffer frame;
@@ -64,7 +64,7 @@ struct extract *extract_begin(struct storage *storage, const struct slot_set *sl
 {
     struct extraction *extraction = memory_zeroed(sizeof *extraction);
     extraction->storage = storage;
-    sieve_init(&extraction->sieve, storage->options.disk, slots, lease_offset_ms);
+    extract_sieve_init(&extraction->sieve, storage->options.disk, slots, lease_offset_ms);
     storage->pins++;
     submit(extraction, &storage->writer, (struct job){.run = run_open, .done = list_segments});
     return &extraction->extract;
@@ -104,11 +104,11 @@ static void take_record(struct extraction *extraction)
 static bool read_batch(struct extraction *extraction, struct error *error)
 {
     struct extract *extract = &extraction->extract;
-    struct sieve *sieve = &extraction->sieve;
+    struct extract_sieve *sieve = &extraction->sieve;
     if (sieve->input.size == 0 && extraction->checkpoint.file && !take_frame(extraction, error))
         return false;
     for (;; take_record(extraction)) {
-        if (!sieve_run(sieve, &extract->effects, BATCH_BYTES, error))
+        if (!extract_sieve_run(sieve, &extract->effects, BATCH_BYTES, error))
             return false;
         if (sieve->input.size > 0 || extraction->checkpoint.file)
             return true;
@@ -161,7 +161,7 @@ static void release(struct job *job)
 {
     struct extraction *extraction = CONTAINER_OF(job, struct extraction, closing);
     extraction->storage->pins--;
-    sieve_close(&extraction->sieve);
+    extract_sieve_close(&extraction->sieve);
     buffer_close(&extraction->frame);
     buffer_close(&extraction->extract.effects);
     free(extraction);

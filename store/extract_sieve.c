@@ -24,20 +24,21 @@ struct stored_block {
     struct extent extent;
 };
 
-void sieve_init(struct sieve *sieve, struct disk *disk, const struct slot_set *slots,
-                int64_t lease_offset_ms)
+void extract_sieve_init(struct extract_sieve *sieve, struct disk *disk,
+                        const struct slot_set *slots, int64_t lease_offset_ms)
 {
-    *sieve = (struct sieve){.slots = *slots, .lease_offset_ms = lease_offset_ms, .disk = disk};
+    *sieve =
+        (struct extract_sieve){.slots = *slots, .lease_offset_ms = lease_offset_ms, .disk = disk};
     replay_init(&sieve->replay, NULL);
 }
 
-void sieve_close(struct sieve *sieve)
+void extract_sieve_close(struct extract_sieve *sieve)
 {
     buffer_close(&sieve->segments);
     segment_codec_close(&sieve->codec);
 }
 
-static bool take(const struct sieve *sieve, struct slice *input, struct taken *taken,
+static bool take(const struct extract_sieve *sieve, struct slice *input, struct taken *taken,
                  struct error *error)
 {
     const char *begin = input->data;
@@ -47,14 +48,14 @@ static bool take(const struct sieve *sieve, struct slice *input, struct taken *t
     return true;
 }
 
-static bool peek(const struct sieve *sieve, struct taken *next)
+static bool peek(const struct extract_sieve *sieve, struct taken *next)
 {
     struct slice input = sieve->input;
     struct error ignored; /* it is reported when the effect's turn comes */
     return input.size > 0 && take(sieve, &input, next, &ignored);
 }
 
-static bool is_moving(const struct sieve *sieve, uint64_t database, struct slice name)
+static bool is_moving(const struct extract_sieve *sieve, uint64_t database, struct slice name)
 {
     return values_index_of(database) == 0 && slot_set_has(&sieve->slots, slot_of(name));
 }
@@ -69,7 +70,7 @@ static void write_changed(struct buffer *out, const struct taken *taken)
     effect_write(out, taken->effect, taken->operands.numbers, taken->operands.strings);
 }
 
-static void write_name(struct sieve *sieve, struct buffer *out)
+static void write_name(struct extract_sieve *sieve, struct buffer *out)
 {
     if (!sieve->is_named)
         effect_write(out, &select_effect, (uint64_t[]){STAGED_INDEX + sieve->database},
@@ -89,7 +90,7 @@ static struct stored_block stored_block_of(const struct taken *taken)
 }
 
 /* Adds the blocks that follow in the input and touch it in the file, and returns their span. */
-static struct extent take_run(struct sieve *sieve, struct stored_block *run, size_t *count)
+static struct extent take_run(struct extract_sieve *sieve, struct stored_block *run, size_t *count)
 {
     struct extent span = run[0].extent;
     size_t bytes = run[0].size;
@@ -115,8 +116,8 @@ static int compare_segment(const void *number, const void *segment)
     return (wanted > found) - (wanted < found);
 }
 
-static bool write_stored_blocks(struct sieve *sieve, const struct taken *first, struct buffer *out,
-                                struct error *error)
+static bool write_stored_blocks(struct extract_sieve *sieve, const struct taken *first,
+                                struct buffer *out, struct error *error)
 {
     struct stored_block run[RUN_BLOCKS];
     size_t count = 1;
@@ -143,7 +144,7 @@ static bool write_stored_blocks(struct sieve *sieve, const struct taken *first, 
 
 /* Effects on a key. */
 
-static bool sift_rename(struct sieve *sieve, struct taken *taken, struct buffer *out,
+static bool sift_rename(struct extract_sieve *sieve, struct taken *taken, struct buffer *out,
                         struct error *error)
 {
     struct slice name = taken->operands.strings[0];
@@ -158,7 +159,7 @@ static bool sift_rename(struct sieve *sieve, struct taken *taken, struct buffer 
     return true;
 }
 
-static bool sift_on_key(struct sieve *sieve, struct taken *taken, struct buffer *out,
+static bool sift_on_key(struct extract_sieve *sieve, struct taken *taken, struct buffer *out,
                         struct error *error)
 {
     const struct effect *effect = taken->effect;
@@ -183,7 +184,7 @@ static bool sift_on_key(struct sieve *sieve, struct taken *taken, struct buffer 
 
 /* Effects on a database. */
 
-static void sift_naming(struct sieve *sieve, struct taken *taken, struct buffer *out)
+static void sift_naming(struct extract_sieve *sieve, struct taken *taken, struct buffer *out)
 {
     sieve->database = taken->operands.numbers[0];
     sieve->name = taken->operands.strings[0];
@@ -195,7 +196,7 @@ static void sift_naming(struct sieve *sieve, struct taken *taken, struct buffer 
 }
 
 /* The taker must not issue a serial that a client here still holds. Later ones come in parcels. */
-static void sift_reading(struct sieve *sieve, const struct taken *taken, struct buffer *out)
+static void sift_reading(struct extract_sieve *sieve, const struct taken *taken, struct buffer *out)
 {
     if (!sieve->has_sent_serial)
         effect_write(out, &lease_clock_effect,
@@ -203,7 +204,7 @@ static void sift_reading(struct sieve *sieve, const struct taken *taken, struct 
     sieve->has_sent_serial = true;
 }
 
-static bool sift_on_database(struct sieve *sieve, struct taken *taken, struct buffer *out,
+static bool sift_on_database(struct extract_sieve *sieve, struct taken *taken, struct buffer *out,
                              struct error *error)
 {
     const struct effect *effect = taken->effect;
@@ -223,7 +224,8 @@ static bool sift_on_database(struct sieve *sieve, struct taken *taken, struct bu
     return true;
 }
 
-bool sieve_run(struct sieve *sieve, struct buffer *out, size_t limit_bytes, struct error *error)
+bool extract_sieve_run(struct extract_sieve *sieve, struct buffer *out, size_t limit_bytes,
+                       struct error *error)
 {
     sieve->is_named = false;
     while (sieve->input.size > 0 && buffer_size(out) < limit_bytes) {

@@ -6,7 +6,7 @@
 #include "store/blocks/segments.h"
 #include "store/keyspace/replay.h"
 
-struct sieve {
+struct extract_sieve {
     struct slot_set slots;
     int64_t lease_offset_ms;
     struct disk *disk;
@@ -25,10 +25,11 @@ struct sieve {
     bool has_sent_serial;
 };
 
-void sieve_init(struct sieve *sieve, struct disk *disk, const struct slot_set *slots,
-                int64_t lease_offset_ms);
-void sieve_close(struct sieve *sieve);
+void extract_sieve_init(struct extract_sieve *sieve, struct disk *disk,
+                        const struct slot_set *slots, int64_t lease_offset_ms);
+void extract_sieve_close(struct extract_sieve *sieve);
 
 /* Takes effects off `input` until that is empty or `out` has `limit_bytes`. What it adds begins by
  * naming a key. Fails at an effect on the slots that another shard could not apply. */
-bool sieve_run(struct sieve *sieve, struct buffer *out, size_t limit_bytes, struct error *error);
+bool extract_sieve_run(struct extract_sieve *sieve, struct buffer *out, size_t limit_bytes,
+                       struct error *error);
