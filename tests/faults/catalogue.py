@@ -1,4 +1,4 @@
-"""The faults. Each is given the trial and the node that last led, and lasts while it is entered."""
+"""The faults. Each is given a TriedShard and the node that last led, and lasts while entered."""
 import contextlib
 import time
 from dataclasses import dataclass
@@ -39,9 +39,9 @@ def kill(nodes):
         node.kill()
 
 
-def restart(trial, nodes):
+def restart(shard, nodes):
     """Either at once, or when the fault ends."""
-    is_instant = trial.rng.random() < 0.5
+    is_instant = shard.rng.random() < 0.5
     if not is_instant:
         yield
     for node in nodes:
@@ -50,60 +50,60 @@ def restart(trial, nodes):
         yield
 
 
-def cut_power(trial, nodes):
+def cut_power(shard, nodes):
     for node in nodes:
         node.hang_disk(True)
-    time.sleep(trial.rng.uniform(0.05, 0.3))
+    time.sleep(shard.rng.uniform(0.05, 0.3))
     kill(nodes)
     for node in nodes:
-        kept_share = trial.rng.choice([0, trial.rng.random()])
-        trial.counts["unsynced changes dropped"] += node.lose_unsynced(
+        kept_share = shard.rng.choice([0, shard.rng.random()])
+        shard.counts["unsynced changes dropped"] += node.lose_unsynced(
             lambda count: int(count * kept_share))
-    yield from restart(trial, nodes)
+    yield from restart(shard, nodes)
 
 
-def partition(trial, senders, receivers, is_mutual=False):
+def partition(shard, senders, receivers, is_mutual=False):
     """When it ends, what was held either arrives late or is lost."""
-    with (trial.network.split if is_mutual else trial.network.slowed)(senders, receivers):
+    with (shard.network.split if is_mutual else shard.network.slowed)(senders, receivers):
         yield
-        if trial.rng.random() < 0.5:
-            trial.network.reset(senders, receivers)
+        if shard.rng.random() < 0.5:
+            shard.network.reset(senders, receivers)
 
 
 @fault(stops_nodes=True)
-def kill_leader(trial, leader):
+def kill_leader(shard, leader):
     kill([leader])
-    yield from restart(trial, [leader])
+    yield from restart(shard, [leader])
 
 
 @fault(stops_nodes=True)
-def kill_follower(trial, leader):
-    nodes = trial.pick(1, trial.others(leader))
+def kill_follower(shard, leader):
+    nodes = shard.pick(1, shard.others(leader))
     kill(nodes)
-    yield from restart(trial, nodes)
+    yield from restart(shard, nodes)
 
 
 @fault(stops_nodes=True)
-def kill_two(trial, leader):
-    nodes = trial.pick(2)
+def kill_two(shard, leader):
+    nodes = shard.pick(2)
     kill(nodes)
-    yield from restart(trial, nodes)
+    yield from restart(shard, nodes)
 
 
 @fault(stops_nodes=True)
-def kill_all(trial, leader):
-    kill(trial.nodes)
-    yield from restart(trial, trial.pick(len(trial.nodes)))
+def kill_all(shard, leader):
+    kill(shard.nodes)
+    yield from restart(shard, shard.pick(len(shard.nodes)))
 
 
 @fault(stops_nodes=True)
-def outrun_follower(trial, leader):
+def outrun_follower(shard, leader):
     """While it is down, the leader drops the log that it would need. A checkpoint does that when
     the node is idle."""
-    [node] = trial.pick(1, trial.others(leader))
+    [node] = shard.pick(1, shard.others(leader))
     kill([node])
     time.sleep(0.3)
-    tell(leader, "SET", "ballast", trial.rng.randbytes(MIB))
+    tell(leader, "SET", "ballast", shard.rng.randbytes(MIB))
     tell(leader, "CLIENT", "PAUSE", 1000, "WRITE")
     time.sleep(0.3)
     tell(leader, "SAVE")
@@ -112,144 +112,144 @@ def outrun_follower(trial, leader):
 
 
 @fault(stops_nodes=True)
-def terminate(trial, leader):
-    [node] = trial.pick(1, [leader, *trial.nodes])
+def terminate(shard, leader):
+    [node] = shard.pick(1, [leader, *shard.nodes])
     node.stop()
-    yield from restart(trial, [node])
+    yield from restart(shard, [node])
 
 
 @fault(stops_nodes=True, deposes=True)
-def pause_leader(trial, leader):
+def pause_leader(shard, leader):
     with leader.paused():
         yield
 
 
 @fault(stops_nodes=True)
-def pause_follower(trial, leader):
-    with trial.pick(1, trial.others(leader))[0].paused():
+def pause_follower(shard, leader):
+    with shard.pick(1, shard.others(leader))[0].paused():
         yield
 
 
 @fault(stops_nodes=True)
-def hang_disk(trial, leader):
-    [node] = trial.pick(1)
+def hang_disk(shard, leader):
+    [node] = shard.pick(1)
     node.hang_disk(True)
     yield
     node.hang_disk(False)
 
 
 @fault(stops_nodes=True)
-def cut_power_of_some(trial, leader):
-    yield from cut_power(trial, trial.pick(min(2, trial.bearable_power_cuts), [leader] + trial.pick(
-        1, trial.others(leader))))
+def cut_power_of_some(shard, leader):
+    yield from cut_power(shard, shard.pick(min(2, shard.bearable_power_cuts), [leader] + shard.pick(
+        1, shard.others(leader))))
 
 
 @fault(stops_nodes=True)
-def cut_power_of_most(trial, leader):
+def cut_power_of_most(shard, leader):
     """Of all, if they sync before they acknowledge."""
-    yield from cut_power(trial, trial.pick(trial.bearable_power_cuts))
+    yield from cut_power(shard, shard.pick(shard.bearable_power_cuts))
 
 
 @fault(stops_nodes=True)
-def wipe_disks(trial, leader):
-    nodes = trial.pick(trial.bearable_wipes, [leader] + trial.pick(trial.bearable_wipes,
-                                                                   trial.others(leader)))
+def wipe_disks(shard, leader):
+    nodes = shard.pick(shard.bearable_wipes, [leader] + shard.pick(shard.bearable_wipes,
+                                                                   shard.others(leader)))
     kill(nodes)
     for node in nodes:
         node.wipe()
-    yield from restart(trial, nodes)
+    yield from restart(shard, nodes)
 
 
 @fault()
-def hand_over(trial, leader):
+def hand_over(shard, leader):
     tell(leader, "FAILOVER")
     yield
 
 
 @fault(deposes=True)
-def isolate_leader(trial, leader):
-    yield from partition(trial, [leader], [trial.etcd, *trial.others(leader)], is_mutual=True)
+def isolate_leader(shard, leader):
+    yield from partition(shard, [leader], [shard.etcd, *shard.others(leader)], is_mutual=True)
 
 
 @fault(deposes=True)
-def isolate_idle_leader(trial, leader):
+def isolate_idle_leader(shard, leader):
     """With no write awaiting a commit, only the read lease holds its reads back."""
     tell(leader, "CLIENT", "PAUSE", 10_000, "WRITE")
     time.sleep(0.3)
-    yield from partition(trial, [leader], [trial.etcd, *trial.others(leader)], is_mutual=True)
+    yield from partition(shard, [leader], [shard.etcd, *shard.others(leader)], is_mutual=True)
     tell(leader, "CLIENT", "UNPAUSE")
 
 
 @fault(deposes=True)
-def split_leader_from_followers(trial, leader):
-    yield from partition(trial, [leader], trial.others(leader), is_mutual=True)
+def split_leader_from_followers(shard, leader):
+    yield from partition(shard, [leader], shard.others(leader), is_mutual=True)
 
 
 @fault()
-def split_nodes(trial, leader):
-    some = trial.pick(trial.rng.randint(1, len(trial.nodes) // 2), trial.others(leader))
-    yield from partition(trial, some, trial.others(*some), is_mutual=True)
+def split_nodes(shard, leader):
+    some = shard.pick(shard.rng.randint(1, len(shard.nodes) // 2), shard.others(leader))
+    yield from partition(shard, some, shard.others(*some), is_mutual=True)
 
 
 @fault()
-def one_way_from_leader(trial, leader):
-    yield from partition(trial, [leader], trial.pick(trial.rng.randint(1, 2), trial.others(leader)))
+def one_way_from_leader(shard, leader):
+    yield from partition(shard, [leader], shard.pick(shard.rng.randint(1, 2), shard.others(leader)))
 
 
 @fault()
-def one_way_to_leader(trial, leader):
-    yield from partition(trial, trial.pick(trial.rng.randint(1, 2), trial.others(leader)), [leader])
+def one_way_to_leader(shard, leader):
+    yield from partition(shard, shard.pick(shard.rng.randint(1, 2), shard.others(leader)), [leader])
 
 
 @fault()
-def delay_acknowledgements(trial, leader):
-    with trial.network.slowed(trial.pick(trial.rng.randint(1, 2), trial.others(leader)), [leader],
-                              trial.rng.uniform(0.1, 1.2)):
+def delay_acknowledgements(shard, leader):
+    with shard.network.slowed(shard.pick(shard.rng.randint(1, 2), shard.others(leader)), [leader],
+                              shard.rng.uniform(0.1, 1.2)):
         yield
 
 
 @fault(deposes=True)
-def split_leader_from_etcd(trial, leader):
-    yield from partition(trial, [leader], [trial.etcd], is_mutual=True)
+def split_leader_from_etcd(shard, leader):
+    yield from partition(shard, [leader], [shard.etcd], is_mutual=True)
 
 
 @fault()
-def one_way_with_etcd(trial, leader):
-    yield from partition(trial, *trial.pick(2, [trial.pick(1), [trial.etcd]]))
+def one_way_with_etcd(shard, leader):
+    yield from partition(shard, *shard.pick(2, [shard.pick(1), [shard.etcd]]))
 
 
 @fault()
-def delay_etcd_answers(trial, leader):
-    with trial.network.slowed([trial.etcd], trial.pick(trial.rng.randint(1, 3)),
-                              trial.rng.uniform(0.1, 1)):
+def delay_etcd_answers(shard, leader):
+    with shard.network.slowed([shard.etcd], shard.pick(shard.rng.randint(1, 3)),
+                              shard.rng.uniform(0.1, 1)):
         yield
 
 
 @fault()
-def swap_unheard(trial, leader):
+def swap_unheard(shard, leader):
     """The leader changes the shard's state in etcd, and is not told that it did."""
-    with trial.network.slowed([trial.etcd], [leader]):
-        before = trial.etcd_entry("state")
-        if trial.rng.random() < 0.5:
+    with shard.network.slowed([shard.etcd], [leader]):
+        before = shard.etcd_entry("state")
+        if shard.rng.random() < 0.5:
             tell(leader, "FAILOVER")
         else:
-            trial.network.reset([leader], trial.pick(1, trial.others(leader)))
+            shard.network.reset([leader], shard.pick(1, shard.others(leader)))
         time.sleep(0.3)
-        trial.counts["swaps that went unheard"] += before != trial.etcd_entry("state")
+        shard.counts["swaps that went unheard"] += before != shard.etcd_entry("state")
         yield
-        trial.network.reset([trial.etcd], [leader])
+        shard.network.reset([shard.etcd], [leader])
 
 
 @fault()
-def revoke_lease(trial, leader):
-    if entry := trial.etcd_entry("leader"):
+def revoke_lease(shard, leader):
+    if entry := shard.etcd_entry("leader"):
         with contextlib.suppress(OSError):  # it has just ended by itself
-            trial.etcd.call("lease/revoke", ID=entry["lease"])
+            shard.etcd.call("lease/revoke", ID=entry["lease"])
     yield
 
 
 @fault()
-def kill_etcd(trial, leader):
-    trial.etcd.stop()
+def kill_etcd(shard, leader):
+    shard.etcd.stop()
     yield
-    trial.etcd.start()
+    shard.etcd.start()

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from faults.machine import build_library
-from faults.trial import Trial
+from faults.trial import ShardTrial
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +19,8 @@ def new_trial(request, tmp_path, machine_library, record_property):
     """Makes a Trial whose seed depends only on the test's name and on WEIR_SEED."""
     seed = f"{os.environ.get('WEIR_SEED', '1')} {request.node.name}"
     with contextlib.ExitStack() as stack:
-        def make(**options):
-            trial = stack.enter_context(Trial(tmp_path, machine_library, seed, **options))
+        def make(kind=ShardTrial, **options):
+            trial = stack.enter_context(kind(tmp_path, machine_library, seed, **options))
             stack.callback(lambda: record_property("Faults", dict(trial.fault_counts)))
             stack.callback(lambda: record_property("Seen under faults", dict(trial.counts)))
             return trial

@@ -8,9 +8,13 @@ import time
 
 
 class Network(contextlib.AbstractContextManager):
-    """Hosts are any objects. A caller is known by the address that its connections come from."""
+    """Hosts are any objects. A caller is known by the address that its connections come from.
+
+    `wiretap(caller, host)`, if set, makes what hears and may hold each connection: see wiretap.py.
+    """
 
     def __init__(self):
+        self.wiretap = None
         self._callers = {}
         self._rules = []
         self._flows = {}
@@ -76,15 +80,16 @@ class Network(contextlib.AbstractContextManager):
         with contextlib.closing(to_caller), contextlib.suppress(OSError):
             caller = self._callers.get((to_caller.get_extra_info("peername") or [None])[0])
             from_host, to_host = await asyncio.open_connection("127.0.0.1", port)
-            flows = [asyncio.create_task(self._carry(caller, host, from_caller, to_host)),
-                     asyncio.create_task(self._carry(host, caller, from_host, to_caller))]
+            line = self.wiretap and self.wiretap(caller, host)
+            flows = [asyncio.create_task(self._carry(caller, host, from_caller, to_host, line)),
+                     asyncio.create_task(self._carry(host, caller, from_host, to_caller, line))]
             self._flows.update(dict.fromkeys(flows, (caller, host)))
             await asyncio.wait(flows)
             for flow in flows:
                 del self._flows[flow]
             to_host.close()
 
-    async def _carry(self, sender, receiver, reader, writer):
+    async def _carry(self, sender, receiver, reader, writer, line):
         """The end of the stream is delayed like its bytes."""
         with contextlib.closing(writer), contextlib.suppress(OSError):
             while True:
@@ -93,7 +98,10 @@ class Network(contextlib.AbstractContextManager):
                 except OSError:
                     data = b""
                 sent = time.monotonic()
-                while time.monotonic() < sent + self._delay(sender, receiver):
+                if line and data:
+                    line.hear(sender, data)
+                while (time.monotonic() < sent + self._delay(sender, receiver)
+                       or line and line.holds(sender)):
                     await asyncio.sleep(0.02)
                 if not data:
                     return

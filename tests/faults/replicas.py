@@ -3,21 +3,31 @@ import time
 
 from faults.checker import check_replicas
 from support.dataset import read_key
-from support.resp import Client, ErrorReply, fields
+from support.resp import Client, Error, ErrorReply, fields
 from support.wait import wait_until
 
 
-def snapshot(client):
-    found = {}
-    for key in client.call("KEYS", "*"):
-        if client.call("EXISTS", key):
-            found["value", key] = read_key(client, key)
-            found["expiry", key] = client.call("PEXPIRETIME", key)
-        if client.call("TYPE", key) == "stream":
-            found["groups", key] = client.call("XINFO", "GROUPS", key)
-    cursor, schedules = client.call("WEIR.SCHEDULES", 0, "COUNT", 10_000)
+def scheduled_names(client, pattern="*"):
+    cursor, schedules = client.call("WEIR.SCHEDULES", 0, "MATCH", pattern, "COUNT", 10_000)
     assert cursor == b"0"
-    for key in (fields(each)["name"] for each in schedules):
+    return [fields(each)["name"] for each in schedules]
+
+
+def snapshot(client, pattern="*"):
+    found = {}
+    keys = client.call("KEYS", pattern)
+    replies = client.pipeline((name, key) for key in keys for name in ("PEXPIRETIME", "GET"))
+    for key, expiry, string in zip(keys, replies[::2], replies[1::2]):
+        if isinstance(expiry, Error):
+            raise ErrorReply(expiry.text)
+        if string is None:  # its time has run out
+            continue
+        found["expiry", key] = expiry
+        is_plain = isinstance(string, bytes) and not string.startswith(b"HYLL")
+        found["value", key] = string if is_plain else read_key(client, key)
+        if not is_plain and found["value", key][0] == "stream":
+            found["groups", key] = client.call("XINFO", "GROUPS", key)
+    for key in scheduled_names(client, pattern):
         found["delays", key] = client.call("WEIR.DELAYED", key)
         found["leases", key] = {lease["id"]: {**lease, "due": None}  # by each node's clock
                                 for lease in map(fields, client.call("WEIR.LEASES", key))}
@@ -33,6 +43,7 @@ def compare(shard, leader):
     def snapshots():
         for node in shard.nodes:
             with Client(node.address) as client:
+                client.pipeline([("READONLY",)])  # which only a cluster needs
                 yield node.name, snapshot(client)
 
     try:

@@ -12,16 +12,20 @@ from faults.routing import Unsent
 from support.resp import NULL_ARRAY, Client, Error, fields
 from support.wait import wait_until
 
-REFUSALS = ("READONLY", "NOREPLICAS", "MASTERDOWN")
+REFUSALS = ("READONLY", "NOREPLICAS", "MASTERDOWN", "MOVED", "CLUSTERDOWN", "TRYAGAIN")
 PACE_SECONDS, RETRY_MS, HOUR_MS = 0.06, 300, 3_600_000
 LIST, STREAM, QUEUE = "ledger:list", "ledger:stream", "queue"
-LEASED, GROUPED = "{leased}", "{grouped}"
+LEASED, GROUPED = "leased", "grouped"
 # A task is noted as done in the step that acknowledges it, so a lost reply leaves no doubt.
 FINISH = "if redis.call(%s, ARGV[1]) == 1 then redis.call('rpush', KEYS[2], ARGV[2]) end"
 
 
-def adding(key, value):
-    return ("XADD", key, "*", "v", value) if key in (STREAM, GROUPED) else ("RPUSH", key, value)
+def key_of(kind, tag):
+    return f"{kind}{{{tag}}}"
+
+
+def adding(kind, key, value):
+    return ("XADD", key, "*", "v", value) if kind in (STREAM, GROUPED) else ("RPUSH", key, value)
 
 
 def values_of(reply):
@@ -29,7 +33,7 @@ def values_of(reply):
     return [(each if isinstance(each, bytes) else each[1][1]).decode() for each in reply]
 
 
-def churning(rng):
+def churning(rng, tag):
     """A key and a command. Between them they leave state of every kind, for replicas to compare."""
     number, noise = rng.randrange(20), rng.randbytes(rng.choice([8, 200, 40_000]))
     name, kind, *rest = rng.choice([
@@ -43,7 +47,7 @@ def churning(rng):
         ("XADD", "stream", "MAXLEN", 30, "*", "v", noise),
         ("WEIR.DELAY", "list", rng.choice([100, HOUR_MS])),
     ])
-    key = f"{kind}:{rng.randrange(3)}"
+    key = key_of(f"{kind}:{rng.randrange(3)}", tag)
     if name == "WEIR.DELAY":
         return key, (name, "IN", *rest, "ID", number, "RPUSH", key, number)
     return key, (name, key, *rest)
@@ -56,6 +60,9 @@ class Actor:
         self.rng = random.Random(f"{workload.seed} {name}")
         self.router = workload.new_router(self.rng)
         self._numbers = itertools.count()
+
+    def choose_key(self, kind):
+        return key_of(kind, self.workload.choose_tag(self.rng))
 
     def call(self, key, commands):
         """An outcome and a reply for each command."""
@@ -81,10 +88,11 @@ class Actor:
             return outcome is Outcome.DONE and [reply]
         return wait_until(attempt, f"{words} is answered")[0]
 
-    def produce(self, key):
+    def produce(self, kind):
+        key = self.choose_key(kind)
         values = [f"{self.name}-{next(self._numbers)}" for _ in range(self.rng.choice([1, 1, 3]))]
-        commands = [adding(key, value) for value in values]
-        if key in (LEASED, GROUPED) and self.rng.random() < 0.3:
+        commands = [adding(kind, key, value) for value in values]
+        if kind in (LEASED, GROUPED) and self.rng.random() < 0.3:
             commands = [("WEIR.DELAY", "IN", self.rng.randrange(1000), *each) for each in commands]
         began = time.monotonic()
         results = self.call(key, commands)
@@ -92,14 +100,14 @@ class Actor:
         self.workload.history += [Operation(self.name, "add", key, value, began, ended, outcome)
                                   for value, (outcome, _) in zip(values, results)]
         if results[0][0] is Outcome.DONE:
-            self.workload.last_written[key] = began
+            self.workload.last_written[kind] = began
 
     def pop(self):
-        began = time.monotonic()
-        [(outcome, reply)] = self.call(QUEUE, [("BRPOP", QUEUE, 0.5)])
+        key, began = self.choose_key(QUEUE), time.monotonic()
+        [(outcome, reply)] = self.call(key, [("BRPOP", key, 0.5)])
         job = reply[1].decode() if isinstance(reply, list) else None
         self.workload.history.append(
-            Operation(self.name, "take", QUEUE, job, began, time.monotonic(), outcome))
+            Operation(self.name, "take", key, job, began, time.monotonic(), outcome))
 
     def finish(self, key, acknowledgement, tasks):
         """Abandons some, which have to come back by a timer."""
@@ -109,50 +117,66 @@ class Actor:
             self.call(key, commands)
 
     def work_on_leases(self):
-        results = self.call(LEASED, [("WEIR.LEASE", LEASED, RETRY_MS)] * 4)
-        self.finish(LEASED, "'weir.ack', KEYS[1]",
+        key = self.choose_key(LEASED)
+        results = self.call(key, [("WEIR.LEASE", key, RETRY_MS)] * 4)
+        self.finish(key, "'weir.ack', KEYS[1]",
                     [reply for _, reply in results if isinstance(reply, list)])
 
     def work_in_group(self):
-        reply = self.ask(GROUPED, "XREADGROUP", "GROUP", "g", self.name, "COUNT", 20, "BLOCK", 500,
-                         "STREAMS", GROUPED, ">")
+        key = self.choose_key(GROUPED)
+        reply = self.ask(key, "XREADGROUP", "GROUP", "g", self.name, "COUNT", 20,
+                         "BLOCK", 500 // len(self.workload.tags), "STREAMS", key, ">")
         if reply:
-            self.finish(GROUPED, "'xack', KEYS[1], 'g'",
-                        [(id, task) for id, [_, task] in reply[0][1]])
+            self.finish(key, "'xack', KEYS[1], 'g'", [(id, task) for id, [_, task] in reply[0][1]])
 
     def churn(self):
-        key, words = churning(self.rng)
+        key, words = churning(self.rng, self.workload.choose_tag(self.rng))
         self.ask(key, *words)
 
     def read(self, address):
-        """Asks one node over one connection, and goes on asking while no reply comes. Like a
-        Sentinel client, it takes a node that has said that it leads at its word from then on."""
-        asked, from_leader = collections.deque(), False
+        """Asks one node over one connection, and goes on asking while no reply comes, or it is sent
+        elsewhere. Like a Sentinel client, it takes a node that has said that it leads at its word
+        from then on."""
+        asked, from_leader, seen = collections.deque(), False, set()
         with contextlib.suppress(OSError), Client(address) as client:
+            client.pipeline([("READONLY",)])  # which only a cluster needs
             while len(asked) < 500 and self.workload.is_producing and self.rng.random() > 0.005:
-                key = self.rng.choice([LIST, STREAM])
+                kind = self.rng.choice([LIST, STREAM])
+                key = self.choose_key(kind)
                 asked += [(None, None), (key, time.monotonic())]
                 client.send("ROLE")
-                client.send(*(("LRANGE", key, -1, -1) if key == LIST
+                client.send(*(("LRANGE", key, -1, -1) if kind == LIST
                               else ("XREVRANGE", key, "+", "-", "COUNT", 1)))
                 while asked and not client.is_silent(PACE_SECONDS / 2):
                     reply, (key, began) = client.read(), asked.popleft()
                     if self.workload.judge(reply) is not Outcome.DONE:
-                        continue
-                    if key:
-                        self.workload.history.append(Operation(
-                            self.name, "read", key, (values_of(reply) or [None])[0], began,
-                            time.monotonic(), from_leader=from_leader))
+                        self.workload.redirected_reads += reply.text.startswith("MOVED")
+                    elif key:
+                        self._note_read(key, reply, began, from_leader, seen)
                     else:
                         from_leader |= reply[0] == b"master"
                 time.sleep(PACE_SECONDS)
 
+    def _note_read(self, key, reply, began, from_leader, seen):
+        read = Operation(self.name, "read", key, (values_of(reply) or [None])[0], began,
+                         time.monotonic(), from_leader=from_leader)
+        self.workload.history.append(read)
+        if reply:
+            seen.add(key)
+        elif key in seen:  # not even a follower may show this
+            self.workload.anomalies.append(Anomaly("shown as empty", str(read)))
+
 
 class Workload(contextlib.AbstractContextManager):
-    """`new_router(rng)` makes what routing.py describes. `addresses`, by name, are all read."""
+    """`new_router(rng)` makes what routing.py describes. `addresses`, by name, are all read.
 
-    def __init__(self, seed, new_router, addresses):
+    Each of the hash `tags` has a key of every kind. Most of the load goes to `busy_tags`.
+    """
+
+    def __init__(self, seed, new_router, addresses, tags=("only",)):
         self.seed = seed
+        self.tags = self.busy_tags = tags
+        self.redirected_reads = 0
         self.new_router = new_router
         self.history = []
         self.last_written = collections.defaultdict(float)
@@ -160,12 +184,13 @@ class Workload(contextlib.AbstractContextManager):
         self.is_producing = self._is_working = True
         self._producers, self._workers = [], []
         self._auditor = Actor(self, "auditor")
-        self._auditor.insist(GROUPED, "EVAL", "redis.pcall('xgroup', 'create', KEYS[1], 'g', 0, "
-                             "'mkstream')", 1, GROUPED)
-        self._auditor.insist(GROUPED, "WEIR.POLICY", GROUPED, "g", "TIMEOUT", RETRY_MS,
-                             "BACKOFF", 10, 50)
-        producing = [(Actor.produce, key)
-                     for key in (LIST, LIST, STREAM, STREAM, QUEUE, LEASED, GROUPED)]
+        for key in (key_of(GROUPED, tag) for tag in tags):
+            self._auditor.insist(key, "EVAL", "redis.pcall('xgroup', 'create', KEYS[1], 'g', 0, "
+                                 "'mkstream')", 1, key)
+            self._auditor.insist(key, "WEIR.POLICY", key, "g", "TIMEOUT", RETRY_MS,
+                                 "BACKOFF", 10, 50)
+        producing = [(Actor.produce, kind)
+                     for kind in (LIST, LIST, STREAM, STREAM, QUEUE, LEASED, GROUPED)]
         for number, step in enumerate([*producing, (Actor.pop,), (Actor.pop,), (Actor.churn,)]):
             self._hire(self._producers, f"client{number}", *step)
         for name, address in addresses.items():
@@ -179,6 +204,9 @@ class Workload(contextlib.AbstractContextManager):
             thread.join()
         self._auditor.router.close()
 
+    def choose_tag(self, rng):
+        return rng.choice(rng.random() < 0.8 and self.busy_tags or self.tags)
+
     def judge(self, reply):
         if not isinstance(reply, Error):
             return Outcome.DONE
@@ -188,7 +216,7 @@ class Workload(contextlib.AbstractContextManager):
         return Outcome.UNKNOWN
 
     def wait_for_writes(self, seconds):
-        """Until each ledger has acknowledged a write that began from now on."""
+        """Until each kind of ledger has acknowledged a write that began from now on."""
         now = time.monotonic()
         wait_until(lambda: min(self.last_written[LIST], self.last_written[STREAM]) > now,
                    "writes are acknowledged", seconds)
@@ -198,28 +226,34 @@ class Workload(contextlib.AbstractContextManager):
         self.is_producing = False
         for thread in self._producers:
             thread.join()
-        wait_until(self._is_drained, "every task is done", 60)
+        wait_until(self._is_all_drained, "every task is done", 60)
         by_key = collections.defaultdict(list)
         for each in self.history:
             by_key[each.key].append(each)
-        return [*check_ledger(by_key[LIST], self._values(LIST)),
-                *check_ledger(by_key[STREAM], self._values(STREAM)),
-                *check_queue(by_key[QUEUE], self._values(QUEUE)),
-                *check_tasks(by_key[LEASED], self._values(f"{LEASED}:done")),
-                *check_tasks(by_key[GROUPED], self._values(f"{GROUPED}:done"))]
+        checks = [(LIST, check_ledger, ""), (STREAM, check_ledger, ""), (QUEUE, check_queue, ""),
+                  (LEASED, check_tasks, ":done"), (GROUPED, check_tasks, ":done")]
+        return [anomaly for tag in self.tags for kind, check, suffix in checks
+                for anomaly in check(by_key[key_of(kind, tag)],
+                                     self._values(key_of(kind, tag) + suffix))]
 
     def _values(self, key):
-        return values_of(self._auditor.insist(
-            key, *(("XRANGE", key, "-", "+") if key == STREAM else ("LRANGE", key, 0, -1))))
+        words = ("XRANGE", key, "-", "+") if key.startswith(STREAM) else ("LRANGE", key, 0, -1)
+        return values_of(self._auditor.insist(key, *words))
 
-    def _is_drained(self):
+    def _is_all_drained(self):
+        time.sleep(0.05)
+        self.busy_tags = [tag for tag in self.tags
+                          if not self._is_drained(key_of(LEASED, tag), key_of(GROUPED, tag))]
+        return not self.busy_tags
+
+    def _is_drained(self, leased, grouped):
         insist = self._auditor.insist
-        if insist(LEASED, "WEIR.DELAYED", LEASED) or insist(GROUPED, "WEIR.DELAYED", GROUPED):
+        if insist(leased, "WEIR.DELAYED", leased) or insist(grouped, "WEIR.DELAYED", grouped):
             return False
-        group = fields(insist(GROUPED, "XINFO", "GROUPS", GROUPED)[0])
+        group = fields(insist(grouped, "XINFO", "GROUPS", grouped)[0])
         return group["pending"] == group["lag"] == 0 and not insist(
-            LEASED, "EVAL", "return redis.call('llen', KEYS[1]) + "
-            "#redis.call('weir.leases', KEYS[1])", 1, LEASED)
+            leased, "EVAL", "return redis.call('llen', KEYS[1]) + "
+            "#redis.call('weir.leases', KEYS[1])", 1, leased)
 
     def _hire(self, crew, name, step, *arguments):
         def run():

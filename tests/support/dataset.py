@@ -120,7 +120,7 @@ def read_key(client, key, counters=True):
         return kind, client.call("LRANGE", key, 0, -1)
     value = client.call("GET", key)
     # A HyperLogLog's header may or may not hold its last count.
-    return kind, value[:8] + value[16:] if value.startswith(b"HYLL") else value
+    return kind, value[:8] + value[16:] if value and value.startswith(b"HYLL") else value
 
 
 def read_all(client, since_redis_7=True):
