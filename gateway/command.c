@@ -59,8 +59,6 @@ const char *command_refusal(const struct client *client, const struct request *r
         return ERR_TOKEN;
     if (request->database >= client->broker->keyspace.database_count)
         return "ERR DB index is out of range";
-    if (request->database != 0 && client->broker->cluster)
-        return "ERR a cluster has only database 0";
     if (request->database != 0 && !may_select(client, request->database))
         return ERR_NO_SELECT;
     const struct command_entry *entry = entry_of(client, request);
