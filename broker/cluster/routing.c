@@ -70,14 +70,14 @@ static struct demand demand_of(const struct call *call)
 {
     const struct command *command = &call->entry->command;
     const struct transaction *transaction = call->client->transaction;
-    struct demand demand = {NO_SLOT};
+    struct demand demand = {.slot = NO_SLOT};
     if (transaction && (command->flags & COMMAND_EXECUTES_QUEUE)) {
         const struct queued_command *queued = buffer_begin(&transaction->commands);
         for (size_t i = 0; i < BUFFER_COUNT(&transaction->commands, struct queued_command); i++)
             add_command(&demand, call->client, &queued[i].entry->command, queued[i].argv,
                         queued[i].argc);
-    } else if ((command->flags & (COMMAND_HARMLESS | COMMAND_PUBSUB)) != COMMAND_HARMLESS) {
-        /* WEIR.UNFOLLOW and its like end what the connection does, wherever the key is. */
+    } else if (!(command->flags & COMMAND_HARMLESS)) {
+        /* SUNSUBSCRIBE and its like end what the connection does, wherever the key is. */
         add_command(&demand, call->client, command, call->argv, call->argc);
     }
     return demand;

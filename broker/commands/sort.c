@@ -106,11 +106,12 @@ static bool has_hash_tag(struct slice text)
 }
 
 /* In a cluster, a pattern needs the sorted key's hash tag before its star. */
-static bool stays_in_slot(struct call *call, const struct pattern *pattern, const char *option)
+static bool stays_in_slot(struct call *call, struct slice text, const char *option)
 {
-    if (!call->broker->router || pattern->kind == PATTERN_ELEMENT ||
-        (pattern->prefix.size > 0 && has_hash_tag(pattern->prefix) &&
-         slot_of(pattern->prefix) == slot_of(call->argv[1])))
+    struct pattern pattern = parse_pattern(text);
+    if (!call->broker->router || pattern.kind == PATTERN_ELEMENT ||
+        ((pattern.kind == PATTERN_NOTHING || has_hash_tag(pattern.prefix)) &&
+         slot_of(text) == slot_of(call->argv[1])))
         return true;
     reply_errorf(call,
                  "ERR %s option of SORT denied in Cluster mode when keys formed by the pattern may "
@@ -131,11 +132,11 @@ static bool read_option(struct sort *sort, size_t index)
         bool leads_to_keys = sort->by.kind == PATTERN_STRING || sort->by.kind == PATTERN_FIELD;
         sort->unsorted |= !leads_to_keys;
         return !leads_to_keys ||
-               (stays_in_slot(call, &sort->by, "BY") && may_follow_pattern(call, "BY"));
+               (stays_in_slot(call, call->argv[index + 1], "BY") && may_follow_pattern(call, "BY"));
     }
     if (slice_is(option, "get")) {
         sort->gets[sort->get_count++] = parse_pattern(call->argv[index + 1]);
-        return stays_in_slot(call, &sort->gets[sort->get_count - 1], "GET") &&
+        return stays_in_slot(call, call->argv[index + 1], "GET") &&
                (sort->get_count > 1 || may_follow_pattern(call, "GET"));
     }
     if (slice_is(option, "store")) {

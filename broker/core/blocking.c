@@ -242,7 +242,7 @@ static void note_if_refused(struct table_node *node, void *context)
 
 void blocking_refuse_keys(struct blocking *blocking, key_refusal *error_for, void *context)
 {
-    struct refusals refusals = {error_for, context};
+    struct refusals refusals = {error_for, .context = context};
     chain_init(&refusals.keys);
     table_each(&blocking->awaited[0], note_if_refused, &refusals);
     /* A key leaves the chain with its last waiter. */

@@ -68,7 +68,8 @@ def test_set_takes_effect_at_once(server, client):
     (["MaxClients", 6], "argument 'MaxClients') - duplicate parameter"),
     (["databases", 1], "argument 'databases') - can't set immutable config"),
     (["appendonly", "x"], "argument 'appendonly') - argument must be 'yes' or 'no'"),
-    (["cluster-enabled", "yes"], "weir does not support"),
+    (["mptcp", "yes"], "weir does not support"),
+    (["cluster-enabled", "yes"], "can't set immutable config"),
     (["notify-keyspace-events", "KEQ"], "Invalid event class character"),
     (["maxmemory", "1mb", "maxmemory-policy", "oldest"], "allkeys-lru"),
 ])

@@ -176,8 +176,10 @@ static void a_bad_line_is_named_and_no_secret_is_shown(void **state)
         {IN_SHARD "etcd-ca-cert-file ca.pem", "http://a:1 would not use TLS"},
         {IN_SHARD "replica-priority 0", "may come to lead"},
         {"rename-command flushall secret", "cannot rename one"},
-        {"cluster-enabled yes",
-         "does not support cluster mode, so the only value it takes is \"no\""},
+        {"mptcp yes", "does not support Multipath TCP, so the only value it takes is \"no\""},
+        {"cluster-enabled yes", "needs 'etcd'"},
+        {IN_SHARD "cluster-enabled yes\ncluster-announce-ip 10.0.0.1", "address in 'announce'"},
+        {IN_SHARD "cluster-enabled yes\ncluster-slave-no-failover YES", "may come to lead"},
         {"port 0\nhttp-port 0", "nothing to listen on"},
     };
     struct rig *rig = *state;
