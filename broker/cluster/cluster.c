@@ -288,6 +288,8 @@ static void report(struct cluster *cluster)
     now.moved_bytes = cluster->giver.moved_bytes;
     if (!broker->standing.follows && cluster->is_settled && cluster->giver.phase == GIVER_IDLE) {
         now.map_digest = slot_map_digest(cluster_map(cluster));
+        now.lacks_slots =
+            cluster_map(cluster) && settlement_lacks_slots(broker, cluster_map(cluster));
         now.strays = settlement_find_strays(broker, cluster_map(cluster));
     }
     replication_report(broker->replication, &now, broker->keyspace.ledger->is_used);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "broker/cluster/routing.h"
 #include "store/keyspace/lease_clock.h"
 #include "store/keyspace/ledger.h"
 
@@ -17,6 +18,7 @@ enum {
     LAST_REST_US = 60000000,
     LENIENCE_STEP_US = 500000,
     DOUBLINGS_MAX = 10,
+    OWING_ATTEMPTS_MAX = 5,
 };
 
 static void send_numbers(struct giver *giver, enum move_frame type, const uint64_t *numbers,
@@ -38,6 +40,7 @@ void giver_begin(struct giver *giver, const struct slot_set *slots, const struct
         peer_link_dial(&options, replication_dialer(broker->replication), &taker->address, "move");
     giver->heard_us = giver->progressed_us = broker->steady_us;
     giver->checked_revision = 0;
+    giver->owing_attempts = 0;
     giver->following_since_us = 0;
     giver->sent_bytes = giver->receipted_bytes = 0;
     giver->patience_us = FIRST_PATIENCE_US;
@@ -204,6 +207,16 @@ static void resume(struct giver *giver)
     send_numbers(giver, MOVE_RESUME, NULL, 0, SLICE(""));
 }
 
+/* A job that is popped and unsent could not be put back once its slot had left. So a worker that
+ * never reads its reply is at last disconnected. */
+static void give_up_attempt(struct giver *giver)
+{
+    if (routing_owes_jobs(giver->broker, &giver->slots) &&
+        ++giver->owing_attempts >= OWING_ATTEMPTS_MAX)
+        routing_recall_jobs(giver->broker, &giver->slots);
+    resume(giver);
+}
+
 static bool step_copying(struct giver *giver, bool may_write, struct error *error)
 {
     struct broker *broker = giver->broker;
@@ -285,11 +298,12 @@ static bool step(struct giver *giver, const struct slot_map *map, bool may_write
     giver->checked_revision = map->revision;
     if (giver->phase == GIVER_SAVING && !step_saving(giver, error))
         return false;
-    if (giver->phase == GIVER_AWAITING_READY && giver->taker_revision)
+    if (giver->phase == GIVER_AWAITING_READY && giver->taker_revision &&
+        !routing_owes_jobs(giver->broker, &giver->slots))
         propose(giver, map);
     if (giver->phase != GIVER_SWITCHING && giver_holds_slots(giver) &&
         giver->broker->steady_us - giver->held_us > giver->patience_us)
-        resume(giver);
+        give_up_attempt(giver);
     return (giver->phase != GIVER_COPYING && giver->phase != GIVER_DRAINING) ||
            step_copying(giver, may_write, error);
 }

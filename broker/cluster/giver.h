@@ -34,10 +34,11 @@ struct giver {
     uint64_t sent_bytes, receipted_bytes;
     int64_t following_since_us; /* the log, after the checkpoint */
 
-    uint64_t attempt;    /* to switch */
-    uint64_t held_at;    /* the log position as of which the slots are still */
-    int64_t held_us;     /* since when */
-    int64_t patience_us; /* for the taker to be ready; it grows with each failure */
+    uint64_t attempt;        /* to switch */
+    uint64_t held_at;        /* the log position as of which the slots are still */
+    int64_t held_us;         /* since when */
+    int64_t patience_us;     /* for the taker to be ready; it grows with each failure */
+    unsigned owing_attempts; /* that failed because a job was unsent */
     int64_t next_attempt_us;
     int64_t taker_revision; /* 0 until it is ready */
 

@@ -156,15 +156,20 @@ bool settlement_find_claim(struct broker *broker, const struct cluster_view *vie
     return !view->slot_map && may_found_cluster(broker, view);
 }
 
+bool settlement_lacks_slots(const struct broker *broker, const struct slot_map *map)
+{
+    struct slot_set slots;
+    return find(broker, map, SLOT_NONE, OWNER_SELF, &slots) ||
+           find(broker, map, SLOT_ARRIVING, OWNER_SELF, &slots);
+}
+
 const char *settlement_trouble(struct broker *broker, const struct slot_map *map)
 {
     struct slot_set slots;
     const struct ledger *ledger = broker->keyspace.ledger;
     if (map->is_unreadable)
         return "the slot map in etcd cannot be read. Delete it, and the leaders write it again";
-    if (find(broker, map, SLOT_OWNED, OWNER_OTHER, &slots) ||
-        find(broker, map, SLOT_NONE, OWNER_SELF, &slots) ||
-        find(broker, map, SLOT_ARRIVING, OWNER_SELF, &slots))
+    if (find(broker, map, SLOT_OWNED, OWNER_OTHER, &slots) || settlement_lacks_slots(broker, map))
         return "the slot map in etcd does not match the slots that this shard holds. If etcd was "
                "restored, delete the map, and the leaders write it again";
     if (find(broker, map, SLOT_LEAVING, OWNER_NONE, &slots) ||

@@ -19,6 +19,9 @@ bool settlement_step(struct broker *broker, const struct slot_map *map, struct u
 bool settlement_find_claim(struct broker *broker, const struct cluster_view *view,
                            struct slot_set *slots);
 
+/* Whether the map gives this shard slots whose data it does not have. */
+bool settlement_lacks_slots(const struct broker *broker, const struct slot_map *map);
+
 /* Why the ledger and the map cannot be brought into line, or NULL. */
 const char *settlement_trouble(struct broker *broker, const struct slot_map *map);
 
