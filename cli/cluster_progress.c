@@ -16,7 +16,7 @@ enum {
     SECOND_US = 1000000,
     PIPE_LINE_US = 5 * SECOND_US,
     IDLE_MAX_US = 30 * SECOND_US,
-    FAILURES_MAX = 6, /* a second apart, so more than the election of a new taker causes */
+    FAILURES_MAX = 5, /* they take longer than the election of a new taker does */
 };
 
 /* What has been seen of one shard of the plan. */
@@ -104,14 +104,15 @@ static void take_report(struct pursuit *pursuit, struct party *party,
         pursuit->active_us = pursuit->now_us;
 }
 
-/* A leader goes on reporting its last failure, which may be of an earlier plan. */
-static const char *find_trouble(const struct party *party, const struct node_record *leader)
+/* Until a leader has seen this map, its last failure may be of an earlier plan. */
+static const char *find_trouble(const struct cluster_tool *cluster, const struct party *party,
+                                const struct node_record *leader)
 {
     if (!leader)
         return "it has no leader";
     if (!leader->is_in_cluster)
         return "its leader runs without cluster-enabled";
-    return party->failures || leader->move.lacks_slots ? leader->move.trouble : "";
+    return party->failures || cluster_is_in_line(cluster, leader) ? leader->move.trouble : "";
 }
 
 static bool review_party(struct pursuit *pursuit, unsigned shard, struct error *error)
@@ -121,7 +122,7 @@ static bool review_party(struct pursuit *pursuit, unsigned shard, struct error *
     const struct node_record *leader = cluster_leader_of(pursuit->cluster, name);
     if (leader)
         take_report(pursuit, party, leader);
-    const char *trouble = find_trouble(party, leader);
+    const char *trouble = find_trouble(pursuit->cluster, party, leader);
     if (*trouble && strcmp(trouble, party->trouble) != 0) {
         clear_line(pursuit);
         printf("Shard %s: %s\n", name, trouble);

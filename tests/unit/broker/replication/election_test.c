@@ -255,6 +255,50 @@ static void a_process_whose_id_another_has_taken_stands_aside(void **state)
     expect_refusal(rig, "another process");
 }
 
+static void set_map(struct rig *rig, const char *text)
+{
+    free(rig->view.slot_map);
+    rig->view.slot_map = text ? slot_map_parse(slice_of(text)) : NULL;
+}
+
+static void a_node_outside_cluster_mode_takes_part_only_while_its_shard_has_every_slot(void **state)
+{
+    struct rig *rig = *state;
+    struct shard_view *shard = form_shard(rig, BOB);
+    struct node_record *nodes = buffer_begin(&rig->view.nodes);
+    set_map(rig, "{\"owners\":{\"other\":[[0,16383]]}}");
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+    nodes[1].holds_slots = true;
+    expect_refusal(rig, "cluster-enabled");
+    set_map(rig, NULL);
+    expect_refusal(rig, "cluster-enabled");
+    set_map(rig, "{\"owners\":{\"main\":[[0,16383]]}}");
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+    set_map(rig, "{\"owners\":{\"main\":[[1,16383]],\"other\":[[0,0]]}}");
+    expect_refusal(rig, "cluster-enabled");
+    set_map(rig, "{\"owners\":{\"main\":[[0,16383]]},\"wanted\":{\"other\":[[0,0]]}}");
+    expect_refusal(rig, "cluster-enabled");
+
+    shard->state.leader_id = BOB;
+    shard->leader_run = rig->bob.run;
+    expect_refusal(rig, "cluster-enabled");
+    rig->bob.leading_epoch = EPOCH;
+    assert_int_equal(judge(rig).part, PART_LEADER);
+}
+
+static void a_node_in_cluster_mode_leaves_a_shard_outside_the_cluster_to_the_others(void **state)
+{
+    struct rig *rig = *state;
+    form_shard(rig, BOB);
+    struct node_record *nodes = buffer_begin(&rig->view.nodes);
+    nodes[0].is_in_cluster = true;
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+    set_map(rig, "{\"owners\":{\"other\":[[0,16383]]}}");
+    assert_int_equal(judge(rig).part, PART_NONE);
+    nodes[1].is_in_cluster = true;
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -271,6 +315,8 @@ int main(void)
         TEST(a_node_with_its_own_data_joins_only_when_chosen),
         TEST(a_stale_member_does_not_claim_a_restored_state_that_others_have_outlived),
         TEST(a_process_whose_id_another_has_taken_stands_aside),
+        TEST(a_node_outside_cluster_mode_takes_part_only_while_its_shard_has_every_slot),
+        TEST(a_node_in_cluster_mode_leaves_a_shard_outside_the_cluster_to_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
