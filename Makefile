@@ -37,7 +37,7 @@ configure: deps
 run: build
 	build/weir $(ARGS)
 
-# etcd and three nodes. ARGS=--help lists the options.
+# etcd and three nodes; ARGS="--shards 3" for a cluster. ARGS=--help lists the options.
 cluster: deps-etcd build
 	@scripts/cluster --etcd $(ETCD) $(ARGS)
 
@@ -71,7 +71,8 @@ test-threads: deps deps-test
 	$(call configure,build-threads) -DWEIR_SANITIZE=thread
 	$(call compile,build-threads) weir
 	WEIR_BINARY=build-threads/weir $(PYTEST) $(PYTEST_ARGS) \
-		tests/system/test_gateway*.py tests/system/test_tokens.py tests/system/test_io_threads.py
+		tests/system/test_gateway*.py tests/system/test_tokens.py tests/system/test_io_threads.py \
+		$(foreach name,replicaof failover mesh etcd slot_moves,tests/system/test_$(name).py)
 
 test-io-threads: test-threads
 	WEIR_BINARY=build-threads/weir WEIR_TEST_IO_THREADS=4 $(PYTEST) $(PYTEST_ARGS) tests/system

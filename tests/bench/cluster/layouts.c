@@ -13,11 +13,11 @@ static const double round_share = 1.0 / 3, warm_up_share = 0.1;
 
 static const struct row layouts[] = {
     {"Plain node", .shards = 0},
-    {"1 node, with etcd only", .shards = 1},
+    {"1 node with etcd, no cluster", .shards = 1},
     {"1 shard of 1", .shards = 1, .is_in_cluster = true},
     {"2 shards of 1", .shards = 2, .is_in_cluster = true},
     {"4 shards of 1", .shards = 4, .is_in_cluster = true},
-    {"3 nodes, with etcd only", .shards = 1, .is_replicated = true},
+    {"3 nodes, no cluster", .shards = 1, .is_replicated = true},
     {"1 shard of 3", .shards = 1, .is_in_cluster = true, .is_replicated = true},
     {"2 shards of 3", .shards = 2, .is_in_cluster = true, .is_replicated = true},
     {"4 shards of 3", .shards = 4, .is_in_cluster = true, .is_replicated = true},
@@ -30,9 +30,10 @@ static const char *const work_names[WORK_COUNT] = {
     [WORK_QUEUES] = "Queues",
 };
 
-/* For each message, in each round. */
+/* In each round. The first three are for each message. */
 struct costs {
-    double all_ns[MAX_ROUNDS], busiest_ns[MAX_ROUNDS], bytes[MAX_ROUNDS], per_second[MAX_ROUNDS];
+    double all_ns[MAX_ROUNDS], busiest_ns[MAX_ROUNDS], bytes[MAX_ROUNDS];
+    double per_second[MAX_ROUNDS], busy[MAX_ROUNDS];
 };
 
 static void measure(struct trial *trial, struct lane *lanes, struct costs *costs, size_t round)
@@ -46,6 +47,7 @@ static void measure(struct trial *trial, struct lane *lanes, struct costs *costs
     costs->busiest_ns[round] = usage.busiest_ns / messages;
     costs->bytes[round] = usage.bytes / messages;
     costs->per_second[round] = messages / usage.seconds;
+    costs->busy[round] = usage.all_ns / 1e9 / usage.seconds;
 }
 
 static void print_costs(enum lane_work work, struct costs *costs, size_t rounds)
@@ -53,8 +55,9 @@ static void print_costs(enum lane_work work, struct costs *costs, size_t rounds)
     struct spread all = report_spread(costs->all_ns, rounds);
     printf(" %.0f / %.0f / %.0f |", all.median, report_spread(costs->busiest_ns, rounds).median,
            report_spread(costs->bytes, rounds).median);
-    fprintf(stderr, "    %-22s %.0f to %.0f ns, %.0f messages a second\n", work_names[work],
-            all.least, all.most, report_spread(costs->per_second, rounds).median);
+    fprintf(stderr, "    %-22s %.0f to %.0f ns, %.0f messages a second, core %.0f%% busy\n",
+            work_names[work], all.least, all.most, report_spread(costs->per_second, rounds).median,
+            100 * report_spread(costs->busy, rounds).median);
 }
 
 /* The row's variant is the options. */
