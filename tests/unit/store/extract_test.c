@@ -188,6 +188,7 @@ static void flip_last_bit(struct disk *disk, const char *name)
 static void a_backlog_is_read_in_runs_and_verified(void **state)
 {
     struct rig *rig = *state;
+    ledger_enable(keyspace_of(rig));
     keyspace_of(rig)->backlog.limit_bytes = 64 * KIB;
     run(rig, "EVAL \"for i = 1, 3000 do redis.call('rpush', 'a', i .. string.rep('x', 1000)) end "
              "return 1\" 0");
