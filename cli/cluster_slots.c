@@ -99,8 +99,8 @@ bool cluster_print_slots(const struct cluster_tool *cluster, const char *only_sh
         has_slots |= node->is_in_cluster && is_shown(node->shard, only_shard);
     if (!has_slots)
         return true;
-    if (!cluster_check_map(cluster, error))
-        return false;
+    if (!map || map->is_unreadable)
+        return cluster_check_map(cluster, error);
     int width = name_width(view);
     printf("\nSlots\n" ROW_FORMAT "\n", width, "SHARD", "OWNS", "WANTED", "RANGES");
     for (unsigned shard = 1; shard <= map->shard_count; shard++) {

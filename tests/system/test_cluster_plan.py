@@ -4,7 +4,10 @@ import json
 import signal
 import subprocess
 
+import pytest
+
 from support.cluster import SLOT_COUNT, key_slot
+from support.etcd_proxy import LossyProxy
 from support.resp import Error
 from support.server import WEIR
 from support.tools import weir
@@ -12,6 +15,7 @@ from support.wait import wait_until
 
 MAP = "/weir/test/slots"
 KEYS = [f"key{number}" for number in range(40)]
+UPPER_KEY = next(key for key in KEYS if key_slot(key) >= SLOT_COUNT // 2)
 
 
 def encoded(text):
@@ -135,43 +139,55 @@ def test_a_garbled_or_wrong_map_deletes_nothing_and_is_written_again(cluster):
         assert read_map(group) == right
 
 
-def lose_map_in_mid_switch(group):
-    """Leaves only the giver running. Returns false if it had just given up an attempt to switch."""
-    giver, taker = group.nodes
-    if not taker.process:
-        taker.start()
+@pytest.fixture
+def switching(cluster, etcd):
+    """Shard a holds half of the slots still, and its transactions that give them to b are lost."""
+    with LossyProxy(etcd) as proxy:
+        group = cluster(0)
+        group.add_shard("--etcd", proxy.url)
+        group.add_shard()
+        fill(group)
+        proxy.withholds = encoded(MAP).encode()
+        write_map(group, '{"owners":{"a":[[0,16383]]},"wanted":{"b":[[8192,16383]]}}')
+        wait_until(lambda: proxy.withheld, "the giver tries to switch")
+        yield group, proxy
+        group.shards[0].close()
+
+
+def test_a_late_switch_fails_once_the_map_or_the_takers_state_has_changed(etcd, switching):
+    group, proxy = switching
+    giver = group.shards[0].connect()
+
+    def body(request):
+        return json.loads(request[request.index(b"{"):])
+
+    def deliver(request):
+        return etcd.call("kv/txn", **body(request)).get("succeeded")
+
+    for key in ("/weir/test/shards/b/state", MAP):
+        late = proxy.withheld[-1]
+        giver.send("GET", UPPER_KEY)
+        assert giver.is_silent()
+        value = etcd.entries()[key]["value"].decode()
+        etcd.call("kv/put", key=encoded(key), value=encoded(value))
+        assert giver.read() == UPPER_KEY.encode()
+        assert not deliver(late)
+        wait_until(lambda: body(proxy.withheld[-1]) != body(late), "the giver tries again")
+    wait_until(lambda: deliver(proxy.withheld[-1]), "a switch that is current succeeds")
+    assert shares(group) == {"a": 8192, "b": 8192}
     expect_whole(group)
-    moving = next(key for key in KEYS if key_slot(key) >= SLOT_COUNT // 2)
-    giving, taking = giver.connect(), taker.connect()
 
-    def is_held():
-        giving.send("GET", moving)
-        return giving.is_silent(0.3) or not giving.read()
 
-    taking.call("CLIENT", "PAUSE", 60000, "WRITE")
-    write_map(group, '{"owners":{"a":[[0,16383]]},"wanted":{"b":[[8192,16383]]}}')
-    wait_until(lambda: any(
-        b'"map":"0000000000000000"' in entry["value"] and b'"shard":"a"' in entry["value"]
-        for entry in group.etcd.entries().values()), "the giver makes its offer")
-    group.etcd.stop()
-    taking.call("CLIENT", "UNPAUSE")
-    wait_until(is_held, "the giver holds the slots still")
-    giver.kill()
-    taker.kill()
-    group.etcd.start()
+def test_slots_that_were_changing_hands_when_the_map_was_lost_are_settled(switching):
+    group, proxy = switching
+    taker = group.nodes[1]
+    stop(group, taker)
     delete_map(group)
-    giver.start()
-    wait_until(lambda: read_map(group), "the giver writes the slots that it is sure of")
-    return shares(group) == {"a": 8192}
-
-
-def test_slots_that_were_changing_hands_when_the_map_was_lost_are_settled(cluster):
-    group = cluster(2, balanced=False)
-    fill(group)
-    assert any(lose_map_in_mid_switch(group) for _ in range(5))
+    wait_until(lambda: group.nodes[0].connect().call("CLUSTER", "SLOTS") == [], "the map is gone")
+    proxy.withholds = None
     wait_for_status(group, "Run `weir cluster settle`", 1)
-    assert "shard b " in run(group, "settle", status=1)
-    group.nodes[1].start()
+    assert "shard b may hold slots" in run(group, "settle", status=1)
+    taker.start()
     wait_for_status(group, "8192 slots have no owner", 1)
     assert "8192 slots go to shard a, which has their data" in run(group, "settle")
     expect_whole(group)

@@ -4,13 +4,11 @@ import contextlib
 import json
 import shutil
 import signal
-import socket
-import socketserver
-import threading
 import urllib.error
 
 import pytest
 
+from support.etcd_proxy import LossyProxy
 from support.resp import Error
 from support.tls import Certificates, Identity
 from support.tools import weir
@@ -165,37 +163,6 @@ def test_a_restart_and_a_compaction_of_etcd_are_logged_once_and_change_nothing(e
     assert state_of(etcd)["epoch"] == state["epoch"]
     wait_for_record(etcd, follower)
     assert group.connect(hand_over(group)).call("GET", "during") == b"the outage"
-
-
-class LossyProxy(socketserver.ThreadingTCPServer):
-    """Passes every request to etcd, but leaves those that hold one of `unanswered` in silence."""
-    daemon_threads = True
-
-    def __init__(self, etcd):
-        super().__init__(("127.0.0.1", 0), None)
-        self.target = ("127.0.0.1", etcd.members[0].port)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.unanswered = ()
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-    def finish_request(self, client, _):
-        last_request = b""
-
-        def pass_replies():
-            with contextlib.suppress(OSError):
-                while reply := upstream.recv(65536):
-                    if not any(mark in last_request for mark in self.unanswered):
-                        client.sendall(reply)
-
-        with contextlib.suppress(OSError), socket.create_connection(self.target) as upstream:
-            threading.Thread(target=pass_replies, daemon=True).start()
-            while last_request := client.recv(65536):
-                upstream.sendall(last_request)
-            upstream.shutdown(socket.SHUT_RDWR)
 
 
 def test_silent_watches_and_lost_replies_to_writes_are_made_up_for_by_reading(etcd, shard):
