@@ -82,11 +82,12 @@ static void fail(struct giver *giver, const struct error *cause)
     /* Each attempt costs a checkpoint here, and memory there. */
     giver->rest_us = MIN_OF(MAX_OF(2 * giver->rest_us, FIRST_REST_US), (int64_t)LAST_REST_US);
     giver->rests_until_us = broker->steady_us + giver->rest_us;
-    if (strcmp(cause->message, giver->trouble.message) != 0)
-        logger_write(broker->logger, LEVEL_WARNING,
-                     "Moving slots to shard %s failed, and will be tried again: %s", giver->taker,
-                     cause->message);
-    giver->trouble = *cause;
+    struct error trouble = *cause;
+    error_wrap(&trouble, "shard %s did not take slots", giver->taker);
+    if (strcmp(trouble.message, giver->trouble.message) != 0)
+        logger_write(broker->logger, LEVEL_WARNING, "A move will be tried again, since %s",
+                     trouble.message);
+    giver->trouble = trouble;
     giver->moves_failed++;
 }
 
@@ -164,7 +165,7 @@ static bool step_saving(struct giver *giver, struct error *error)
     if (checkpointer->ended < giver->checkpoint_attempt)
         return true;
     if (checkpointer->failed)
-        return error_set(error, "a checkpoint failed: %s", checkpointer->failure.message);
+        return error_set(error, "the giver's checkpoint failed: %s", checkpointer->failure.message);
     giver->extract = extract_begin(&broker->storage, &giver->slots, giver->lease_offset_ms);
     giver->phase = GIVER_COPYING;
     return true;
@@ -228,7 +229,7 @@ static bool step_copying(struct giver *giver, bool may_write, struct error *erro
     if (broker->storage.space.state >= SPACE_FULL ||
         (broker->storage.space.state != SPACE_OK && extract->has_read_checkpoint &&
          broker->storage.checkpointer.installed.position > extract->position))
-        return error_set(error, "the disk has no room to keep the log for it");
+        return error_set(error, "the giver's disk has no room to keep the log for it");
     size_t size = buffer_size(&extract->effects);
     if (size > 0) {
         send_numbers(giver, MOVE_EFFECTS, NULL, 0, buffer_slice(&extract->effects));
