@@ -57,8 +57,8 @@ def test_any_name_is_valid_and_distinct(server, client):
     assert len(named(values, "group_lag")) == len(named(values, "delayed_messages")) == len(labels)
 
 
-def test_the_manual_lists_each_metric_once_and_its_alerts_use_them(shard, tmp_path):
-    expositions = [text(node.connect().call("WEIR.METRICS")) for node in shard(2).nodes]
+def test_the_manual_lists_each_metric_once_and_its_alerts_use_them(cluster, tmp_path):
+    expositions = [text(node.connect().call("WEIR.METRICS")) for node in cluster(1, 2).nodes]
     for exposition in expositions:
         promtool("check", "metrics", text=exposition)
     served = set(re.findall(r"^# TYPE weir_(\w+)", "".join(expositions), re.M))
