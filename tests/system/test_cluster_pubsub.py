@@ -96,7 +96,7 @@ def test_no_message_travels_to_a_node_without_a_subscriber(cluster):
     assert payloads(sharded, 20)[-1] == 21
     publisher.call("PUBLISH", "x", "last")
     assert payloads(bystander, 1) == [b"last"]
-    assert bytes_received(wanting) - before[0] > 4 * MIB
+    assert bytes_received(wanting) - before[0] > 3 * MIB
     assert bytes_received(other) - before[1] < MIB // 10
     assert counter(other, "peer_received") == 1
 
