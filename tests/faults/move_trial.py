@@ -25,6 +25,8 @@ TAG_COUNT = 12
 TAGS = [next(tag for tag in map(str, itertools.count())
              if key_slot(tag) // 64 == (2 * number + 1) * SLOT_COUNT // (2 * TAG_COUNT) // 64)
         for number in range(TAG_COUNT)]  # evenly spread, so that each move has two
+# So many nodes on a busy machine would miss the renewals of a shorter lease.
+FLAGS = ("--cluster-enabled", "yes", "--etcd-lease", 3)
 AIMING_SECONDS = 120
 PLANS_PER_COMPARISON = 5
 
@@ -67,8 +69,7 @@ class MoveTrial(Trial):
 
     def __init__(self, *arguments, program=None, **shape):
         super().__init__(*arguments, program)
-        self.shards += [TriedShard(self, name, "--cluster-enabled", "yes", **shape)
-                        for name in "abc"]
+        self.shards += [TriedShard(self, name, *FLAGS, **shape) for name in "abc"]
         self.workload = self.plan = None
         self._by_announced = {node.announced: node for node in self.nodes}
         self.network.wiretap = self._wiretap = Wiretap(self.etcd, self._focus_on)

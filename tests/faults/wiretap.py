@@ -51,7 +51,7 @@ class Move:
     def __init__(self, link, offer):
         self.link, self.giver, self.taker = link, link.caller, link.host
         self.phase = None
-        self.etcd_line = None
+        self.etcd_lines = set()  # a slow transaction is sent again on another
         self.informed = set()  # the nodes that etcd has sent the new map
         self._bits = int.from_bytes(offer[16:], "little")
 
@@ -106,6 +106,7 @@ class Ambush:
             return
         if self.phase == "decided" and move.phase == "proposing":
             self.move = move  # the watches could tell before the answer does
+            self.release_in(1)  # in case etcd refuses
         elif move.phase == ("decided" if self.phase == "switched" else self.phase):
             self._spring(move)
         elif move is self.move:
@@ -124,9 +125,9 @@ class Ambush:
             return False
         match self.phase:
             case "proposing":
-                return line is move.etcd_line and sender is move.giver
+                return line in move.etcd_lines and sender is move.giver
             case "decided":
-                return sender is move.etcd_line.host and line.caller in (move.giver, move.taker)
+                return sender is line.wiretap.etcd and line.caller in (move.giver, move.taker)
             case "switched":
                 return False
             case "adopting" | "purging":
@@ -135,7 +136,7 @@ class Ambush:
         return line is move.link and sender is move.taker
 
     def _spring(self, move):
-        self.move = move
+        self.move, self._until = move, math.inf
         self.sprung.set()
 
 
@@ -179,6 +180,7 @@ class Wiretap:
         elif kind == END:
             self._advance(move, "held")
         elif kind == READY and move.phase == "held":
+            move.etcd_lines.clear()
             self._proposals[move.giver] = move
             self._advance(move, "ready")
         elif kind == RESUME:
@@ -186,15 +188,14 @@ class Wiretap:
 
     def hear_etcd(self, line, sender, data):
         for move in self._proposals.values():
-            if sender is not self.etcd:
-                if sender is move.giver and move.phase == "ready" and MAP_KEY in data:
-                    move.etcd_line = line
-                    self._advance(move, "proposing")
-            elif line is move.etcd_line and move.phase == "proposing":
-                self._advance(move, "decided" if b'"succeeded":true' in data else "refused")
-            if sender is self.etcd and move.phase in ("proposing", "decided") and (
-                    MAP_KEY in data or line is move.etcd_line):
-                move.informed.add(line.caller)
+            if sender is move.giver and move.phase in ("ready", "proposing") and MAP_KEY in data:
+                move.etcd_lines.add(line)
+                self._advance(move, "proposing")
+            elif sender is self.etcd and move.phase in ("proposing", "decided"):
+                if line in move.etcd_lines and b'"succeeded":true' in data:
+                    self._advance(move, "decided")
+                if MAP_KEY in data:
+                    move.informed.add(line.caller)
 
     def _advance(self, move, phase):
         move.phase = phase
