@@ -114,7 +114,7 @@ static bool print_log(struct disk *disk, struct printer *printer, struct error *
         (inventory_log_count(&inventory) > 0 || error_set(error, "%s holds no log", disk->path));
     if (found)
         log_walk(&(struct log_walk){disk, &inventory, 0, UINT64_MAX, NULL, print_effect,
-                                    print_fault, printer});
+                                    print_fault, .context = printer});
     inventory_close(&inventory);
     return found && ((fflush(stdout) == 0 && !ferror(stdout)) ||
                      error_from_errno(error, "cannot write the output"));

@@ -88,7 +88,7 @@ static void describe_cut(struct check *check, const struct checkpoint_summary *c
     struct cut cut = {.findings = findings};
     progress_begin(findings->progress, "Reading the log past the damage", 0);
     log_walk(&(struct log_walk){check->disk, &check->inventory, end, UINT64_MAX, findings->progress,
-                                note_change, note_unreadable, &cut});
+                                note_change, note_unreadable, .context = &cut});
     table_clear(&cut.said, free_said, NULL);
     buffer_close(&cut.line);
 }

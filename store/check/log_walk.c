@@ -48,7 +48,8 @@ static bool locate(const struct walker *walker, struct error *error)
 static bool judge_end(const struct walker *walker, struct error *error)
 {
     uint64_t expected = MIN_OF(walker->next_start, walker->walk->to);
-    if (expected == UINT64_MAX || walker->position == expected)
+    if (expected == UINT64_MAX || walker->position == expected ||
+        (walker->position < expected && walker->next_start <= walker->walk->gaps_end))
         return true;
     error_set(error, "it is cut short, or the file after it is missing");
     return locate(walker, error);

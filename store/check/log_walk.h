@@ -27,6 +27,7 @@ struct log_walk {
      * record that can be found. */
     bool (*fault)(void *context, uint64_t start, const struct error *error);
     void *context;
+    uint64_t gaps_end; /* files may be missing before this position */
 };
 
 void log_walk(const struct log_walk *walk);

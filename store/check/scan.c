@@ -68,8 +68,10 @@ void scan_log(struct disk *disk, const struct inventory *inventory, uint64_t to,
               struct findings *findings)
 {
     progress_begin(findings->progress, "Checking the log", 0);
+    /* A power cut may undo the removal of any of the files before the checkpoint. */
+    uint64_t gaps_end = to == UINT64_MAX || was_stopped_cleanly(disk, inventory) ? 0 : to;
     log_walk(&(struct log_walk){disk, inventory, 0, to, findings->progress, .fault = add_log_fault,
-                                .context = findings});
+                                .context = findings, .gaps_end = gaps_end});
 }
 
 static bool scan_checkpoint(struct disk *disk, struct progress *progress, struct error *error)
