@@ -102,6 +102,29 @@ def test_stored_terms_are_read_and_shown(new_server):
     assert server.start().connect().call("MGET", "saved", "logged") == [b"1", b"2"]
 
 
+def test_a_stored_ledger_and_staged_keys_are_read_and_shown(new_server):
+    """format-1-ledger is frozen. Lists of the slots of {a} (15495) and {c} (7365) were staged
+    before and after a checkpoint, and only {a} adopted. Of {b} (3300), one key is purged."""
+    server = new_server()
+    shutil.copytree(ROOT / "tests/fixtures/format-1-ledger", server.dir)
+    assert "is sound, and holds 3 keys" in weir("check", server.dir)
+    lines = [line.split(" ", 1)[1] for line in weir("log", server.dir).splitlines()]
+    assert {"0 - slots owned 0-4095", "0 - slots arrived 7365 15495", "0 - adopt 15495",
+            'staged "{c}logged" create list', "0 - slots gone 3300",
+            '0 "{b}old" purge 3300'} <= set(lines)
+    client = server.start().connect()
+    assert sorted(client.call("KEYS", "*")) == [b"{a}logged", b"{a}saved", b"{b}left"]
+    assert client.call("LRANGE", "{a}saved", 0, -1) == [b"head", b"tail"]
+
+
+def test_an_export_leaves_out_slots_that_are_not_the_shards(new_server, tmp_path):
+    server = new_server()
+    shutil.copytree(ROOT / "tests/fixtures/format-1-ledger", server.dir)
+    assert "handed to this shard (1)" in weir("export", server.dir, tmp_path / "out.rdb")
+    exported = (tmp_path / "out.rdb").read_bytes()
+    assert b"{a}saved" in exported and b"{b}" not in exported and b"{c}" not in exported
+
+
 @pytest.mark.parametrize("pattern, header_bytes",
                          [("checkpoint", 20), ("segment-*", 20), ("log-*", 36)])
 def test_a_newer_version_is_refused_and_not_taken_for_damage(old, pattern, header_bytes):
