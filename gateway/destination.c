@@ -18,6 +18,12 @@ static bool is_of_this_shard(struct destination destination)
     return !destination.forwarder && !destination.is_unsettled;
 }
 
+/* For one that names no key: a flush, or a script. */
+static bool may_write_any_slot(const struct command *command)
+{
+    return (command->flags & COMMAND_WRITE) || command->key_count_at;
+}
+
 struct destination destination_of_command(struct client *client, struct slice *argv, size_t argc)
 {
     struct broker *broker = client->broker;
@@ -30,6 +36,8 @@ struct destination destination_of_command(struct client *client, struct slice *a
     int slot = broker->cluster ? command_slot(&entry->command, argv, argc) : NO_SLOT;
     if (slot != NO_SLOT && slot != MANY_SLOTS)
         destination = find_shard(broker, (unsigned)slot);
+    else if (slot == NO_SLOT && broker->cluster && may_write_any_slot(&entry->command))
+        destination.is_unsettled = cluster_is_switching(broker->cluster);
     if (is_of_this_shard(destination))
         destination.forwarder = forward_destination(broker, entry);
     return destination;
@@ -41,4 +49,10 @@ struct destination destination_of_slot(struct broker *broker, unsigned slot)
     if (is_of_this_shard(destination) && broker->standing.follows)
         destination.forwarder = replication_forwarder(broker->replication);
     return destination;
+}
+
+int64_t destinations_version(const struct broker *broker)
+{
+    const struct slot_map *map = broker->cluster ? cluster_map(broker->cluster) : NULL;
+    return map ? map->revision : 0;
 }

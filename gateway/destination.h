@@ -14,3 +14,6 @@ struct destination destination_of_command(struct client *client, struct slice *a
 
 /* The leader that serves a slot, in a cluster. */
 struct destination destination_of_slot(struct broker *broker, unsigned slot);
+
+/* Changes whenever a slot has moved. */
+int64_t destinations_version(const struct broker *broker);

@@ -27,7 +27,7 @@ enum course detour_choose_slowly(struct detour *detour, unsigned database, struc
         if (status != FORWARD_DONE)
             return hold_back(detour, status, ERR_LAGGING);
         if (destination.has_slot)
-            *patience = (struct patience){caller->client};
+            *patience = (struct patience){.client = caller->client};
         return COURSE_HERE;
     }
     caller->client->load_waits = 0; /* it may have been postponed while it was to run here */

@@ -26,6 +26,7 @@ struct errand {
     struct patience patience;
     struct forwarder *forwarded_to; /* NULL unless it awaits an answer */
     struct forwarder *joined_at;    /* its group; NULL for this node */
+    int64_t version;                /* of destinations, when it last ran */
     bool must_join;
     bool has_name;
     struct buffer name;   /* of a consumer, if the client chose one */
@@ -165,6 +166,10 @@ static void run_command(struct task *task)
         patience_note_redirection(&errand->patience);
         errand->must_join = consumes(errand);
     }
+    /* While it had no credit, its slot may have left and come back. */
+    if (errand->reply.outcome == REPLIED_NULL && errand->version != destinations_version(broker))
+        errand->must_join = true;
+    errand->version = destinations_version(broker);
     errand->reply.outcome = REPLIED_NOTHING;
     errand->has_more_credit = false;
     struct destination destination = destination_of_command(client, errand->argv, errand->argc);

@@ -21,15 +21,15 @@ static const struct {
     bool subscribes;
     bool only_reads; /* so its outcome is never in doubt */
 } kinds[REQUEST_KINDS] = {
-    [REQUEST_SUBSCRIBE] = {SHAPE_LAST_ITEM, true},
-    [REQUEST_FOLLOW] = {SHAPE_WHOLE, true, true},
-    [REQUEST_HISTORY] = {SHAPE_ENTRIES, false, true},
-    [REQUEST_HISTORY_BACKWARD] = {SHAPE_ENTRIES_REVERSED, false, true},
-    [REQUEST_PRESENCE] = {SHAPE_WHOLE, false},
-    [REQUEST_WAITING_POP] = {SHAPE_LAST_ITEM, true},
-    [REQUEST_LEASE] = {SHAPE_WHOLE, false},
-    [REQUEST_WAITING_LEASE] = {SHAPE_WHOLE, true},
-    [REQUEST_CONSUME] = {SHAPE_WHOLE, true},
+    [REQUEST_SUBSCRIBE] = {SHAPE_LAST_ITEM, .subscribes = true},
+    [REQUEST_FOLLOW] = {SHAPE_WHOLE, .subscribes = true, .only_reads = true},
+    [REQUEST_HISTORY] = {SHAPE_ENTRIES, .only_reads = true},
+    [REQUEST_HISTORY_BACKWARD] = {SHAPE_ENTRIES_REVERSED, .only_reads = true},
+    [REQUEST_PRESENCE] = {.shape = SHAPE_WHOLE},
+    [REQUEST_WAITING_POP] = {SHAPE_LAST_ITEM, .subscribes = true},
+    [REQUEST_LEASE] = {.shape = SHAPE_WHOLE},
+    [REQUEST_WAITING_LEASE] = {SHAPE_WHOLE, .subscribes = true},
+    [REQUEST_CONSUME] = {SHAPE_WHOLE, .subscribes = true},
 };
 
 void operations_init(struct operations *operations, struct client *client)

@@ -133,7 +133,7 @@ static void end_request(struct session *session, size_t size)
     buffer_consume(&session->requests, size);
     session->uncredited_bytes += size;
     if (!buffer_size(&session->requests))
-        session->operations.detour.patience = (struct patience){&session->client};
+        session->operations.detour.patience = (struct patience){.client = &session->client};
 }
 
 /* Runs the first request that has not been forwarded. Returns false if it has to wait. */

@@ -64,7 +64,7 @@ bool forward_catch_up_call(struct call *call)
 {
     struct client *client = call->client;
     const int64_t *since_us = client->load_waits ? client->progress : NULL;
-    struct patience patience = {client, since_us ? *since_us : 0};
+    struct patience patience = {client, .since_us = since_us ? *since_us : 0};
     enum forward_status status = forward_catch_up(&patience);
     free(client->progress);
     client->progress = NULL;
