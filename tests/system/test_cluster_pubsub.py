@@ -2,29 +2,10 @@
 import re
 import subprocess
 
+from support.pubsub import counter, payloads, subscriber, wait_linked
 from support.resp import encode
 from support.server import MIB
 from support.wait import wait_until
-
-
-def counter(node, name):
-    with node.connect() as client:
-        return int(client.info("replication")[f"pubsub_{name}"])
-
-
-def wait_linked(nodes):
-    wait_until(lambda: all(counter(node, "peers_linked") == len(nodes) - 1 for node in nodes),
-               "each node has a pub/sub link to every other")
-
-
-def subscriber(node, *words):
-    client = node.connect()
-    client.call(*words)
-    return client
-
-
-def payloads(client, count):
-    return [client.read()[-1] for _ in range(count)]
 
 
 def bytes_received(node):
@@ -36,7 +17,7 @@ def bytes_received(node):
 
 def test_publish_reaches_every_node_and_the_rest_stays_in_its_shard(cluster):
     made = cluster(2, 2, "--notify-keyspace-events", "E$")
-    wait_linked(made.nodes)
+    wait_linked(made.nodes, len(made.nodes) - 1)
     home, away = made.shards
     key = made.key_in(home)
     listeners = {node: subscriber(node, "PSUBSCRIBE", "*") for node in made.nodes}
@@ -78,7 +59,7 @@ def test_publish_reaches_every_node_and_the_rest_stays_in_its_shard(cluster):
 
 def test_no_message_travels_to_a_node_without_a_subscriber(cluster):
     made = cluster(3)
-    wait_linked(made.nodes)
+    wait_linked(made.nodes, len(made.nodes) - 1)
     source, wanting, other = made.nodes
     listener, publisher = wanting.connect(), source.connect()
     for number in range(100):
@@ -103,7 +84,7 @@ def test_no_message_travels_to_a_node_without_a_subscriber(cluster):
     # A node that returns, or joins, is told what the others want, and nothing of shard channels.
     other.crash_and_restart()
     late = made.add_shard().leader()
-    wait_linked(made.nodes)
+    wait_linked(made.nodes, len(made.nodes) - 1)
     for node in other, late:
         node.connect().call("PUBLISH", 7, "again")
         assert payloads(listener, 1) == [b"again"]
@@ -114,7 +95,7 @@ def test_shards_without_cluster_enabled_stay_apart(shard):
     alone = ("--min-insync", 1)
     plain = [shard(1, *alone, name=name).leader() for name in "xy"]
     joined = [shard(1, *alone, "--cluster-enabled", "yes", name=name).leader() for name in "ab"]
-    wait_linked(joined)
+    wait_linked(joined, 1)
     listeners = [subscriber(node, "SUBSCRIBE", "news") for node in plain + joined]
     for number, node in enumerate(plain + joined):
         node.connect().call("PUBLISH", "news", number)

@@ -7,37 +7,16 @@ import time
 import pytest
 
 from support.http import EventSource
+from support.pubsub import counter, payloads, subscriber, wait_linked
 from support.resp import Closed, encode
 from support.server import MIB
 from support.wait import wait_until
 from support.websocket import WebSocket, event
 
 
-def counter(node, name, password=None):
-    with node.connect() as client:
-        if password:
-            client.call("AUTH", password)
-        return int(client.info("replication")[f"pubsub_{name}"])
-
-
-def wait_linked(nodes, count, password=None):
-    wait_until(lambda: all(counter(node, "peers_linked", password) == count for node in nodes),
-               f"each node has {count} pub/sub links")
-
-
 def linked(made):
     wait_linked(made.nodes, len(made.nodes) - 1, made.password)
     return made
-
-
-def subscriber(node, *words):
-    client = node.connect()
-    client.call(*words)
-    return client
-
-
-def payloads(client, count):
-    return [client.read()[-1] for _ in range(count)]
 
 
 def follow(new_server, port, *flags):
