@@ -42,7 +42,7 @@ void giver_begin(struct giver *giver, const struct slot_set *slots, const struct
     giver->checked_revision = 0;
     giver->owing_attempts = 0;
     giver->following_since_us = 0;
-    giver->sent_bytes = giver->receipted_bytes = 0;
+    giver->sent_bytes = giver->receipted_bytes = giver->checkpoint_bytes = 0;
     giver->patience_us = FIRST_PATIENCE_US;
     send_numbers(giver, MOVE_OFFER, (uint64_t[]){MOVE_VERSION, taker->shard_id}, 2,
                  (struct slice){(const char *)slots->bits, sizeof slots->bits});
@@ -105,6 +105,7 @@ static bool take_frame(struct giver *giver, struct peer_frame frame, struct erro
     if (has_number && frame.type == MOVE_ACCEPTANCE && giver->phase == GIVER_OFFERING &&
         number <= PARCEL_MAX_DUE) {
         giver->lease_offset_ms = (int64_t)number - lease_clock_read(&broker->keyspace);
+        giver->lease_origin_ms = broker->keyspace.lease_clock.origin_ms;
         giver->checkpoint_attempt = 0;
         giver->phase = GIVER_SAVING;
     } else if (has_number && frame.type == MOVE_RECEIPT && number <= giver->sent_bytes) {
@@ -176,6 +177,8 @@ static bool is_close(struct giver *giver)
 {
     const struct broker *broker = giver->broker;
     if (!giver->extract->has_read_checkpoint)
+        giver->checkpoint_bytes = giver->sent_bytes;
+    if (!giver->extract->has_read_checkpoint || giver->receipted_bytes < giver->checkpoint_bytes)
         return false;
     if (!giver->following_since_us)
         giver->following_since_us = broker->steady_us;
@@ -244,9 +247,9 @@ static bool step_copying(struct giver *giver, bool may_write, struct error *erro
     if (giver->phase == GIVER_DRAINING) {
         until = MIN_OF(until, giver->held_at);
         if (extract->position >= giver->held_at) {
-            int64_t clock_ms = lease_clock_read(&broker->keyspace) + giver->lease_offset_ms;
-            send_numbers(giver, MOVE_END, (uint64_t[]){giver->attempt, (uint64_t)clock_ms}, 2,
-                         SLICE(""));
+            if (!move_check_lease_clock(&broker->keyspace, giver->lease_origin_ms, error))
+                return false;
+            send_numbers(giver, MOVE_END, &giver->attempt, 1, SLICE(""));
             giver->phase = GIVER_AWAITING_READY;
             return true;
         }

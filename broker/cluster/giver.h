@@ -28,11 +28,12 @@ struct giver {
     struct peer_link *link;
     int64_t heard_us, spoke_us, progressed_us; /* times are on the steady clock */
 
-    int64_t lease_offset_ms;
+    int64_t lease_offset_ms, lease_origin_ms;
     uint64_t checkpoint_attempt;
     struct extract *extract;
     uint64_t sent_bytes, receipted_bytes;
-    int64_t following_since_us; /* the log, after the checkpoint */
+    uint64_t checkpoint_bytes;  /* of those sent */
+    int64_t following_since_us; /* when the taker had committed them */
 
     uint64_t attempt;        /* to switch */
     uint64_t held_at;        /* the log position as of which the slots are still */

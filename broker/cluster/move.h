@@ -22,12 +22,21 @@ enum move_frame {
     MOVE_ACCEPTANCE, /* | the taker's lease clock | */
     MOVE_EFFECTS,    /* | effects |, perhaps none: the giver is still there */
     MOVE_RECEIPT,    /* | bytes of effects that are committed | */
-    MOVE_END,        /* | attempt | what the taker's lease clock should read | */
+    MOVE_END,        /* | attempt | */
     MOVE_READY,      /* | attempt | the revision of the taker's state | */
     MOVE_RESUME,
 };
 
-enum { MOVE_KEEPALIVE_US = 500000, MOVE_SILENCE_MAX_US = 15000000 };
+enum { MOVE_KEEPALIVE_US = 500000, MOVE_SILENCE_MAX_US = 15000000, MOVE_DRIFT_MAX_MS = 1000 };
+
+/* A pause stops a lease clock, which makes the offset between the two wrong. `origin_ms` is what
+ * this one had at the acceptance. */
+static inline bool move_check_lease_clock(const struct keyspace *keyspace, int64_t origin_ms,
+                                          struct error *error)
+{
+    return keyspace->lease_clock.origin_ms - origin_ms <= MOVE_DRIFT_MAX_MS ||
+           error_set(error, "one of the shards was paused meanwhile, which would shift leases");
+}
 
 /* An end to a move that is no failure. Returns false. */
 static inline bool move_set_busy(struct error *error, const char *reason)

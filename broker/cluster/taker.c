@@ -1,7 +1,5 @@
 #include "broker/cluster/taker.h"
 
-#include <stdlib.h>
-
 #include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
 #include "broker/core/eviction.h"
@@ -12,7 +10,7 @@
 
 #define BUSY "it is busy with another move"
 
-enum { STAGING_US = 2000, SWITCH_SILENCE_MAX_US = 2000000, LEASE_DRIFT_MAX_MS = 1000 };
+enum { STAGING_US = 2000, SWITCH_SILENCE_MAX_US = 2000000 };
 
 static void refuse_link(struct peer_link *link, const struct error *cause)
 {
@@ -90,6 +88,7 @@ static bool take_offer(struct taker *taker, struct peer_frame frame, const struc
     if (!check_slots(taker, map, error))
         return false;
     ledger_set(keyspace, &taker->slots, SLOT_ARRIVING);
+    taker->lease_origin_ms = keyspace->lease_clock.origin_ms;
     send_numbers(taker, MOVE_ACCEPTANCE, &(uint64_t){(uint64_t)lease_clock_read(keyspace)}, 1);
     taker->phase = TAKER_STAGING;
     return true;
@@ -121,11 +120,11 @@ static bool stage(struct taker *taker, struct slice effects, struct error *error
     return true;
 }
 
-static bool take_end(struct taker *taker, uint64_t lease_clock_ms, struct error *error)
+static bool take_end(struct taker *taker, struct error *error)
 {
     struct broker *broker = taker->broker;
-    if (llabs((int64_t)lease_clock_ms - lease_clock_read(&broker->keyspace)) > LEASE_DRIFT_MAX_MS)
-        return error_set(error, "one of the shards was paused meanwhile, which would shift leases");
+    if (!move_check_lease_clock(&broker->keyspace, taker->lease_origin_ms, error))
+        return false;
     /* The staged leases end by this clock, also under another leader. */
     lease_clock_record(&broker->keyspace);
     ledger_set(&broker->keyspace, &taker->slots, SLOT_ARRIVED);
@@ -156,13 +155,11 @@ static bool take_resumption(struct taker *taker, const struct slot_map *map, str
 static bool take_frame(struct taker *taker, struct peer_frame frame, const struct slot_map *map,
                        struct error *error)
 {
-    uint64_t lease_clock_ms;
     if (frame.type == MOVE_EFFECTS && taker->phase == TAKER_STAGING)
         return stage(taker, frame.body, error);
     if (frame.type == MOVE_END && taker->phase == TAKER_STAGING &&
-        protocol_take(&frame.body, &taker->attempt, 1) &&
-        protocol_take(&frame.body, &lease_clock_ms, 1) && lease_clock_ms <= PARCEL_MAX_DUE)
-        return take_end(taker, lease_clock_ms, error);
+        protocol_take(&frame.body, &taker->attempt, 1))
+        return take_end(taker, error);
     if (frame.type == MOVE_RESUME)
         return take_resumption(taker, map, error);
     return error_set(error, "frame %u is out of place or malformed", frame.type);

@@ -23,6 +23,7 @@ struct taker {
     int64_t heard_us, spoke_us;   /* on the steady clock */
     uint64_t attempt, arrived_at; /* the giver's last, and the log position that completes it */
 
+    int64_t lease_origin_ms;
     uint64_t staged_bytes;
     uint64_t marked_bytes, mark; /* so many are committed once the log is, up to there */
     uint64_t receipted_bytes;
