@@ -134,7 +134,7 @@ static bool review_party(struct pursuit *pursuit, unsigned shard, struct error *
              (party->slots_to_give || !cluster_is_in_line(pursuit->cluster, leader)))
         error_set(&pursuit->delay, "shard %s has not finished", name);
     return party->failures < FAILURES_MAX || !party->slots_to_give ||
-           error_set(error, "shard %s keeps failing to give its slots: %s. " GOES_ON, name,
+           error_set(error, "shard %s keeps failing to give its slots, since %s. " GOES_ON, name,
                      trouble);
 }
 

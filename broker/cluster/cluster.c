@@ -181,12 +181,14 @@ static void settle(struct cluster *cluster, const struct slot_map *map)
     struct broker *broker = cluster->broker;
     struct unsettled unsettled = {giver_holds_slots(&cluster->giver),
                                   cluster->taker.phase != TAKER_IDLE ||
-                                      cluster->taker.promised_revision != 0};
+                                      cluster->taker.promised_revision != 0,
+                                  cluster->giver.has_switched ? cluster->giver.taker : ""};
     if (cluster->is_settled && unsettled.holds_slots == cluster->unsettled.holds_slots &&
         unsettled.may_be_given == cluster->unsettled.may_be_given)
         return;
     cluster->unsettled = unsettled;
-    cluster->is_settled = !settlement_step(broker, map, unsettled);
+    cluster->is_settled = !settlement_step(broker, &cluster->registry->view, map, unsettled);
+    cluster->giver.has_switched = false;
     if (!cluster->is_settled)
         return;
     find_takers(cluster, map);
@@ -249,6 +251,7 @@ static void stop_moving(struct cluster *cluster)
 {
     giver_close(&cluster->giver);
     taker_close(&cluster->taker);
+    cluster->giver.has_switched = false;
     cluster->taker.promised_revision = 0;
     cluster->trouble = NULL;
 }
@@ -293,6 +296,8 @@ static void report(struct cluster *cluster)
         now.strays = settlement_find_strays(broker, cluster_map(cluster));
     }
     replication_report(broker->replication, &now, broker->keyspace.ledger->is_used);
+    /* Those may be waiting for another leader's report. */
+    cluster->is_settled &= broker->keyspace.ledger->counts[SLOT_LEAVING] == 0;
 }
 
 static void begin_turn(struct replication_guest *guest)

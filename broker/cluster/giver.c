@@ -281,12 +281,13 @@ static void step_switching(struct giver *giver, const struct slot_map *map)
     const char *owner = map->names[map->owners[first]];
     if (strcmp(owner, broker->config->replication.shard) == 0)
         return resume(giver);
-    if (!map->owners[first])
+    if (strcmp(owner, giver->taker) != 0)
         return giver_close(giver);
     logger_write(broker->logger, LEVEL_NOTICE,
                  "Moved %u slots to shard %s: %" PRIu64 " bytes, with a pause of %" PRId64 " ms",
                  slot_set_count(&giver->slots), giver->taker, giver->sent_bytes,
                  (broker->steady_us - giver->held_us) / 1000);
+    giver->has_switched = true;
     giver->moves_done++;
     giver_forget_failures(giver);
     giver_close(giver);

@@ -44,6 +44,8 @@ struct giver {
     int64_t taker_revision; /* 0 until it is ready */
 
     /* These outlast a move. */
+    bool has_switched; /* the map has named `taker`, which was ready, and the ledger has yet to
+                          follow */
     int64_t rests_until_us, rest_us;
     struct error trouble; /* why the last one failed */
     uint64_t moves_done, moves_failed, moved_bytes;

@@ -88,7 +88,7 @@ static bool purge(struct broker *broker, int64_t until_us)
     return has_finished;
 }
 
-/* It is the cluster's first shard, or an operator has recovered it with none of its data. */
+/* It is the cluster's first shard, or an operator has put it in the place of one that is lost. */
 static void take_first_slots(struct broker *broker, const struct slot_map *map)
 {
     struct slot_set slots;
@@ -96,14 +96,40 @@ static void take_first_slots(struct broker *broker, const struct slot_map *map)
         ledger_set(&broker->keyspace, &slots, SLOT_OWNED);
 }
 
-bool settlement_step(struct broker *broker, const struct slot_map *map, struct unsettled unsettled)
+static bool has_its_slots(const struct cluster_view *view, const char *shard)
+{
+    const struct node_record *leader = cluster_view_leader(view, cluster_view_shard(view, shard));
+    return leader && leader->move.map_digest == slot_map_digest(view->slot_map) &&
+           !leader->move.lacks_slots;
+}
+
+/* The map alone is no reason to delete a slot: its new owner must be known to have it. */
+static void let_go(struct broker *broker, const struct cluster_view *view,
+                   const struct slot_map *map, const char *ready_taker)
+{
+    struct slot_set leaving, gone = {0};
+    if (!find(broker, map, SLOT_LEAVING, OWNER_OTHER, &leaving))
+        return;
+    bool has_them[SHARDS_MAX + 1] = {0};
+    for (size_t shard = 1; shard <= map->shard_count; shard++)
+        has_them[shard] =
+            strcmp(map->names[shard], ready_taker) == 0 || has_its_slots(view, map->names[shard]);
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+        if (slot_set_has(&leaving, slot) && has_them[map->owners[slot]])
+            slot_set_add(&gone, slot);
+    if (slot_set_count(&gone) > 0)
+        ledger_set(&broker->keyspace, &gone, SLOT_GONE);
+}
+
+bool settlement_step(struct broker *broker, const struct cluster_view *view,
+                     const struct slot_map *map, struct unsettled unsettled)
 {
     struct keyspace *keyspace = &broker->keyspace;
     int64_t until_us = broker->steady_us + SETTLING_US;
     take_first_slots(broker, map);
     if (!unsettled.holds_slots) {
         change(broker, map, SLOT_LEAVING, OWNER_SELF, SLOT_OWNED);
-        change(broker, map, SLOT_LEAVING, OWNER_OTHER, SLOT_GONE);
+        let_go(broker, view, map, unsettled.ready_taker);
     }
     if (!adopt(broker, map, until_us))
         return true;

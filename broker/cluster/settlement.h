@@ -7,12 +7,14 @@
 
 /* What is under way, and so not to be settled. */
 struct unsettled {
-    bool holds_slots;  /* still, for a switch */
-    bool may_be_given; /* slots are being staged, or a giver may yet hand them over */
+    bool holds_slots;        /* still, for a switch */
+    bool may_be_given;       /* slots are being staged, or a giver may yet hand them over */
+    const char *ready_taker; /* to which this node has just handed slots, or "" */
 };
 
 /* Does a few milliseconds of it. Returns whether there is more. */
-bool settlement_step(struct broker *broker, const struct slot_map *map, struct unsettled unsettled);
+bool settlement_step(struct broker *broker, const struct cluster_view *view,
+                     const struct slot_map *map, struct unsettled unsettled);
 
 /* The slots that this shard should write into the map as its own: all for a cluster's first shard,
  * and those that it holds if etcd has lost them. Returns false if there are none. */

@@ -83,7 +83,8 @@ static void run_script(struct call *call, struct script *script, const struct sh
         .protocol = 2,
         .read_only = !may_write || (script->flags & SCRIPT_NO_WRITES),
         .may_grow = !call->broker->out_of_memory || (script->flags & SCRIPT_ALLOW_OOM),
-        .may_cross_slots = script->flags & SCRIPT_ALLOW_CROSS_SLOT,
+        .may_cross_slots =
+            !(script->flags & SCRIPT_DECLARED) || (script->flags & SCRIPT_ALLOW_CROSS_SLOT),
     };
     if (call->broker->router) {
         if (script->flags & SCRIPT_NO_CLUSTER)

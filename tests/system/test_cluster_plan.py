@@ -107,7 +107,7 @@ def test_a_move_that_keeps_failing_is_named_and_can_be_cancelled(cluster):
     group = cluster(1)
     fill(group)
     group.add_shard("--maxmemory", "1")
-    assert "keeps failing to give its slots: the slots do not fit" in run(
+    assert "since shard b did not take slots: the slots do not fit" in run(
         group, "rebalance", status=1)
     with subprocess.Popen([WEIR, "cluster", "rebalance", *group.cluster_flags], text=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as command:

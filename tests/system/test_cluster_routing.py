@@ -73,8 +73,9 @@ def test_commands_transactions_and_scripts_stay_in_one_served_slot(cluster):
     assert client.call("EVAL", count, 1, here, tagged + "1") == 1
     assert client.call("EVAL", count, 0, here, tagged + "1") == 2
     assert client.call("EVAL", crossing, 1, also, here) == 1
-    assert client.error("EVAL", count, 1, also, here).startswith(TWO_SLOTS)
-    assert client.error("EVAL", count, 0, also, here).startswith(TWO_SLOTS)
+    assert client.call("EVAL", count, 1, also, here) == 1
+    assert client.error("EVAL", "#!lua\n" + count, 1, also, here).startswith(TWO_SLOTS)
+    assert client.error("EVAL", "#!lua\n" + count, 0, also, here).startswith(TWO_SLOTS)
     assert client.error("EVAL", crossing, 1, here, there).startswith(NOT_LOCAL)
     assert client.error("EVAL", "return redis.call('mget', 'a', 'b')", 0).startswith(
         "ERR Command 'mget' in script attempted to access keys that don't hash to the same slot")
