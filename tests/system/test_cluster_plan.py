@@ -116,7 +116,7 @@ def test_a_move_that_keeps_failing_is_named_and_can_be_cancelled(cluster):
         assert "interrupted. The leaders go on" in command.stdout.read()
     assert command.returncode == 1
     assert "the time is up" in run(group, "rebalance", "--timeout", 1, status=1)
-    assert "trouble: the slots do not fit" in run(group, "status")
+    assert "trouble: shard b did not take slots: the slots do not fit" in run(group, "status")
     run(group, "rebalance", "--cancel")
     assert read_map(group) == {"owners": {"a": [[0, SLOT_COUNT - 1]]}, "wanted": {}}
     expect_whole(group)
