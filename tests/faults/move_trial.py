@@ -99,6 +99,9 @@ class MoveTrial(Trial):
     def _exercise(self, faults):
         for phase, blow in faults:
             wait_until(lambda: self._strike(phase, blow), f"a move is {phase}", AIMING_SECONDS)
+        wait_until(self._is_plan_done, "the plan is carried out", AIMING_SECONDS)
+        self._inspect(compares=False)
+        self._begin_plan()  # so that even the shortest trial goes there and back
         wait_until(self._is_plan_done, "the last plan is carried out", AIMING_SECONDS)
         self._inspect(compares=True)
         self.counts["reads sent elsewhere"] = self.workload.redirected_reads
@@ -162,7 +165,7 @@ class MoveTrial(Trial):
             shard.wait_whole()
         self.anomalies += self._insist(self._find_disorder)
         self.anomalies += self._insist(self._find_damage)
-        assert not self.anomalies, "there is no going on from here"
+        assert not self.anomalies, "the cluster is in no state to go on"
         for shard in self.shards if compares else ():
             self.anomalies += shard.compare_replicas(self.workload)
         self.counts["plans"] += 1

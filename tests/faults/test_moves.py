@@ -32,7 +32,7 @@ WEAKENINGS = {
 def assert_survives(trial, faults):
     if trial.run(faults):
         pytest.fail(trial.report(), pytrace=False)
-    assert trial.counts["plans"] >= 2 and trial.counts["takes done"]
+    assert trial.counts["takes done"]
 
 
 def test_a_few_blows(new_trial):
@@ -54,7 +54,8 @@ def test_many_blows(new_trial, shape):
     faults += [(phase, trial.rng.choice(BY_CHANCE)) for phase in trial.rng.sample(PHASES, 3)]
     faults += [("copying", "kill_command"), ("copying", "restart_follower_of_taker")]
     assert_survives(trial, trial.rng.sample(faults, len(faults)))
-    assert trial.counts["reads from followers"] and trial.counts["reads sent elsewhere"]
+    for event in ("reads from followers", "reads sent elsewhere", "restarts with staged keys"):
+        assert trial.counts[event], f"the trial saw no {event}"
 
 
 @pytest.mark.weakened
