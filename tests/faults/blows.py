@@ -65,6 +65,7 @@ def restart_follower_of_taker(trial, move):
         tell(node, "SAVE")
     kill([node])
     node.start()
-    shard.wait_whole()
-    trial.counts["restarts with staged keys"] += trial.arriving_slots(node) > 0
+    if move.phase == "copying":  # a later stall may hold back the log that it needs
+        shard.wait_whole()
+        trial.counts["restarts with staged keys"] += trial.arriving_slots(node) > 0
     yield

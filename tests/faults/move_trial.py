@@ -116,8 +116,8 @@ class MoveTrial(Trial):
             if not ambush.is_on_target:
                 self.counts["moves that got away"] += 1
                 return False
+            self._note(f"{blow} while {phase}, from {move.giver.name} to {move.taker.name}")
             with BLOWS[blow](self, move):
-                self._note(f"{blow} while {phase}, from {move.giver.name} to {move.taker.name}")
                 seconds = self.rng.uniform(0.2, 1.5)
                 ambush.release_in(self.rng.choice([self.rng.uniform(0, seconds), math.inf]))
                 time.sleep(seconds)
