@@ -107,8 +107,8 @@ static bool read_batch(struct extraction *extraction, struct error *error)
     struct extract_sieve *sieve = &extraction->sieve;
     if (sieve->input.size == 0 && extraction->checkpoint.file && !take_frame(extraction, error))
         return false;
-    for (;; take_record(extraction)) {
-        if (!extract_sieve_run(sieve, &extract->effects, BATCH_BYTES, error))
+    for (size_t budget_bytes = BATCH_BYTES;; take_record(extraction)) {
+        if (!extract_sieve_run(sieve, &extract->effects, &budget_bytes, error))
             return false;
         if (sieve->input.size > 0 || extraction->checkpoint.file)
             return true;

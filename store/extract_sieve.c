@@ -12,6 +12,9 @@
 /* Of the blocks that are fetched in one read. */
 enum { RUN_BLOCKS = 64, RUN_BYTES = 128 * 1024 };
 
+/* The taker applies a batch in one step, and its time follows the effects more than their bytes. */
+enum { EFFECT_COST_BYTES = 128 };
+
 struct taken {
     const struct effect *effect;
     struct operands operands;
@@ -224,16 +227,19 @@ static bool sift_on_database(struct extract_sieve *sieve, struct taken *taken, s
     return true;
 }
 
-bool extract_sieve_run(struct extract_sieve *sieve, struct buffer *out, size_t limit_bytes,
+bool extract_sieve_run(struct extract_sieve *sieve, struct buffer *out, size_t *budget_bytes,
                        struct error *error)
 {
     sieve->is_named = false;
-    while (sieve->input.size > 0 && buffer_size(out) < limit_bytes) {
+    while (sieve->input.size > 0 && *budget_bytes > 0) {
+        size_t before = buffer_size(out);
         struct taken taken;
         if (!take(sieve, &sieve->input, &taken, error) ||
             !(taken.effect->flags & EFFECT_ON_DATABASE ? sift_on_database
                                                        : sift_on_key)(sieve, &taken, out, error))
             return false;
+        if (buffer_size(out) > before)
+            *budget_bytes -= MIN_OF(*budget_bytes, buffer_size(out) - before + EFFECT_COST_BYTES);
     }
     return true;
 }

@@ -29,7 +29,8 @@ void extract_sieve_init(struct extract_sieve *sieve, struct disk *disk,
                         const struct slot_set *slots, int64_t lease_offset_ms);
 void extract_sieve_close(struct extract_sieve *sieve);
 
-/* Takes effects off `input` until that is empty or `out` has `limit_bytes`. What it adds begins by
- * naming a key. Fails at an effect on the slots that another shard could not apply. */
-bool extract_sieve_run(struct extract_sieve *sieve, struct buffer *out, size_t limit_bytes,
+/* Takes effects off `input` until that is empty or `budget_bytes` is spent on what is added to
+ * `out`, which begins by naming a key. Fails at an effect on the slots that another shard could not
+ * apply. */
+bool extract_sieve_run(struct extract_sieve *sieve, struct buffer *out, size_t *budget_bytes,
                        struct error *error);
