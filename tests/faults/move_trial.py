@@ -113,10 +113,11 @@ class MoveTrial(Trial):
         with self._wiretap.lay(phase, self.rng.randrange(3)) as ambush:
             self._keep_moving_until(ambush)
             move = ambush.move
+            self._note(f"{blow} while {phase}, from {move.giver.name} to {move.taker.name}")
             if not ambush.is_on_target:
+                self._note("the move got away")
                 self.counts["moves that got away"] += 1
                 return False
-            self._note(f"{blow} while {phase}, from {move.giver.name} to {move.taker.name}")
             with BLOWS[blow](self, move):
                 seconds = self.rng.uniform(0.2, 1.5)
                 ambush.release_in(self.rng.choice([self.rng.uniform(0, seconds), math.inf]))
