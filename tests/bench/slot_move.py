@@ -59,17 +59,28 @@ def fill_stream(cluster, options):
     return f"A stream of {options.stream_gib:g} GiB", key
 
 
+def set_all(client, names, count):
+    names = itertools.islice(names, count)
+    while frames := [encode("SET", name, "x" * 32) for name in itertools.islice(names, 5000)]:
+        send_batch(client, frames)
+
+
 def fill_keys(cluster, options):
     giver = cluster.shards[0]
     slots = {slot for span, owner in cluster.ranges() if owner is giver for slot in span}
     names = (name for number in itertools.count() if key_slot(name := f"key:{number}") in slots)
-    names, client = itertools.islice(names, options.keys), giver.connect()
-    while frames := [encode("SET", name, "x" * 32) for name in itertools.islice(names, 5000)]:
-        send_batch(client, frames)
+    set_all(giver.connect(), names, options.keys)
     return f"{options.keys:,} keys in {len(slots):,} slots", cluster.key_in(giver, "stream")
 
 
-FILLS = {"stream": fill_stream, "keys": fill_keys}
+def fill_tag(cluster, options):
+    giver = cluster.shards[0]
+    key = cluster.key_in(giver, "stream")
+    set_all(giver.connect(), (f"{{{key}}}:{number}" for number in itertools.count()), options.keys)
+    return f"{options.keys:,} keys in one slot", key
+
+
+FILLS = {"stream": fill_stream, "keys": fill_keys, "tag": fill_tag}
 
 
 def time_writes(cluster, key, stop, results):

@@ -204,6 +204,20 @@ def test_a_taker_without_room_changes_nothing_and_says_why(cluster, rng):
     assert made.client().call("MGET", *values) == list(values.values())
 
 
+def test_a_shard_with_too_few_nodes_in_sync_takes_no_slots(cluster):
+    made = cluster(2, balanced=False)
+    giver, taker = (shard.connect() for shard in made.shards)
+    giver.call("SET", "kept", "whole")
+    taker.call("CONFIG", "SET", "min-insync", 2)
+    dataset.run_weir("cluster", "drain", "a", "--timeout", "1", *made.cluster_flags)
+    assert giver.call("GET", "kept") == b"whole"
+    assert made.owner("kept") is made.shards[0]
+
+    taker.call("CONFIG", "SET", "min-insync", 1)
+    wait_until(lambda: made.owner("kept") is made.shards[1], "the plan is carried out")
+    assert made.client().call("GET", "kept") == b"whole"
+
+
 def test_a_single_nodes_data_becomes_a_cluster(cluster, start_server, rng):
     alone = start_server(*SPILLING)
     client = alone.connect()
