@@ -17,6 +17,7 @@ static void add_record(struct log_tap *tap, uint64_t position, struct slice body
 void leader_open(struct leader *leader)
 {
     chain_init(&leader->replicas);
+    chain_init(&leader->dropped);
     leader->tap.sealed = add_record;
     leader->broker->log.tap = &leader->tap;
     heartbeat_lead(leader->heartbeat, leader->epoch);
@@ -30,13 +31,20 @@ static void drop(struct leader *leader, struct replica *replica, const char *rea
     link_remove(&replica->link);
     shipment_close(&replica->shipment);
     peer_link_free(replica->shipment.link);
-    free(replica);
+    chain_append(&leader->dropped, &replica->link);
+}
+
+static void free_dropped(struct leader *leader)
+{
+    for (struct link *link; (link = chain_shift(&leader->dropped));)
+        free(replica_of(link));
 }
 
 void leader_close(struct leader *leader)
 {
     chain_each (link, &leader->replicas)
         drop(leader, replica_of(link), NULL);
+    free_dropped(leader);
     leader->broker->log.tap = NULL;
     heartbeat_rest(leader->heartbeat);
 }
@@ -67,6 +75,23 @@ int64_t leader_silence_us(const struct leader *leader, const struct replica *rep
     return now_us - MAX_OF(confirmed_us, replica->linked_us);
 }
 
+/* Replicas are in the order in which they came. Returns false if the node has a later link. */
+static bool replace_earlier_links(struct leader *leader, const struct replica *replica,
+                                  uint64_t node_id)
+{
+    bool is_earlier = true;
+    chain_each (link, &leader->replicas) {
+        struct replica *other = replica_of(link);
+        is_earlier &= other != replica;
+        if (other->hello.node_id != node_id)
+            continue;
+        if (!is_earlier)
+            return false;
+        other->is_replaced = true;
+    }
+    return true;
+}
+
 static bool greet(struct leader *leader, struct replica *replica, struct slice body,
                   struct error *error)
 {
@@ -80,14 +105,7 @@ static bool greet(struct leader *leader, struct replica *replica, struct slice b
     if (hello.database_count != broker->keyspace.database_count)
         return error_set(error, "`databases` is %u on the leader, and %" PRIu64 " on the follower",
                          broker->keyspace.database_count, hello.database_count);
-    /* Replicas are read in the order in which they came, so the caller is past the earlier one. */
-    chain_each (link, &leader->replicas) {
-        if (replica_of(link) == replica)
-            break;
-        if (replica_of(link)->hello.node_id == hello.node_id)
-            drop(leader, replica_of(link), "it has connected again");
-    }
-    if (leader_find_member(leader, hello.node_id))
+    if (!replace_earlier_links(leader, replica, hello.node_id))
         return error_set(error, "the node has connected again since");
     replica->hello = hello;
     replica->told_commit = log_agreed(&broker->log);
@@ -163,6 +181,9 @@ void leader_receive(struct leader *leader, int64_t now_us)
 {
     chain_each (link, &leader->replicas)
         receive(leader, replica_of(link), now_us);
+    chain_each (link, &leader->replicas)
+        if (replica_of(link)->is_replaced)
+            drop(leader, replica_of(link), "it has connected again");
 }
 
 static void ship(struct leader *leader, struct replica *replica, uint64_t commit)
@@ -187,4 +208,5 @@ void leader_ship(struct leader *leader)
     uint64_t commit = log_agreed(&leader->broker->log);
     chain_each (link, &leader->replicas)
         ship(leader, replica_of(link), commit);
+    free_dropped(leader);
 }

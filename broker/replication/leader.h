@@ -8,6 +8,7 @@
 struct replica {
     struct link link;
     struct hello hello; /* all zeroes until it has come */
+    bool is_replaced;   /* by a later link of the same node */
     struct shipment shipment;
     int64_t linked_us; /* times are on the boot clock */
 
@@ -34,6 +35,7 @@ struct leader {
     struct heartbeat *heartbeat;
     uint64_t shard_id, epoch; /* 0 without etcd */
     struct chain replicas;
+    struct chain dropped; /* in this turn */
     struct log_tap tap;
 };
 

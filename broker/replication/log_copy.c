@@ -37,7 +37,8 @@ uint64_t log_copy_highest_epoch(const struct log_copy *copy)
 {
     struct history history = log_copy_history(copy);
     uint64_t epoch = 0;
-    for (size_t i = 0; i < history.count && history.terms[i].start < history.end; i++)
+    for (size_t i = 0; history.terms && i < history.count && history.terms[i].start < history.end;
+         i++)
         epoch = MAX_OF(epoch, history.terms[i].epoch);
     return epoch;
 }

@@ -38,7 +38,8 @@ void hello_send(struct peer_link *link, const struct hello *hello)
 static bool is_host(struct slice text)
 {
     for (size_t i = 0; i < text.size; i++)
-        if (!isalnum((unsigned char)text.data[i]) && !memchr(".-_:%", text.data[i], 5))
+        if (!text.data[i] ||
+            !(isalnum((unsigned char)text.data[i]) || strchr(".-_:%", text.data[i])))
             return false;
     return text.size < HOST_MAX_BYTES;
 }

@@ -105,7 +105,7 @@ static bool settle_identity(struct replication *replication, struct error *error
     if (!config_has_etcd(broker->config)) {
         bool is_member = identity->shard_id != 0;
         *identity = (struct identity){.node_id = identity_random_id()};
-        return !is_member ||
+        return !disk || !is_member ||
                error_set(error,
                          "%s belongs to a replicated shard, but `etcd` is not set. To use its data "
                          "by itself, remove the file " IDENTITY_NAME " from it",

@@ -76,7 +76,7 @@ static bool has_room(const struct shipment *shipment)
 static bool is_term_written(const struct storage *storage)
 {
     struct history history = history_of(&storage->keyspace->terms, storage->log->sealed);
-    return log_committed(storage->log) > history.terms[history.count - 1].start;
+    return history.terms && log_committed(storage->log) > history.terms[history.count - 1].start;
 }
 
 static bool step_copying(struct shipment *shipment, struct error *error)

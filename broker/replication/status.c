@@ -34,7 +34,7 @@ struct replication_status replication_status(const struct replication *replicati
     struct replication_status status = {
         .node_id = replication->identity.node_id,
         .epoch = replication->identity.epoch,
-        .term_id = history.count ? history.terms[history.count - 1].id : 0,
+        .term_id = history.terms && history.count ? history.terms[history.count - 1].id : 0,
         .follows = replication->role >= ROLE_ADRIFT,
         .is_handing_over = replication->role == ROLE_LEADER && replication->quorum.handover.phase,
         .trouble = replication->trouble,
