@@ -14,10 +14,10 @@ static int64_t read_hasty_clock(const struct clock *clock UNUSED)
 void player_init(struct player *player, uint64_t seed, size_t acts, enum log_sync sync,
                  struct workload (*make)(struct random *random, size_t count))
 {
-    *player =
-        (struct player){.rig = rig_new(fake_disk_new(seed)),
-                        .random = {seed},
-                        .hasty_clock = {read_hasty_clock, read_hasty_clock, read_hasty_clock}};
+    *player = (struct player){
+        .rig = rig_new(fake_disk_new(seed)),
+        .random = {seed},
+        .hasty_clock = {read_hasty_clock, read_hasty_clock, read_hasty_clock, read_hasty_clock}};
     player->workload = make(&player->random, acts);
     chronicle_init(&player->chronicle, WORKLOAD_DATABASES);
     struct config *config = &player->rig->config;
