@@ -125,8 +125,6 @@ static bool take_end(struct taker *taker, struct error *error)
     struct broker *broker = taker->broker;
     if (!move_check_lease_clock(&broker->keyspace, taker->lease_origin_ms, error))
         return false;
-    /* The staged leases end by this clock, also under another leader. */
-    lease_clock_record(&broker->keyspace);
     ledger_set(&broker->keyspace, &taker->slots, SLOT_ARRIVED);
     /* Whatever appendfsync says: the giver is about to delete data that it has had for long. */
     log_request_sync(&broker->log);
@@ -175,7 +173,6 @@ static bool take_frames(struct taker *taker, const struct slot_map *map,
                         const struct shard_view *shard, struct error *error)
 {
     struct broker *broker = taker->broker;
-    taker->has_input = false;
     for (int64_t until_us = broker->steady_us + STAGING_US; can_take_more(broker);
          broker_read_clock(broker)) {
         struct peer_frame frame;

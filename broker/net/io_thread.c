@@ -3,9 +3,9 @@
 #include <event2/event.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "broker/net/bell.h"
 #include "broker/net/loop.h"
 #include "store/base/memory.h"
 #include "store/base/thread.h"
@@ -19,15 +19,14 @@ enum { PUT_OFF_US = 2000, REPORTS_PER_POST = 64 };
 
 struct io_thread {
     pthread_t thread;
-    struct waker waker;
-    int bell;
+    struct bell bell;
     struct mailbox orders;
     struct mailbox *reports;
     pthread_mutex_t lock;
     pthread_cond_t shipping_changed;
 
     struct event_base *base;
-    struct event *bell_event, *put_off_event;
+    struct event *put_off_event;
     struct buffer batch; /* of reports */
     size_t urgent_count, put_off_bytes;
     bool is_stopping;
@@ -325,17 +324,11 @@ static void *run(void *context)
     return NULL;
 }
 
-static void ring(struct waker *waker)
-{
-    eventfd_write(CONTAINER_OF(waker, struct io_thread, waker)->bell, 1);
-}
-
 static void io_thread_free(struct io_thread *thread)
 {
-    event_free(thread->bell_event);
+    bell_close(&thread->bell);
     event_free(thread->put_off_event);
     event_base_free(thread->base);
-    close(thread->bell);
     mailbox_close(&thread->orders);
     pthread_mutex_destroy(&thread->lock);
     pthread_cond_destroy(&thread->shipping_changed);
@@ -350,21 +343,16 @@ struct io_thread *io_thread_start(struct mailbox *reports, struct error *error)
     struct event_base *base = loop_base_new(error);
     if (!base)
         return NULL;
-    int bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (bell < 0) {
-        error_from_errno(error, "creating an eventfd");
+    struct io_thread *thread = memory_zeroed(sizeof *thread);
+    if (!bell_open(&thread->bell, base, on_bell, thread, error)) {
         event_base_free(base);
+        free(thread);
         return NULL;
     }
-    struct io_thread *thread = memory_zeroed(sizeof *thread);
-    thread->waker.wake = ring;
-    thread->bell = bell;
     thread->reports = reports;
     thread->base = base;
-    thread->bell_event = event_new(base, bell, EV_READ | EV_PERSIST | EV_ET, on_bell, thread);
     thread->put_off_event = evtimer_new(base, on_put_off, thread);
-    event_add(thread->bell_event, NULL);
-    mailbox_init(&thread->orders, &thread->waker);
+    mailbox_init(&thread->orders, &thread->bell.waker);
     pthread_mutex_init(&thread->lock, NULL);
     pthread_cond_init(&thread->shipping_changed, NULL);
     if (thread_start(&thread->thread, "weir-io", run, thread, error))

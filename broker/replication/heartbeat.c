@@ -3,9 +3,8 @@
 #include "broker/replication/heartbeat.h"
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
+#include "broker/net/bell.h"
 #include "broker/net/loop.h"
 #include "broker/replication/peer_link.h"
 #include "store/base/bytes.h"
@@ -57,8 +56,7 @@ struct heartbeat {
     struct waker *waker;
     struct heir heir;
     pthread_t thread;
-    struct waker ringer;
-    int bell;
+    struct bell bell;
     struct mailbox arrivals; /* of struct conduit */
 
     pthread_mutex_t lock; /* guards these three */
@@ -69,7 +67,7 @@ struct heartbeat {
     /* The rest is the thread's. */
     struct duty duty;
     struct event_base *base;
-    struct event *bell_event, *alarm;
+    struct event *alarm;
     struct chain followers;
     struct peer_link *upstream;
     int64_t upstream_due_us; /* to dial, or to give up on a silent leader */
@@ -318,11 +316,6 @@ static void on_wake(evutil_socket_t descriptor UNUSED, short events UNUSED, void
 
 /* For other threads. */
 
-static void ring(struct waker *waker)
-{
-    eventfd_write(CONTAINER_OF(waker, struct heartbeat, ringer)->bell, 1);
-}
-
 static void inherit(struct heir *heir, struct conduit conduit)
 {
     struct buffer batch = {0};
@@ -337,7 +330,7 @@ static void order(struct heartbeat *heartbeat, struct duty duty)
     heartbeat->ordered = duty;
     buffer_clear(&heartbeat->confirmations);
     pthread_mutex_unlock(&heartbeat->lock);
-    ring(&heartbeat->ringer);
+    heartbeat->bell.waker.wake(&heartbeat->bell.waker);
 }
 
 void heartbeat_lead(struct heartbeat *heartbeat, uint64_t epoch)
@@ -380,10 +373,9 @@ struct heir *heartbeat_heir(struct heartbeat *heartbeat)
 
 static void heartbeat_free(struct heartbeat *heartbeat)
 {
-    event_free(heartbeat->bell_event);
+    bell_close(&heartbeat->bell);
     event_free(heartbeat->alarm);
     event_base_free(heartbeat->base);
-    close(heartbeat->bell);
     mailbox_close(&heartbeat->arrivals);
     buffer_close(&heartbeat->confirmations);
     pthread_mutex_destroy(&heartbeat->lock);
@@ -396,26 +388,21 @@ struct heartbeat *heartbeat_start(struct dialer *dialer, uint64_t node_id, struc
     struct event_base *base = loop_base_new(error);
     if (!base)
         return NULL;
-    int bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (bell < 0) {
-        error_from_errno(error, "creating an eventfd");
-        event_base_free(base);
-        return NULL;
-    }
     struct heartbeat *heartbeat = memory_alloc(sizeof *heartbeat);
     *heartbeat = (struct heartbeat){
         .dialer = dialer,
         .node_id = node_id,
         .waker = waker,
         .heir = {inherit},
-        .ringer = {ring},
-        .bell = bell,
         .base = base,
-        .bell_event = event_new(base, bell, EV_READ | EV_PERSIST | EV_ET, on_wake, NULL),
-        .alarm = evtimer_new(base, on_wake, NULL),
     };
-    event_add(heartbeat->bell_event, NULL);
-    mailbox_init(&heartbeat->arrivals, &heartbeat->ringer);
+    if (!bell_open(&heartbeat->bell, base, on_wake, NULL, error)) {
+        event_base_free(base);
+        free(heartbeat);
+        return NULL;
+    }
+    heartbeat->alarm = evtimer_new(base, on_wake, NULL);
+    mailbox_init(&heartbeat->arrivals, &heartbeat->bell.waker);
     pthread_mutex_init(&heartbeat->lock, NULL);
     chain_init(&heartbeat->followers);
     if (thread_start(&heartbeat->thread, "weir-heartbeat", run, heartbeat, error))

@@ -1,5 +1,8 @@
 """Waiting for something that another process does."""
+import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 from support.resp import TIMEOUT_SECONDS
 
@@ -11,6 +14,31 @@ def wait_until(condition, what, seconds=TIMEOUT_SECONDS):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.005)
     return result
+
+
+@contextlib.contextmanager
+def meanwhile(step, more):
+    """Calls `step(done)` again and again on a thread, and yields `done`, the list that it adds to.
+    That grows by over `more` items both before the body and after it."""
+    done, stop = [], Event()
+
+    def repeat():
+        while not stop.is_set():
+            step(done)
+
+    def wait_for_more():
+        count = len(done) + more
+        wait_until(lambda: len(done) > count or running.done(), "the work goes on")
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(repeat)
+        try:
+            wait_for_more()
+            yield done
+            wait_for_more()
+        finally:
+            stop.set()
+        running.result()
 
 
 def wait_for_info(client, name, value):

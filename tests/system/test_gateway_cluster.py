@@ -1,12 +1,9 @@
 """The gateway in a cluster: any node reaches any stream or queue, as slots and leaders change."""
-import contextlib
 import itertools
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
 
 from support.http import EventSource, Http
 from support.tokens import SECRET, code, holder, token
-from support.wait import wait_for_info, wait_until
+from support.wait import meanwhile, wait_for_info
 from support.websocket import WebSocket, request
 
 
@@ -34,35 +31,20 @@ def entries(read, counts):
     return found
 
 
-@contextlib.contextmanager
 def writing(node, streams):
     """Pipelines rising numbers to the streams. Yields a list of (stream, number, reply)."""
-    browser, stop, written = WebSocket(node), Event(), []
+    browser, firsts = WebSocket(node), itertools.count(0, 8)
 
-    def write():
-        for first in itertools.count(0, 8):
-            batch = [(stream, first + n) for stream in streams for n in range(8)]
-            send_all(browser, *(add(*each) for each in batch))
-            for index, each in enumerate(batch):
-                reply = browser.read()
-                assert reply["id"] == index
-                written.append((*each, reply))
-            if stop.is_set():
-                return
+    def step(written):
+        first = next(firsts)
+        batch = [(stream, first + n) for stream in streams for n in range(8)]
+        send_all(browser, *(add(*each) for each in batch))
+        for index, each in enumerate(batch):
+            reply = browser.read()
+            assert reply["id"] == index
+            written.append((*each, reply))
 
-    def wait_for_more():
-        count = len(written) + 16 * len(streams)
-        wait_until(lambda: len(written) > count or writer.done(), "more is written")
-
-    with ThreadPoolExecutor() as pool:
-        writer = pool.submit(write)
-        try:
-            wait_for_more()
-            yield written
-            wait_for_more()
-        finally:
-            stop.set()
-        writer.result()
+    return meanwhile(step, 16 * len(streams))
 
 
 def test_every_operation_reaches_another_shard(cluster):

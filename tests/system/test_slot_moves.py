@@ -1,14 +1,11 @@
 """What slots hold arrives whole in another shard, while it is being written."""
-import contextlib
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
 
 from support import dataset
 from support.resp import fields
 from support.server import WEIR
 from support.tools import SPILLING
-from support.wait import wait_until
+from support.wait import meanwhile, wait_until
 
 HOUR_MS = 3_600_000
 
@@ -39,30 +36,15 @@ def read_settings(client):
     return client.call("WEIR.POLICY", "{s}", "g"), client.call("WEIR.RETAIN", "{s}")
 
 
-@contextlib.contextmanager
 def repeating(cluster, act):
     """Calls `act(client, number)` again and again. Yields the numbers that are done so far."""
-    done, stop = [], Event()
+    client = cluster.client()
 
-    def repeat():
-        client = cluster.client()
-        while not stop.is_set():
-            act(client, len(done))
-            done.append(len(done))
+    def step(done):
+        act(client, len(done))
+        done.append(len(done))
 
-    def wait_for_more():
-        count = len(done) + 5
-        wait_until(lambda: len(done) > count or running.done(), "writes go on")
-
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(repeat)
-        try:
-            wait_for_more()
-            yield done
-            wait_for_more()
-        finally:
-            stop.set()
-        running.result()
+    return meanwhile(step, 5)
 
 
 def write_number(client, number):
