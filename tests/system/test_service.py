@@ -27,7 +27,9 @@ def thread_names(pid):
     return {path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/comm")}
 
 
-def test_the_parent_of_a_daemon_exits_once_it_serves_or_has_failed(new_server, server, tmp_path):
+def test_the_parent_of_a_daemon_exits_once_it_serves_or_has_failed(new_server, server, tmp_path,
+                                                                   monkeypatch):
+    monkeypatch.delenv("NOTIFY_SOCKET", raising=False)  # with it, weir stays in the foreground
     pidfile, logfile = tmp_path / "pid", tmp_path / "log"
     daemon = new_server("--daemonize", "yes", "--pidfile", pidfile, "--logfile", logfile)
     assert weir(*daemon.arguments) == ""
