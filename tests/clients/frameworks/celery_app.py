@@ -12,8 +12,9 @@ def create(url):
     broker, backend = (";".join(f"{each}/{db}" for each in url.split(";")) for db in (0, 1))
     app = Celery(broker=broker, backend=backend, set_as_current=False)
     if url.startswith("sentinel:"):
-        login = {"password": urlsplit(url.split(";")[0]).password, "socket_timeout": 1}
-        options = {"master_name": "main", "sentinel_kwargs": login}
+        password = urlsplit(url.split(";")[0]).password
+        asking = {"password": password, "socket_timeout": 1, "retry": None}
+        options = {"master_name": "main", "sentinel_kwargs": asking}
         app.conf.broker_transport_options = app.conf.result_backend_transport_options = options
 
     def task(function, **options):

@@ -11,8 +11,9 @@ from clients.frameworks import jobs
 
 URLS = [urlsplit(url) for url in os.environ["WEIR_URL"].split(";")]
 PASSWORD = URLS[0].password
-sentinel = redis.sentinel.Sentinel([(url.hostname, url.port) for url in URLS],
-                                   sentinel_kwargs={"password": PASSWORD, "socket_timeout": 1})
+sentinel = redis.sentinel.Sentinel(
+    [(url.hostname, url.port) for url in URLS],
+    sentinel_kwargs={"password": PASSWORD, "socket_timeout": 1, "retry": None})
 leader = sentinel.master_for("main", password=PASSWORD, socket_timeout=10, decode_responses=True)
 
 
