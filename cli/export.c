@@ -148,6 +148,7 @@ static bool export_keyspace(struct exporter *exporter, struct keyspace *keyspace
 static void keep_own_slots(struct keyspace *keyspace, struct logger *logger)
 {
     const struct ledger *ledger = keyspace->ledger;
+    ledger_adopt(keyspace, SIZE_MAX);
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
         if (ledger->states[slot] == SLOT_GONE)
             ledger_purge(keyspace, slot, SIZE_MAX);

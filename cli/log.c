@@ -64,7 +64,7 @@ static void add_operands(struct buffer *line, const struct effect *effect,
     if (effect == &ledger_slots_effect && numbers[1] < SLOT_STATES &&
         operands->strings[0].size == sizeof(struct slot_set))
         return add_slots(line, (enum slot_state)numbers[1], operands->strings[0]);
-    if (effect == &ledger_purge_effect)
+    if (effect == &ledger_purge_effect || effect == &ledger_adopt_key_effect)
         return buffer_printf(line, " %" PRIu64, numbers[1]);
     if (effect == &zset_put_effect)
         buffer_printf(line, " %.17g", score_from_operand(numbers[0]));

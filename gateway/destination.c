@@ -5,7 +5,7 @@
 
 static struct destination find_shard(struct broker *broker, unsigned slot)
 {
-    enum slot_service service = cluster_prepare(broker->cluster, slot);
+    enum slot_service service = cluster_service(broker->cluster, slot);
     if (service != SERVICE_ELSEWHERE)
         return (struct destination){.has_slot = true, .is_unsettled = service != SERVICE_HERE};
     const struct slot_map *map = cluster_map(broker->cluster);

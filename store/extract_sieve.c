@@ -221,7 +221,8 @@ static bool sift_on_database(struct extract_sieve *sieve, struct taken *taken, s
         sift_reading(sieve, taken, out);
     else if (effect == &swap_effect)
         return (numbers[0] != 0 && numbers[1] != 0) || refuse(taken, error);
-    else if (effect == &ledger_adopt_effect || effect == &ledger_purge_effect)
+    else if (effect == &ledger_adopt_effect || effect == &ledger_adopt_key_effect ||
+             effect == &ledger_purge_effect)
         return (numbers[1] < SLOT_COUNT && !slot_set_has(&sieve->slots, (unsigned)numbers[1])) ||
                refuse(taken, error);
     return true;

@@ -78,18 +78,6 @@ static bool may_write(const struct broker *broker)
     return !broker->pause.level && !broker->stopping;
 }
 
-enum slot_service cluster_prepare(struct cluster *cluster, unsigned slot)
-{
-    struct broker *broker = cluster->broker;
-    enum slot_service service = cluster_service(cluster, slot);
-    if (LIKELY(service != SERVICE_SOON) || broker->keyspace.ledger->states[slot] != SLOT_ARRIVED ||
-        cluster_map(cluster)->owners[slot] != cluster->self || !may_write(broker) ||
-        broker->current)
-        return service;
-    ledger_adopt(&broker->keyspace, slot);
-    return SERVICE_HERE;
-}
-
 bool cluster_is_switching(const struct cluster *cluster)
 {
     return cluster->switching_since_us != 0;

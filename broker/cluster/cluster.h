@@ -17,10 +17,6 @@ enum slot_service {
 /* Changes nothing, so it may be asked at any time. */
 enum slot_service cluster_service(const struct cluster *cluster, unsigned slot);
 
-/* The same, between commands, for one that is about to run: a slot that has just arrived is made
- * ready first. */
-enum slot_service cluster_prepare(struct cluster *cluster, unsigned slot);
-
 /* Whether any slot is SERVICE_SOON, so that a command on the whole keyspace has to wait. */
 bool cluster_is_switching(const struct cluster *cluster);
 

@@ -112,7 +112,7 @@ static const char *route(struct router *router, struct call *call)
         return ERR_CROSS_SLOT;
     if (demand.slot != NO_SLOT) {
         unsigned slot = (unsigned)demand.slot;
-        enum slot_service service = cluster_prepare(broker->cluster, slot);
+        enum slot_service service = cluster_service(broker->cluster, slot);
         if ((service != SERVICE_HERE && service != SERVICE_SOON) ||
             (broker->standing.follows && demand.needs_leader))
             return routing_redirection(routing, slot);

@@ -49,23 +49,7 @@ static bool is_time_up(struct broker *broker, int64_t until_us)
     return broker->steady_us >= until_us;
 }
 
-/* These two return whether they have finished. */
-
-static bool adopt(struct broker *broker, const struct slot_map *map, int64_t until_us)
-{
-    struct slot_set slots;
-    if (!find(broker, map, SLOT_ARRIVED, OWNER_SELF, &slots))
-        return true;
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
-        if (!slot_set_has(&slots, slot))
-            continue;
-        ledger_adopt(&broker->keyspace, slot);
-        if (is_time_up(broker, until_us))
-            return false;
-    }
-    return true;
-}
-
+/* Returns whether it has finished. */
 static bool purge(struct broker *broker, int64_t until_us)
 {
     struct keyspace *keyspace = &broker->keyspace;
@@ -131,7 +115,8 @@ bool settlement_step(struct broker *broker, const struct cluster_view *view,
         change(broker, map, SLOT_LEAVING, OWNER_SELF, SLOT_OWNED);
         let_go(broker, view, map, unsettled.ready_taker);
     }
-    if (!adopt(broker, map, until_us))
+    change(broker, map, SLOT_ARRIVED, OWNER_SELF, SLOT_OWNED);
+    if (ledger_is_adopting(keyspace))
         return true;
     struct slot_set undecided;
     if (!unsettled.may_be_given &&

@@ -60,7 +60,8 @@ static bool check_slots(const struct taker *taker, const struct slot_map *map, s
     struct keyspace *keyspace = &taker->broker->keyspace;
     const struct ledger *ledger = keyspace->ledger;
     unsigned self = slot_map_find(map, taker->broker->config->replication.shard);
-    if (ledger->counts[SLOT_ARRIVING] || ledger->counts[SLOT_ARRIVED] || taker->promised_revision)
+    if (ledger->counts[SLOT_ARRIVING] || ledger->counts[SLOT_ARRIVED] || taker->promised_revision ||
+        ledger_is_adopting(keyspace))
         return move_set_busy(error, BUSY);
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++) {
         if (!slot_set_has(&taker->slots, slot))

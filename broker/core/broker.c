@@ -15,10 +15,12 @@
 #include "broker/core/timing.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/lease_clock.h"
+#include "store/keyspace/ledger.h"
 #include "store/keyspace/schedule_changes.h"
 #include "store/keyspace/usage.h"
 
-enum { TICK_US = 100000, DRAIN_US = 5000000, BACKGROUND_US = 500, EXPIRED_PER_TURN = 2000 };
+enum { TICK_US = 100000, DRAIN_US = 5000000, BACKGROUND_US = 500 };
+enum { EXPIRED_PER_TURN = 2000, ADOPTED_PER_TURN = 2000 };
 
 /* Fewer clients have little to add to a record. More, or a larger record, are worth a sync. */
 enum { GATHER_MIN_CLIENTS = 4, GATHER_MAX_CLIENTS = 128, GATHER_MAX_BYTES = 32 * 1024 };
@@ -213,6 +215,8 @@ void broker_note_commits(struct broker *broker)
 static void do_what_is_due(struct broker *broker)
 {
     struct keyspace *keyspace = &broker->keyspace;
+    if (UNLIKELY(keyspace->ledger))
+        ledger_adopt(keyspace, ADOPTED_PER_TURN);
     if (keyspace->soonest_expiry_ms < keyspace->now_ms) {
         int64_t began_us = latency_begin(broker);
         keyspace_expire_due(keyspace, EXPIRED_PER_TURN);

@@ -6,6 +6,7 @@
 #include "store/keyspace/alarm.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/ledger.h"
 #include "store/keyspace/reclaim.h"
 #include "store/keyspace/schedule_changes.h"
 #include "store/keyspace/slot_index.h"
@@ -71,15 +72,16 @@ struct database *keyspace_database(struct keyspace *keyspace, uint64_t index)
 struct key *database_peek(struct database *database, struct slice name)
 {
     struct table_node *node = lookahead_find(&database->keyspace->lookahead, &database->keys, name);
-    if (!node)
+    struct key *key = node ? key_of(node) : NULL;
+    if (!key &&
+        (LIKELY(!database->keyspace->ledger) || !(key = ledger_find_unadopted(database, name))))
         return NULL;
-    if (UNLIKELY(key_is_expired(database->keyspace, key_of(node))) &&
-        !database_is_staged(database)) {
+    if (UNLIKELY(key_is_expired(database->keyspace, key)) && !database_is_staged(database)) {
         if (!database->keyspace->keeps_expired)
-            key_expire(database, key_of(node));
+            key_expire(database, key);
         return NULL;
     }
-    return key_of(node);
+    return key;
 }
 
 struct key *database_find(struct database *database, struct slice name)
@@ -190,6 +192,8 @@ void database_flush(struct database *database)
 {
     struct keyspace *keyspace = database->keyspace;
     struct database *schedules = database_schedules(database);
+    if (keyspace->ledger && database->index == 0)
+        ledger_drop_unadopted(keyspace);
     if (database->keys.count == 0 && schedules->keys.count == 0)
         return;
     if (keyspace->observer && !database_is_staged(database))

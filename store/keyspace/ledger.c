@@ -61,6 +61,7 @@ void ledger_set(struct keyspace *keyspace, const struct slot_set *slots, enum sl
         if (slot_set_has(slots, slot))
             set_state(ledger, slot, state);
     ledger->is_used = true;
+    ledger->adopted_below = 0;
     ledger->changes++;
     /* Staged leases end by this clock, and whoever adopts them may have only the log's reading. */
     if (state == SLOT_ARRIVED && keyspace->log)
@@ -105,32 +106,116 @@ static void drop(struct database *database, struct key *key)
 
 /* A key stays at its address, so a checkpoint that is reading it carries on. It is saved as staged,
  * and replay then adopts it. */
-static void adopt_keys(struct database *staged, struct database *database, unsigned slot)
+static void adopt(struct database *staged, struct key *key)
 {
-    for (struct key *key; (key = slot_index_any(staged, slot));) {
-        struct table_node *namesake = table_find(&database->keys, key_name(key));
-        if (namesake)
-            drop(database, key_of(namesake));
-        take_out(staged, key);
-        for (unsigned state = 0; key->type == TYPE_SCHEDULE && state < PARCEL_STATES; state++)
-            database->parcel_counts[state] += schedule_of(key)->counts[state];
-        key_attach(database, key);
+    struct database *database = staged->keyspace->databases;
+    if (database_holds_schedules(staged))
+        database = database_schedules(database);
+    struct table_node *namesake = table_find(&database->keys, key_name(key));
+    if (namesake)
+        drop(database, key_of(namesake));
+    take_out(staged, key);
+    for (unsigned state = 0; key->type == TYPE_SCHEDULE && state < PARCEL_STATES; state++)
+        database->parcel_counts[state] += schedule_of(key)->counts[state];
+    key_attach(database, key);
+}
+
+static uint64_t count_staged_leases(const struct keyspace *keyspace)
+{
+    return database_schedules(keyspace_staged(keyspace))->parcel_counts[PARCEL_LEASED];
+}
+
+/* While no lease was out, the log was not told the time. */
+static void note_adopted_leases(struct keyspace *keyspace, uint64_t staged_before)
+{
+    if (count_staged_leases(keyspace) < staged_before && keyspace->log)
+        lease_clock_record(keyspace);
+}
+
+static void adopt_slot(struct keyspace *keyspace, unsigned slot)
+{
+    struct database *staged = keyspace_staged(keyspace);
+    struct database *pair[] = {database_schedules(staged), staged};
+    uint64_t leases = count_staged_leases(keyspace);
+    record(keyspace, &ledger_adopt_effect, (uint64_t[]){0, slot}, NULL);
+    for (size_t i = 0; i < COUNT_OF(pair); i++)
+        for (struct key *key; (key = slot_index_any(pair[i], slot));)
+            adopt(pair[i], key);
+    note_adopted_leases(keyspace, leases);
+}
+
+/* A list's tallies are in its schedule, so the two come together. */
+static void adopt_name(struct keyspace *keyspace, struct slice name)
+{
+    struct database *staged = keyspace_staged(keyspace);
+    struct database *pair[] = {database_schedules(staged), staged};
+    uint64_t leases = count_staged_leases(keyspace);
+    record(keyspace, &ledger_adopt_key_effect, (uint64_t[]){0, slot_of(name)}, &name);
+    for (size_t i = 0; i < COUNT_OF(pair); i++) {
+        struct table_node *node = table_find(&pair[i]->keys, name);
+        if (node)
+            adopt(pair[i], key_of(node));
+    }
+    note_adopted_leases(keyspace, leases);
+}
+
+static bool has_staged_keys(const struct keyspace *keyspace)
+{
+    const struct database *staged = keyspace_staged(keyspace);
+    return staged->keys.count + database_schedules(staged)->keys.count > 0;
+}
+
+bool ledger_is_adopting(const struct keyspace *keyspace)
+{
+    return keyspace->ledger->adopted_below < SLOT_COUNT && has_staged_keys(keyspace);
+}
+
+void ledger_adopt(struct keyspace *keyspace, size_t limit)
+{
+    struct ledger *ledger = keyspace->ledger;
+    struct database *staged = keyspace_staged(keyspace), *schedules = database_schedules(staged);
+    for (; ledger_is_adopting(keyspace); ledger->adopted_below++) {
+        unsigned slot = ledger->adopted_below;
+        if (ledger->states[slot] != SLOT_OWNED)
+            continue;
+        uint64_t count = slot_key_count(staged, slot) + slot_key_count(schedules, slot);
+        if (count > limit) {
+            /* Schedules first, since what is due in them waits for this. */
+            for (struct key *key; limit > 0 && ((key = slot_index_any(schedules, slot)) ||
+                                                (key = slot_index_any(staged, slot)));
+                 limit--)
+                adopt_name(keyspace, key_name(key));
+            return;
+        }
+        if (count > 0)
+            adopt_slot(keyspace, slot);
+        limit -= count;
     }
 }
 
-void ledger_adopt(struct keyspace *keyspace, unsigned slot)
+struct key *ledger_find_unadopted(struct database *database, struct slice name)
 {
-    assert(keyspace->ledger->states[slot] == SLOT_ARRIVED);
-    struct database *staged = keyspace_staged(keyspace);
-    const uint64_t *staged_parcels = database_schedules(staged)->parcel_counts;
-    uint64_t staged_leases = staged_parcels[PARCEL_LEASED];
-    record(keyspace, &ledger_adopt_effect, (uint64_t[]){0, slot}, NULL);
-    set_state(keyspace->ledger, slot, SLOT_OWNED);
-    keyspace->ledger->changes++;
-    adopt_keys(staged, keyspace->databases, slot);
-    adopt_keys(database_schedules(staged), database_schedules(keyspace->databases), slot);
-    if (staged_parcels[PARCEL_LEASED] < staged_leases && keyspace->log)
-        lease_clock_record(keyspace);
+    struct keyspace *keyspace = database->keyspace;
+    if (!keyspace->log || values_index_of(database->index) != 0 || !ledger_is_adopting(keyspace))
+        return NULL;
+    struct table_node *node =
+        table_find(&keyspace_database(keyspace, STAGED_INDEX + database->index)->keys, name);
+    if (!node || keyspace->ledger->states[slot_of(name)] != SLOT_OWNED)
+        return NULL;
+    if (!keyspace->keeps_expired)
+        adopt_name(keyspace, name);
+    return key_of(node);
+}
+
+void ledger_drop_unadopted(struct keyspace *keyspace)
+{
+    const unsigned *counts = keyspace->ledger->counts;
+    if (!keyspace->log || !ledger_is_adopting(keyspace))
+        return;
+    if (counts[SLOT_ARRIVING] + counts[SLOT_ARRIVED] == 0)
+        ledger_discard_staged(keyspace);
+    else
+        ledger_adopt(keyspace, SIZE_MAX);
 }
 
 static void purge_key(struct database *database, struct key *key, unsigned slot)
@@ -168,12 +253,29 @@ static bool replay_slots(struct database *database, struct key *key UNUSED,
     return true;
 }
 
+/* The slot may still be arrived, and then this makes it owned. */
 static bool replay_adopt(struct database *database, struct key *key UNUSED,
                          const struct operands *operands)
 {
-    if (!is_in_state(database->keyspace, operands->numbers[1], SLOT_ARRIVED))
+    struct keyspace *keyspace = database->keyspace;
+    uint64_t slot = operands->numbers[1];
+    if (is_in_state(keyspace, slot, SLOT_ARRIVED)) {
+        set_state(keyspace->ledger, (unsigned)slot, SLOT_OWNED);
+        keyspace->ledger->changes++;
+    }
+    if (!is_in_state(keyspace, slot, SLOT_OWNED))
         return false;
-    ledger_adopt(database->keyspace, (unsigned)operands->numbers[1]);
+    adopt_slot(keyspace, (unsigned)slot);
+    return true;
+}
+
+static bool replay_adopt_key(struct database *database, struct key *key UNUSED,
+                             const struct operands *operands)
+{
+    unsigned slot = slot_of(operands->strings[0]);
+    if (slot != operands->numbers[1] || !is_in_state(database->keyspace, slot, SLOT_OWNED))
+        return false;
+    adopt_name(database->keyspace, operands->strings[0]);
     return true;
 }
 
@@ -192,6 +294,9 @@ static bool replay_purge(struct database *database, struct key *key UNUSED,
 const struct effect ledger_slots_effect = {209, 2, 1, EFFECT_ON_DATABASE, 0, "slots", replay_slots};
 const struct effect ledger_adopt_effect = {210, 2, 0, EFFECT_ON_DATABASE, 0, "adopt", replay_adopt};
 const struct effect ledger_purge_effect = {211, 2, 1, EFFECT_ON_DATABASE, 0, "purge", replay_purge};
+const struct effect ledger_adopt_key_effect = {
+    212, 2, 1, EFFECT_ON_DATABASE, 0, "adopt-key", replay_adopt_key};
 
 const struct effect *const ledger_effects[] = {&ledger_slots_effect, &ledger_adopt_effect,
-                                               &ledger_purge_effect, NULL};
+                                               &ledger_adopt_key_effect, &ledger_purge_effect,
+                                               NULL};

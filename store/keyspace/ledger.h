@@ -7,7 +7,8 @@
  *
  * Only database 0 is used in a cluster. Keys on their way in are *staged*, in a database of their
  * own (with its schedules) that checkpoints save and that nothing else sees: no client, observer,
- * expiry, alarm, eviction or count. Every change here is logged, and made between commands. */
+ * expiry, alarm, eviction or count. Once their slot is owned they are *adopted*: each when it is
+ * first looked up, and the rest in the background. Every change here is logged. */
 #pragma once
 
 #include "store/base/slot.h"
@@ -29,6 +30,7 @@ struct ledger {
     unsigned counts[SLOT_STATES]; /* of slots */
     bool is_used;                 /* a state has been set, ever */
     uint64_t changes;             /* rises with each, and with a replayed one */
+    unsigned adopted_below;       /* no owned slot below this has staged keys */
 };
 
 /* In lower case. */
@@ -49,8 +51,18 @@ bool ledger_stage(struct keyspace *keyspace, struct slice effects, struct error 
 /* Drops all staged keys, without stalling. */
 void ledger_discard_staged(struct keyspace *keyspace);
 
-/* Makes an arrived slot owned, and its staged keys and schedules ordinary ones. */
-void ledger_adopt(struct keyspace *keyspace, unsigned slot);
+/* Whether some owned slot may still have staged keys. */
+bool ledger_is_adopting(const struct keyspace *keyspace);
+
+/* Adopts up to `limit` of them. */
+void ledger_adopt(struct keyspace *keyspace, size_t limit);
+
+/* For a look-up that has missed in `database`: the staged key of that name, if its slot is owned.
+ * It is adopted first, unless nothing may be written. */
+struct key *ledger_find_unadopted(struct database *database, struct slice name);
+
+/* Drops the staged keys of owned slots, for a flush. */
+void ledger_drop_unadopted(struct keyspace *keyspace);
 
 /* Deletes up to `limit` of the keys and schedules of a slot that is gone, announcing nothing.
  * Returns how many; fewer than `limit` means that none is left. */
@@ -59,9 +71,10 @@ size_t ledger_purge(struct keyspace *keyspace, unsigned slot, size_t limit);
 /* For a checkpoint: encodes the states, if any has been set. */
 void ledger_write(const struct keyspace *keyspace, struct buffer *out);
 
-extern const struct effect ledger_slots_effect; /* 0, state; the bits of a slot_set */
-extern const struct effect ledger_adopt_effect; /* 0, slot */
-extern const struct effect ledger_purge_effect; /* database, slot; name */
+extern const struct effect ledger_slots_effect;     /* 0, state; the bits of a slot_set */
+extern const struct effect ledger_adopt_effect;     /* 0, slot */
+extern const struct effect ledger_adopt_key_effect; /* 0, slot; name, of a key and its schedule */
+extern const struct effect ledger_purge_effect;     /* database, slot; name */
 extern const struct effect *const ledger_effects[];
 
 /* Of a database of either sort, in logarithmic time. */

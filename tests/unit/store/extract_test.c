@@ -81,9 +81,8 @@ static void adopt(struct move *move)
     if (move->extract->failed)
         fail_msg("%s", move->extract->error.message);
     ledger_set(keyspace, &move->slots, SLOT_ARRIVED);
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
-        if (slot_set_has(&move->slots, slot))
-            ledger_adopt(keyspace, slot);
+    ledger_set(keyspace, &move->slots, SLOT_OWNED);
+    ledger_adopt(keyspace, SIZE_MAX);
 }
 
 static void end(struct move *move)

@@ -237,9 +237,9 @@ static void adopt(struct move *move)
     struct keyspace *keyspace = keyspace_of(taker);
     await_saving(taker);
     assert_int_equal(keyspace->databases->keys.count, 0);
-    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
-        if (slot_set_has(&move->slots, slot))
-            ledger_adopt(keyspace, slot);
+    ledger_set(keyspace, &move->slots, SLOT_OWNED);
+    while (ledger_is_adopting(keyspace))
+        ledger_adopt(keyspace, 2);
     assert_int_equal(slots_digest(keyspace, &move->slots), move->digest);
     assert_int_equal(keyspace_staged(keyspace)->keys.count, 0);
     assert_true(keyspace->last_serial > 0 || !database_schedules(keyspace->databases)->keys.count);

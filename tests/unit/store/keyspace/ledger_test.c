@@ -74,8 +74,8 @@ static void staged_keys_are_unseen_until_adopted(void **state)
     assert_int_equal(keyspace_staged(keyspace)->keys.count, 2);
     assert_int_equal(keyspace_parcel_count(keyspace, PARCEL_LEASED), 0);
 
-    set_slot(rig, "a", SLOT_ARRIVED);
-    ledger_adopt(keyspace, slot_of(SLICE("a")));
+    set_slot(rig, "a", SLOT_OWNED);
+    ledger_adopt(keyspace, SIZE_MAX);
     assert_int_equal(keyspace_parcel_count(keyspace, PARCEL_LEASED), 1);
     rig_expect(rig, 2, "");
     rig_advance_ms(rig, 200);
@@ -83,6 +83,67 @@ static void staged_keys_are_unseen_until_adopted(void **state)
     rig_expect(rig, 1, "*2\r\n$7\r\n{a}jobs\r\n$3\r\njob\r\n");
     assert_int_equal(keyspace->expired_count, 1);
     rig_expect_reply(rig, "DBSIZE\nLPOP {a}leased", ":1\r\n$4\r\nlent\r\n");
+}
+
+/* More than a few turns adopt. */
+static void take_large_slot(struct rig *rig)
+{
+    struct buffer effects = {0};
+    stage_jobs(rig);
+    for (int i = 0; i < 20000; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "{a}%d", i);
+        write_list(&effects, STAGED_INDEX, name);
+    }
+    must_stage(rig, &effects);
+    set_slot(rig, "a", SLOT_OWNED);
+}
+
+static size_t count_staged(struct rig *rig)
+{
+    return keyspace_staged(&rig->broker.keyspace)->keys.count;
+}
+
+static void a_large_slot_is_served_while_it_is_adopted(void **state)
+{
+    struct rig *rig = *state;
+    take_large_slot(rig);
+    rig_queue(rig, 0,
+              "RPUSH {a}1 x\nRPUSH {a}9999 x\nRENAME {a}19999 {a}5000\nDEL {a}15000 {a}stale");
+    rig_turn(rig);
+    assert_in_range(count_staged(rig), 10000, 19000);
+    rig_settle(rig);
+    rig_expect(rig, 0, ":2\r\n:2\r\n+OK\r\n:1\r\n");
+    rig_lose_power(rig);
+    while (ledger_is_adopting(&rig->broker.keyspace))
+        rig_turn(rig);
+    rig_expect_reply(rig, "DBSIZE\nLLEN {a}1\nLLEN {a}9999\nEXISTS {a}19999 {a}15000",
+                     ":19999\r\n:2\r\n:2\r\n:0\r\n");
+    assert_int_equal(keyspace_parcel_count(&rig->broker.keyspace, PARCEL_LEASED), 1);
+}
+
+static void a_node_that_may_not_write_reads_unadopted_keys_where_they_are(void **state)
+{
+    struct rig *rig = *state;
+    rig_expect_reply(rig, "PING", "+PONG\r\n");
+    take_large_slot(rig);
+    rig_queue(rig, 0, "CLIENT PAUSE 10000 WRITE");
+    rig_turn(rig);
+    size_t staged = count_staged(rig);
+    rig_expect(rig, 0, "+OK\r\n");
+    rig_expect_reply(rig, "EXISTS {a}1 {a}9999 {a}19999 {a}none {a}stale", ":3\r\n");
+    assert_true(staged > 0);
+    assert_int_equal(count_staged(rig), staged);
+}
+
+static void a_flush_takes_unadopted_keys_too(void **state)
+{
+    struct rig *rig = *state;
+    take_large_slot(rig);
+    rig_expect_reply(rig, "FLUSHALL", "+OK\r\n");
+    rig_lose_power(rig);
+    assert_int_equal(count_staged(rig), 0);
+    rig_expect_reply(rig, "DBSIZE", ":0\r\n");
 }
 
 static void a_lease_keeps_its_length_if_the_taker_restarts_before_adopting(void **state)
@@ -93,7 +154,7 @@ static void a_lease_keeps_its_length_if_the_taker_restarts_before_adopting(void 
     set_slot(rig, "a", SLOT_ARRIVED);
     rig_settle(rig);
     rig_lose_power(rig);
-    ledger_adopt(&rig->broker.keyspace, slot_of(SLICE("a")));
+    set_slot(rig, "a", SLOT_OWNED);
     rig_advance_ms(rig, 4900);
     rig_expect_reply(rig, "LLEN {a}leased", ":0\r\n");
     rig_advance_ms(rig, 200);
@@ -209,7 +270,7 @@ static void a_repair_keeps_the_ledger_and_mends_staged_keys(void **state)
     check_close(&check);
 
     rig_must_open(rig);
-    ledger_adopt(keyspace, slot_of(SLICE("a")));
+    set_slot(rig, "a", SLOT_OWNED);
     rig_expect_reply(rig, "LREM {a}jobs 0 job", ":4999\r\n");
 }
 
@@ -217,6 +278,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(staged_keys_are_unseen_until_adopted),
+        RIG_TEST(a_large_slot_is_served_while_it_is_adopted),
+        RIG_TEST(a_node_that_may_not_write_reads_unadopted_keys_where_they_are),
+        RIG_TEST(a_flush_takes_unadopted_keys_too),
         RIG_TEST(a_lease_keeps_its_length_if_the_taker_restarts_before_adopting),
         RIG_TEST(what_reaches_past_the_staged_keys_is_refused),
         cmocka_unit_test(the_log_restores_blocks_only_to_staged_keys),
