@@ -127,7 +127,7 @@ static void run(struct instance *instance)
     struct broker_options options = {config,
                                      logger,
                                      &system_clock,
-                                     .waker = &commits.waker,
+                                     .waker = &commits.bell.waker,
                                      .progress = &progress,
                                      .boot_id = boot_id};
     config_log_ignored(config, logger);

@@ -97,11 +97,11 @@ void connection_abandon(struct connection *connection)
         return;
     connection->state = CONNECTION_GONE;
     connection_report(connection, REPORT_GONE, 0);
-    registry_remove(&connection->all->by_id, connection->id);
+    id_table_remove(&connection->all->by_id, connection->id);
     link_remove(&connection->living_link);
     link_remove(&connection->websocket.stalled_link);
     link_remove(&connection->websocket.reading_link);
-    wire_unwatch(&connection->wire, connection->all->poller);
+    bare_socket_unwatch(&connection->bare, connection->all->poller);
     connection_drop_output(connection);
     connection_drop_input(connection);
     connection_make_due(connection);
@@ -111,7 +111,7 @@ void connection_drop(struct connection *connection)
 {
     connection_abandon(connection);
     if (!connection->socket) {
-        close(connection->wire.descriptor);
+        close(connection->bare.descriptor);
         return;
     }
     /* Only a timeout closes a socket that has unsent bytes, and timeouts are seen on a wake-up. */

@@ -2,9 +2,9 @@
  * as HTTP (http/socket.h), and libwebsockets takes it over at a request for /ws (websocket.h). */
 #pragma once
 
+#include "gateway/bare_socket.h"
 #include "gateway/connections.h"
 #include "gateway/heartbeat.h"
-#include "gateway/wire.h"
 #include "store/base/clock.h"
 
 enum { HANDSHAKE_US = 10 * 1000 * 1000 }; /* for a request's head, and for closing */
@@ -25,7 +25,7 @@ struct farewell {
 
 struct connection {
     struct connections *all;
-    struct wire wire;
+    struct bare_socket bare;
     struct lws *socket; /* if there is one, it owns the descriptor */
     struct connection_id id;
     enum connection_state state;

@@ -11,7 +11,7 @@
 #include "gateway/websocket.h"
 #include "store/base/memory.h"
 
-enum { WIRES_PER_TURN = 256, ORPHANS_MAX = 16 };
+enum { SOCKETS_PER_TURN = 256, ORPHANS_MAX = 16 };
 
 static const struct farewell farewells[] = {
     [CLOSE_NORMAL] = {1000, "closed", false},
@@ -26,11 +26,11 @@ static const struct farewell heartbeat_missed = {4004, "no answer to a heartbeat
 static void adopt(struct connections *all, struct connection_id id, int descriptor)
 {
     struct connection *connection = memory_alloc(sizeof *connection);
-    *connection = (struct connection){.all = all, .id = id, .wire.descriptor = descriptor};
+    *connection = (struct connection){.all = all, .id = id, .bare.descriptor = descriptor};
     if (connection_is_orphan(connection))
         all->orphan_count++;
     else
-        registry_add(&all->by_id, id, connection);
+        id_table_add(&all->by_id, id, connection);
     chain_append(&all->living, &connection->living_link);
     all->count++;
     connection_set_deadline(connection, HANDSHAKE_US);
@@ -75,7 +75,7 @@ static void begin_closing(struct connection *connection, const struct farewell *
         connection_drop(connection);
         return;
     }
-    registry_remove(&connection->all->by_id, connection->id);
+    id_table_remove(&connection->all->by_id, connection->id);
     connection->state = CONNECTION_CLOSING;
     if (!connection->farewell)
         connection->farewell = farewell;
@@ -88,7 +88,7 @@ static void begin_closing(struct connection *connection, const struct farewell *
 
 void connections_obey(struct connections *all, const struct order *order)
 {
-    struct connection *connection = registry_find(&all->by_id, order->id);
+    struct connection *connection = id_table_find(&all->by_id, order->id);
     if (order->kind == ORDER_STAND_BY) {
         stand_by(all, order->descriptor);
     } else if (order->kind == ORDER_ADOPT) {
@@ -109,15 +109,15 @@ void connections_obey(struct connections *all, const struct order *order)
 
 void connections_poll(struct connections *all)
 {
-    struct epoll_event events[WIRES_PER_TURN];
-    int count = epoll_wait(all->poller, events, WIRES_PER_TURN, 0);
+    struct epoll_event events[SOCKETS_PER_TURN];
+    int count = epoll_wait(all->poller, events, SOCKETS_PER_TURN, 0);
     for (int i = 0; i < count; i++) {
         if (!events[i].data.ptr) {
             accept_orphans(all);
             continue;
         }
-        struct connection *connection = CONTAINER_OF(events[i].data.ptr, struct connection, wire);
-        if (connection->wire.events)
+        struct connection *connection = CONTAINER_OF(events[i].data.ptr, struct connection, bare);
+        if (connection->bare.events)
             http_socket_handle(connection, events[i].events);
     }
 }
@@ -153,7 +153,7 @@ void connections_serve(struct connections *all)
 static void beat(struct connection *connection, int64_t now_us)
 {
     int64_t interval_us = connection->all->heartbeat_us;
-    if (socket_peer_has_vanished(connection->wire.descriptor, interval_us)) {
+    if (socket_peer_has_vanished(connection->bare.descriptor, interval_us)) {
         connection_drop(connection);
     } else if (!connection->is_websocket) {
         http_socket_beat(connection);
@@ -214,6 +214,6 @@ void connections_close(struct connections *all)
     close(all->poller);
     access_close(&all->access);
     blob_unref(all->sse_heartbeat);
-    registry_close(&all->by_id);
+    id_table_close(&all->by_id);
     buffer_close(&all->reports);
 }

@@ -10,7 +10,7 @@
 struct connections {
     struct lws_vhost *host;
     bool uses_tls;
-    int poller; /* for wires */
+    int poller; /* for bare sockets */
     struct access access;
     int64_t heartbeat_us; /* 0 for none */
     struct blob *sse_heartbeat;
@@ -20,7 +20,7 @@ struct connections {
     struct buffer listeners;   /* of int */
     size_t orphan_count;
 
-    struct registry by_id; /* those that the broker has not closed */
+    struct id_table by_id; /* those that the broker has not closed */
     size_t count;
     struct connection *adoptee; /* while libwebsockets is making its socket */
     struct chain living;

@@ -142,7 +142,7 @@ struct gateway *gateway_start(struct loop *loop, struct error *error)
         free(gateway);
         return NULL;
     }
-    mailbox_init(&gateway->reports, &gateway->doorbell.waker);
+    mailbox_init(&gateway->reports, &gateway->doorbell.bell.waker);
     sessions_init(&gateway->sessions, loop->broker);
     if (!start_servers(gateway, loop->broker, error)) {
         error_wrap(error, "starting the gateway");

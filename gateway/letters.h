@@ -7,7 +7,7 @@
 #pragma once
 
 #include "broker/core/client.h"
-#include "gateway/registry.h"
+#include "gateway/id_table.h"
 #include "store/base/blob.h"
 
 enum { WINDOW_BYTES = 512 * 1024, CREDIT_BYTES = WINDOW_BYTES / 4 };

@@ -141,14 +141,14 @@ bool payload_is_text(struct slice bytes)
 
 size_t payload_measure(struct slice bytes)
 {
-    struct survey survey = survey_text(bytes);
+    struct text_survey survey = survey_text(bytes);
     return survey.is_utf8 ? bytes.size + survey.escape_bytes + 2
                           : BINARY_OPEN.size + base64_size(bytes) + BINARY_CLOSE.size;
 }
 
 char *payload_write(char *out, struct slice bytes)
 {
-    struct survey survey = survey_text(bytes);
+    struct text_survey survey = survey_text(bytes);
     if (!survey.is_utf8)
         return slice_write(write_base64(slice_write(out, BINARY_OPEN), bytes), BINARY_CLOSE);
     *out++ = '"';

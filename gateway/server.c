@@ -28,7 +28,7 @@ struct server {
     uv_check_t after_poll;
     uv_timer_t timer; /* sweeps for deadlines and heartbeats, and then limits the stop */
     uv_timer_t jam_timer;
-    uv_poll_t wires;
+    uv_poll_t bare_sockets;
     struct lws_protocols protocols[2]; /* the second ends the list */
     struct lws_context *context;
     SSL_CTX *outgoing_tls; /* unused, but libwebsockets would load and leak one of its own */
@@ -58,9 +58,9 @@ static void check_for_jams(uv_timer_t *timer)
     websockets_drop_jammed(&CONTAINER_OF(timer, struct server, jam_timer)->connections);
 }
 
-static void poll_wires(uv_poll_t *wires, UNUSED int status, UNUSED int events)
+static void poll_bare_sockets(uv_poll_t *bare_sockets, UNUSED int status, UNUSED int events)
 {
-    connections_poll(&CONTAINER_OF(wires, struct server, wires)->connections);
+    connections_poll(&CONTAINER_OF(bare_sockets, struct server, bare_sockets)->connections);
 }
 
 static void read_on(uv_check_t *after_poll)
@@ -191,7 +191,7 @@ static void *run(void *server)
 void server_free(struct server *server)
 {
     connections_drop(&server->connections);
-    uv_close((uv_handle_t *)&server->wires, NULL);
+    uv_close((uv_handle_t *)&server->bare_sockets, NULL);
     uv_close((uv_handle_t *)&server->jam_timer, NULL);
     uv_close((uv_handle_t *)&server->before_poll, NULL);
     uv_close((uv_handle_t *)&server->after_poll, NULL);
@@ -232,8 +232,8 @@ struct server *server_new(const struct broker *broker, struct mailbox *reports,
     server->descriptor_limit = MAX_OF(2 * (rlim_t)config->maxclients, (rlim_t)DESCRIPTORS_AT_LEAST);
     mailbox_init(&server->orders, &server->waker);
     connections_init(&server->connections, config, &broker->pulse, poller);
-    uv_poll_init(&server->loop, &server->wires, poller);
-    uv_poll_start(&server->wires, UV_READABLE, poll_wires);
+    uv_poll_init(&server->loop, &server->bare_sockets, poller);
+    uv_poll_start(&server->bare_sockets, UV_READABLE, poll_bare_sockets);
     uv_timer_init(&server->loop, &server->jam_timer);
     uv_prepare_init(&server->loop, &server->before_poll);
     uv_prepare_start(&server->before_poll, finish_turn);

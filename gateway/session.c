@@ -102,7 +102,7 @@ static void free_session(struct client *client)
     struct session *session = session_of(client);
     if (!session->gone)
         add_order(session, ORDER_CLOSE)->reason = client->close_reason;
-    registry_remove(&session->all->by_id, session->id);
+    id_table_remove(&session->all->by_id, session->id);
     id_pool_return(&session->all->ids, session->id);
     session->lane->session_count--;
     operations_close(&session->operations);
@@ -309,7 +309,7 @@ size_t sessions_take_reports(struct sessions *all, struct slice reports)
         struct slice request = {reports.data + sizeof report,
                                 report.kind == REPORT_REQUEST ? report.bytes : 0};
         reports = slice_skip(reports, sizeof report + request.size);
-        struct session *session = registry_find(&all->by_id, report.id);
+        struct session *session = id_table_find(&all->by_id, report.id);
         if (session && session->client.state != CLIENT_CLOSED)
             take_report(session, report, request);
         count += session != previous;
@@ -336,7 +336,7 @@ void sessions_accept(struct sessions *all, int descriptor)
     session->lane = emptiest_lane(all);
     session->lane->session_count++;
     session->id = id_pool_take(&all->ids);
-    registry_add(&all->by_id, session->id, session);
+    id_table_add(&all->by_id, session->id, session);
     socket_describe(descriptor, &session->address);
     operations_init(&session->operations, &session->client);
     caller_of(session)->answer = take_forwarded_reply;
@@ -378,6 +378,6 @@ void sessions_close(struct sessions *all)
         post_orders(&lanes[i].post);
     }
     buffer_close(&all->lanes);
-    registry_close(&all->by_id);
+    id_table_close(&all->by_id);
     id_pool_close(&all->ids);
 }

@@ -15,7 +15,7 @@ struct lane {
 
 struct sessions {
     struct broker *broker;
-    struct registry by_id;
+    struct id_table by_id;
     struct id_pool ids;
     struct buffer lanes; /* of struct lane */
 };

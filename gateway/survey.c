@@ -4,7 +4,7 @@
 #include "gateway/survey_lanes.h"
 #include "store/base/utf8.h"
 
-static struct survey survey_padded(struct slice bytes)
+static struct text_survey survey_padded(struct slice bytes)
 {
     char padded[LANE_COUNT];
     memset(padded, ' ', sizeof padded);
@@ -13,7 +13,7 @@ static struct survey survey_padded(struct slice bytes)
 }
 
 /* Most are names, for which filling a vector costs more than it saves. */
-static struct survey survey_short(struct slice bytes)
+static struct text_survey survey_short(struct slice bytes)
 {
     size_t escape_bytes = 0;
     for (size_t at = 0, size; at < bytes.size; at += size) {
@@ -22,13 +22,13 @@ static struct survey survey_short(struct slice bytes)
             return survey_padded(bytes);
         size = UNLIKELY(first >= 0x80) ? utf8_character_size(slice_skip(bytes, at)) : 1;
         if (!size)
-            return (struct survey){.is_utf8 = false};
+            return (struct text_survey){.is_utf8 = false};
         escape_bytes += first == '"' || first == '\\';
     }
-    return (struct survey){true, escape_bytes};
+    return (struct text_survey){true, escape_bytes};
 }
 
-struct survey survey_text(struct slice bytes)
+struct text_survey survey_text(struct slice bytes)
 {
     if (bytes.size < LANE_COUNT)
         return survey_short(bytes);

@@ -5,7 +5,7 @@
 #define LANE_TARGET __attribute__((target("avx2")))
 #include "gateway/survey_lanes.h"
 
-LANE_TARGET struct survey survey_with_avx2(struct slice bytes)
+LANE_TARGET struct text_survey survey_with_avx2(struct slice bytes)
 {
     return survey_lanes(bytes);
 }

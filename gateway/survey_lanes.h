@@ -78,7 +78,7 @@ LANE_TARGET static inline bool is_utf8(struct slice bytes)
 }
 
 /* `bytes` must fill one vector. */
-LANE_TARGET static inline struct survey survey_lanes(struct slice bytes)
+LANE_TARGET static inline struct text_survey survey_lanes(struct slice bytes)
 {
     static const uint8_t places[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
                                      11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
@@ -99,5 +99,5 @@ LANE_TARGET static inline struct survey survey_lanes(struct slice bytes)
         escape_bytes += lanes_sum(sums);
         sums = (lanes){0};
     } while (at < last);
-    return (struct survey){!lanes_have_high_bit(seen) || is_utf8(bytes), escape_bytes};
+    return (struct text_survey){!lanes_have_high_bit(seen) || is_utf8(bytes), escape_bytes};
 }

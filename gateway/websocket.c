@@ -16,7 +16,7 @@ static bool adopt(struct connection *connection, struct slice input)
 {
     struct connections *all = connection->all;
     all->adoptee = connection;
-    bool is_adopted = lws_adopt_socket_vhost_readbuf(all->host, connection->wire.descriptor,
+    bool is_adopted = lws_adopt_socket_vhost_readbuf(all->host, connection->bare.descriptor,
                                                      input.data, input.size) != NULL;
     all->adoptee = NULL;
     if (!is_adopted) /* and the descriptor has been closed */
@@ -36,13 +36,13 @@ bool websocket_lend_tls(struct connection *connection)
         return false;
     lws_rx_flow_control(connection->socket, 0);
     lws_set_timeout(connection->socket, NO_PENDING_TIMEOUT, 0);
-    connection->wire.tls = lws_get_ssl(connection->socket);
+    connection->bare.tls = lws_get_ssl(connection->socket);
     return true;
 }
 
 void websocket_take_over(struct connection *connection, struct slice input)
 {
-    wire_unwatch(&connection->wire, connection->all->poller);
+    bare_socket_unwatch(&connection->bare, connection->all->poller);
     connection_drop_input(connection);
     connection_set_deadline(connection, HANDSHAKE_US);
     connection->is_websocket = true;
@@ -54,12 +54,12 @@ void websocket_take_over(struct connection *connection, struct slice input)
         return;
     }
     /* Or each write would stop after one record, and a close from the peer could cut it there. */
-    SSL_clear_mode(connection->wire.tls, SSL_MODE_ENABLE_PARTIAL_WRITE);
+    SSL_clear_mode(connection->bare.tls, SSL_MODE_ENABLE_PARTIAL_WRITE);
     /* The request is already out of the socket and inside OpenSSL. The first call lets
      * libwebsockets find the TLS handshake done, and the wake-up makes it look for such input. */
     struct lws_context *context = lws_get_context(connection->socket);
     lws_rx_flow_control(connection->socket, 1);
-    lws_service_fd(context, &(struct lws_pollfd){connection->wire.descriptor, POLLIN, POLLIN});
+    lws_service_fd(context, &(struct lws_pollfd){connection->bare.descriptor, POLLIN, POLLIN});
     lws_cancel_service(context);
 }
 
@@ -184,7 +184,7 @@ void websockets_drop_jammed(struct connections *all)
         struct connection *connection =
             CONTAINER_OF(link, struct connection, websocket.stalled_link);
         if (!connection->websocket.input_paused &&
-            socket_is_neglected(connection->wire.descriptor, &connection->websocket.neglect))
+            socket_is_neglected(connection->bare.descriptor, &connection->websocket.neglect))
             connection_drop(connection);
     }
 }
@@ -204,7 +204,7 @@ static void forward_request(struct connection *connection, struct slice json)
 
 static void note_reading(struct connection *connection, size_t size)
 {
-    if (connection->wire.tls)
+    if (connection->bare.tls)
         return;
     connection->websocket.read_bytes += (uint32_t)size;
     chain_append(&connection->all->reading, &connection->websocket.reading_link);
@@ -248,7 +248,7 @@ void websockets_read_on(struct connections *all)
         for (int reads = 1; reads < READS_PER_TURN && may_hold_more(connection); reads++) {
             connection->websocket.read_bytes = 0;
             lws_service_fd(lws_get_context(connection->socket),
-                           &(struct lws_pollfd){connection->wire.descriptor, POLLIN, POLLIN});
+                           &(struct lws_pollfd){connection->bare.descriptor, POLLIN, POLLIN});
         }
         connection->websocket.read_bytes = 0;
         link_remove(link);

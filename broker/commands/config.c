@@ -92,8 +92,8 @@ static void run_set(struct call *call)
     if (call->argc % 2)
         return reply_error(call, ERR_SYNTAX);
     struct error error;
-    if (!config_set_and_apply(call->broker->config, &call->broker->config_listeners, call->argv + 2,
-                              call->argc / 2 - 1, &error))
+    if (!config_set(call->broker->config, &call->broker->config_listeners, call->argv + 2,
+                    call->argc / 2 - 1, &error))
         return reply_errorf(call, "ERR %s", error.message);
     for (size_t i = 2; i < call->argc; i += 2)
         setting_origin(setting_find(call->argv[i]), call->broker->config)->is_changed = true;

@@ -219,7 +219,7 @@ static void hgetall(struct call *call)
 
 static void hrandfield(struct call *call)
 {
-    sample_collection(call, &hash_sampler);
+    sample_collection(call, &hash_sample_source);
 }
 
 static void hscan(struct call *call)

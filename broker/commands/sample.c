@@ -9,7 +9,7 @@ enum { LIST_FROM_ONE_IN = 4 };
 
 struct request {
     struct call *call;
-    const struct sampler *sampler;
+    const struct sample_source *source;
     const struct key *key;
     struct random *random;
     bool with_values;
@@ -24,7 +24,7 @@ static void reply_samples(const struct request *request, const struct sample *sa
         if (in_pairs)
             reply_array(call, 2);
         reply_bulk(call, samples[i].name);
-        if (request->with_values && request->sampler->type == TYPE_ZSET)
+        if (request->with_values && request->source->type == TYPE_ZSET)
             reply_double(call, samples[i].score);
         else if (request->with_values)
             reply_bulk(call, samples[i].value);
@@ -50,11 +50,11 @@ static void reply_with_repeats(const struct request *request, uint64_t count)
     uint64_t limit = request->call->broker->config->proto_max_bulk_bytes;
     if (count > limit / sizeof(struct sample))
         return refuse_repeats(request->call);
-    bool has_values = request->with_values && request->sampler->type == TYPE_HASH;
+    bool has_values = request->with_values && request->source->type == TYPE_HASH;
     uint64_t bytes = count * sizeof(struct sample);
     struct sample *samples = samples_new(request, count);
     for (size_t i = 0; i < count; i++) {
-        samples[i] = request->sampler->draw(request->key, request->random);
+        samples[i] = request->source->draw(request->key, request->random);
         bytes += samples[i].name.size + (has_values ? samples[i].value.size : 0);
         if (bytes > limit && i > 0)
             return refuse_repeats(request->call);
@@ -66,7 +66,7 @@ static void reply_with_repeats(const struct request *request, uint64_t count)
 static void reply_selected(const struct request *request, size_t count, size_t size)
 {
     struct sample *samples = samples_new(request, size);
-    request->sampler->list(request->key, samples);
+    request->source->list(request->key, samples);
     for (size_t i = 0, kept = 0; kept < count; i++)
         if (random_below(request->random, size - i) < count - kept)
             samples[kept++] = samples[i];
@@ -78,7 +78,7 @@ static void reply_drawn(const struct request *request, size_t count)
     struct sample *samples = samples_new(request, count);
     struct table seen = {0};
     while (seen.count < count) {
-        struct sample sample = request->sampler->draw(request->key, request->random);
+        struct sample sample = request->source->draw(request->key, request->random);
         if (table_find(&seen, sample.name))
             continue;
         samples[seen.count] = sample;
@@ -95,7 +95,7 @@ static void reply_drawn(const struct request *request, size_t count)
 static bool parse_count(struct request *request, int64_t *count)
 {
     struct call *call = request->call;
-    const char *option = request->sampler->with_values;
+    const char *option = request->source->with_values;
     request->with_values = call->argc > 3;
     if ((option || !request->with_values) &&
         !call_integer_in(call, 2, -INT64_MAX, INT64_MAX, count, NULL))
@@ -111,21 +111,21 @@ static bool parse_count(struct request *request, int64_t *count)
     return false;
 }
 
-void sample_collection(struct call *call, const struct sampler *sampler)
+void sample_collection(struct call *call, const struct sample_source *source)
 {
-    struct request request = {call, sampler, .random = &call->database->keyspace->random};
+    struct request request = {call, source, .random = &call->database->keyspace->random};
     bool has_count = call->argc > 2;
     int64_t count = 0;
     struct key *key;
-    if ((has_count && !parse_count(&request, &count)) || !call_find(call, 1, sampler->type, &key))
+    if ((has_count && !parse_count(&request, &count)) || !call_find(call, 1, source->type, &key))
         return;
     if (!has_count)
-        return key ? reply_bulk(call, sampler->draw(key, request.random).name) : reply_null(call);
+        return key ? reply_bulk(call, source->draw(key, request.random).name) : reply_null(call);
     if (!key || count == 0)
         return reply_array(call, 0);
 
     request.key = key;
-    size_t size = sampler->count(key);
+    size_t size = source->count(key);
     if (count < 0)
         reply_with_repeats(&request, -count);
     else if ((size_t)count > size / LIST_FROM_ONE_IN)
@@ -156,6 +156,7 @@ static void list_entries(const struct key *key, struct sample *samples)
     dictionary_each(key->value, list_entry, &samples);
 }
 
-const struct sampler hash_sampler = {TYPE_HASH, "withvalues", count_entries, draw_entry,
-                                     list_entries};
-const struct sampler set_sampler = {TYPE_SET, NULL, count_entries, draw_entry, list_entries};
+const struct sample_source hash_sample_source = {TYPE_HASH, "withvalues", count_entries, draw_entry,
+                                                 list_entries};
+const struct sample_source set_sample_source = {TYPE_SET, NULL, count_entries, draw_entry,
+                                                list_entries};

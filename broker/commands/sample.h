@@ -12,7 +12,7 @@ struct sample {
     };
 };
 
-struct sampler {
+struct sample_source {
     enum value_type type;
     const char *with_values; /* the option that asks for them, in lower case; NULL for a set */
     size_t (*count)(const struct key *key);
@@ -22,6 +22,6 @@ struct sampler {
 };
 
 /* Runs a whole command: `key [count [option]]`. */
-void sample_collection(struct call *call, const struct sampler *sampler);
+void sample_collection(struct call *call, const struct sample_source *source);
 
-extern const struct sampler hash_sampler, set_sampler;
+extern const struct sample_source hash_sample_source, set_sample_source;

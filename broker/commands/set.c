@@ -138,7 +138,7 @@ static void smembers(struct call *call)
 
 static void srandmember(struct call *call)
 {
-    sample_collection(call, &set_sampler);
+    sample_collection(call, &set_sample_source);
 }
 
 static void sscan(struct call *call)

@@ -245,9 +245,9 @@ static void list_members(const struct key *key, struct sample *samples)
 
 static void zrandmember(struct call *call)
 {
-    static const struct sampler sampler = {TYPE_ZSET, "withscores", count_members, draw_member,
-                                           list_members};
-    sample_collection(call, &sampler);
+    static const struct sample_source source = {TYPE_ZSET, "withscores", count_members, draw_member,
+                                                list_members};
+    sample_collection(call, &source);
 }
 
 static void offer_member(struct zset_entry entry, void *context)

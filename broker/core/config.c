@@ -119,8 +119,8 @@ static bool tell(struct chain *listeners, struct error *error)
     return applied;
 }
 
-bool config_set_and_apply(struct config *config, struct chain *listeners, const struct slice *pairs,
-                          size_t count, struct error *error)
+bool config_set(struct config *config, struct chain *listeners, const struct slice *pairs,
+                size_t count, struct error *error)
 {
     struct buffer planned = {0};
     bool is_valid = plan(config, pairs, count, &planned, error) &&
@@ -141,11 +141,4 @@ bool config_set_and_apply(struct config *config, struct chain *listeners, const 
             listener->commit(listener);
     }
     return done;
-}
-
-bool config_set(struct config *config, const struct slice *pairs, size_t count, struct error *error)
-{
-    struct chain none;
-    chain_init(&none);
-    return config_set_and_apply(config, &none, pairs, count, error);
 }

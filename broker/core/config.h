@@ -116,11 +116,6 @@ bool config_load(struct config *config, int argc, char **argv, struct logger *lo
 /* Refuses settings that are each valid but do not go together. */
 bool config_check(const struct config *config, struct error *error);
 
-/* Changes a running server's settings, all or none; `pairs` holds `count` names, each followed by
- * its value. The error is CONFIG SET's. The strings of other settings stay where they are. */
-bool config_set(struct config *config, const struct slice *pairs, size_t count,
-                struct error *error);
-
 static inline bool config_takes_tokens(const struct config *config)
 {
     return *config->jwt_secret || *config->jwt_key_file;

@@ -18,6 +18,8 @@ struct config_listener {
     bool (*reload)(struct config_listener *listener, struct error *error);
 };
 
-/* CONFIG SET: as config_set, and has each of `listeners` apply the new values. */
-bool config_set_and_apply(struct config *config, struct chain *listeners, const struct slice *pairs,
-                          size_t count, struct error *error);
+/* Changes a running server's settings, all or none, and has each of `listeners` apply them. `pairs`
+ * holds `count` names, each followed by its value. The error is CONFIG SET's. The strings of other
+ * settings stay where they are. */
+bool config_set(struct config *config, struct chain *listeners, const struct slice *pairs,
+                size_t count, struct error *error);

@@ -2,10 +2,10 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "broker/etcd/agent.h"
+#include "broker/net/bell.h"
+#include "broker/net/loop.h"
 #include "store/base/memory.h"
 #include "store/base/thread.h"
 
@@ -30,11 +30,10 @@ struct registrar {
     uint64_t proposals_decided;
     atomic_bool has_news;
     struct waker *waker;
-    int bell;
+    struct bell bell;
 
     pthread_t thread;
     struct event_base *base; /* from here on, that thread's */
-    struct event *ringing;
     struct agent agent;
     uint64_t proposals_taken, told_view_changes;
 };
@@ -78,10 +77,9 @@ static void tell(struct agent *agent)
     registrar->waker->wake(registrar->waker);
 }
 
-static void take_orders(int bell, short events UNUSED, void *context)
+static void take_orders(evutil_socket_t descriptor UNUSED, short events UNUSED, void *context)
 {
     struct registrar *registrar = context;
-    eventfd_read(bell, &(eventfd_t){0});
     pthread_mutex_lock(&registrar->lock);
     struct orders orders = registrar->orders;
     registrar->orders = (struct orders){0};
@@ -110,12 +108,10 @@ static void *run(void *context)
 static void registrar_free(struct registrar *registrar)
 {
     agent_close(&registrar->agent);
-    if (registrar->ringing)
-        event_free(registrar->ringing);
+    if (registrar->bell.event)
+        bell_close(&registrar->bell);
     if (registrar->base)
         event_base_free(registrar->base);
-    if (registrar->bell >= 0)
-        close(registrar->bell);
     cluster_view_close(&registrar->news.view);
     cluster_view_close(&registrar->shown.view);
     pthread_mutex_destroy(&registrar->lock);
@@ -124,13 +120,10 @@ static void registrar_free(struct registrar *registrar)
 
 static bool start(struct registrar *registrar, const struct config *config, struct error *error)
 {
-    registrar->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (registrar->bell < 0 || !(registrar->base = event_base_new()))
-        return error_from_errno(error, "cannot make an event loop for etcd");
-    registrar->ringing =
-        event_new(registrar->base, registrar->bell, EV_READ | EV_PERSIST, take_orders, registrar);
-    event_add(registrar->ringing, NULL);
-    return agent_open(&registrar->agent, registrar->base, config, error) &&
+    registrar->base = loop_base_new(error);
+    return registrar->base &&
+           bell_open(&registrar->bell, registrar->base, take_orders, registrar, error) &&
+           agent_open(&registrar->agent, registrar->base, config, error) &&
            thread_start(&registrar->thread, "weir-etcd", run, registrar, error);
 }
 
@@ -157,7 +150,7 @@ static struct orders *begin_orders(struct registrar *registrar)
 static void send_orders(struct registrar *registrar)
 {
     pthread_mutex_unlock(&registrar->lock);
-    eventfd_write(registrar->bell, 1);
+    registrar->bell.waker.wake(&registrar->bell.waker);
 }
 
 void registry_stop(struct registry *registry)
@@ -179,7 +172,6 @@ bool registry_collect(struct registry *registry)
     if (registrar->has_new_view) {
         cluster_view_close(&registry->view);
         registry->view = news->view;
-        registry->has_view = true;
         news->view = (struct cluster_view){0};
     }
     registry->is_connected = news->is_connected;

@@ -8,8 +8,7 @@
 /* All of it changes only in registry_collect, but for `is_proposing`. */
 struct registry {
     struct cluster_view view; /* the last that was seen; it never goes back while etcd does not */
-    bool has_view;
-    bool is_connected; /* the lease is being renewed, and the view is being kept current */
+    bool is_connected;        /* the lease is being renewed, and the view is being kept current */
     /* This process's record is in the view. It waits for another's under the same id to expire. */
     bool is_registered;
     bool is_proposing;               /* until the outcome is certain, and `view` shows it */

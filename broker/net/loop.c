@@ -2,7 +2,6 @@
 
 #include <event2/event.h>
 #include <signal.h>
-#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -132,11 +131,6 @@ bool loop_run(struct loop *loop, struct error *error)
     return true;
 }
 
-static void ring(struct waker *waker)
-{
-    eventfd_write(CONTAINER_OF(waker, struct doorbell, waker)->descriptor, 1);
-}
-
 static void on_ring(evutil_socket_t descriptor UNUSED, short events UNUSED, void *context)
 {
     struct doorbell *doorbell = context;
@@ -147,21 +141,13 @@ static void on_ring(evutil_socket_t descriptor UNUSED, short events UNUSED, void
 bool doorbell_init(struct doorbell *doorbell, struct loop *loop, struct task *task,
                    struct error *error)
 {
-    int descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (descriptor < 0)
-        return error_from_errno(error, "creating an eventfd");
-    *doorbell = (struct doorbell){{ring}, loop, task, NULL, descriptor};
-    /* Each write is an edge, so the counter never has to be read. */
-    doorbell->event =
-        event_new(loop->base, descriptor, EV_READ | EV_PERSIST | EV_ET, on_ring, doorbell);
-    event_add(doorbell->event, NULL);
-    return true;
+    *doorbell = (struct doorbell){.loop = loop, .task = task};
+    return bell_open(&doorbell->bell, loop->base, on_ring, doorbell, error);
 }
 
 void doorbell_close(struct doorbell *doorbell)
 {
     if (doorbell->task)
         link_remove(&doorbell->task->link);
-    event_free(doorbell->event);
-    close(doorbell->descriptor);
+    bell_close(&doorbell->bell);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/core/broker.h"
+#include "broker/net/bell.h"
 
 struct loop {
     struct event_base *base;
@@ -29,13 +30,11 @@ void loop_catch_signals(struct loop *loop);
 /* Serves until the broker has stopped and its clients are gone. Returns false if the log fails. */
 bool loop_run(struct loop *loop, struct error *error);
 
-/* Lets another thread start a turn: `waker` queues `task`, if there is one, as an early task. */
+/* Lets another thread start a turn: the bell queues `task`, if there is one, as an early task. */
 struct doorbell {
-    struct waker waker;
+    struct bell bell;
     struct loop *loop;
     struct task *task;
-    struct event *event;
-    int descriptor;
 };
 
 bool doorbell_init(struct doorbell *doorbell, struct loop *loop, struct task *task,

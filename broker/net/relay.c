@@ -430,7 +430,7 @@ struct relays *relays_start(struct loop *loop, size_t thread_count, struct error
         free(relays);
         return NULL;
     }
-    mailbox_init(&relays->reports, &relays->doorbell.waker);
+    mailbox_init(&relays->reports, &relays->doorbell.bell.waker);
     for (; relays->desk_count < thread_count; relays->desk_count++) {
         struct io_thread *thread = io_thread_start(&relays->reports, error);
         if (!thread) {

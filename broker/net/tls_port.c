@@ -214,7 +214,7 @@ struct tls_port *tls_port_open(struct loop *loop,
     chain_init(&port->handshakes);
     worker_init(&port->worker);
     if (tls_keeper_open(&port->keeper, loop->broker, error) &&
-        worker_start(&port->worker, "weir-handshake", &port->doorbell.waker, error) &&
+        worker_start(&port->worker, "weir-handshake", &port->doorbell.bell.waker, error) &&
         listen_tcp(loop, &config->bind, (int)config->tls.port, &port->service, error))
         return port;
     tls_port_close(port);

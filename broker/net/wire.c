@@ -248,7 +248,8 @@ static bool can_write(const struct wire *wire)
     return wire->write_event && !wire->is_full && !wire->failure;
 }
 
-struct buffer *wire_output(struct wire *wire)
+/* The end of the queue, to append to. */
+static struct buffer *wire_output(struct wire *wire)
 {
     if (wire->failure) {
         drop_sent(wire, queued_bytes(wire));

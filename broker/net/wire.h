@@ -41,9 +41,6 @@ bool wire_read(struct wire *wire, size_t missing_bytes);
 struct slice wire_input(const struct wire *wire);
 void wire_consume(struct wire *wire, size_t size);
 
-/* The end of the queue, to append to. Ask again for each message. */
-struct buffer *wire_output(struct wire *wire);
-
 /* Appends bytes. A large piece is copied only as far as the socket does not take it at once. */
 void wire_write(struct wire *wire, struct slice bytes);
 

@@ -50,7 +50,8 @@ static void detach(struct deputy *deputy)
     deputy->embassy = NULL;
 }
 
-void deputy_dismiss(struct deputy *deputy)
+/* Its consumers end, and jobs for which it has no receipt go back. */
+static void deputy_dismiss(struct deputy *deputy)
 {
     chain_each (link, &deputy->waits)
         detach(deputy_at(link));

@@ -43,9 +43,6 @@ static inline struct deputy *deputy_at(struct link *link)
 
 struct deputy *deputy_new(struct embassy *embassy, uint64_t id);
 
-/* Its consumers end, and jobs for which it has no receipt go back. */
-void deputy_dismiss(struct deputy *deputy);
-
 /* Takes what follows the deputy's number in a frame. Returns false if that is malformed. */
 bool deputy_take_frame(struct deputy *deputy, struct peer_frame frame);
 

@@ -176,7 +176,7 @@ struct forward_host *forward_host_new(struct replication *replication, struct lo
         return NULL;
     }
     chain_init(&host->embassies);
-    mailbox_init(&host->arrivals, &host->doorbell.waker);
+    mailbox_init(&host->arrivals, &host->doorbell.bell.waker);
     replication_listen(replication, &host->listener);
     return host;
 }

@@ -70,7 +70,7 @@ bool membership_start(struct replication *replication, struct error *error)
     *record = describe(replication);
     replication->started_us = replication_now_us(replication);
     replication->registry =
-        registry_start(config, record, broker->logger, &replication->doorbell.waker, error);
+        registry_start(config, record, broker->logger, &replication->doorbell.bell.waker, error);
     return replication->registry != NULL;
 }
 

@@ -27,7 +27,7 @@ void circle_init(struct circle *circle, struct replication *replication, struct 
     *circle = (struct circle){replication, side, .heir = {inherit}};
     chain_init(&circle->peers);
     chain_init(&circle->leavers);
-    mailbox_init(&circle->arrivals, &replication->doorbell.waker);
+    mailbox_init(&circle->arrivals, &replication->doorbell.bell.waker);
 }
 
 static void adopt_arrivals(struct circle *circle)

@@ -82,7 +82,7 @@ static bool activate(struct replication *replication, struct error *error)
         replication->dialer = dialer_new(broker, error);
     if (replication->dialer && !replication->heartbeat)
         replication->heartbeat = heartbeat_start(replication->dialer, replication->identity.node_id,
-                                                 &replication->doorbell.waker, error);
+                                                 &replication->doorbell.bell.waker, error);
     if (!replication->heartbeat)
         return false;
     if (!replication->mesh)
@@ -152,7 +152,7 @@ bool replication_start(struct loop *loop, struct error *error)
     replication->next_turn.fire = wake;
     replication->log_heir.inherit = inherit_log_link;
     chain_init(&replication->listeners);
-    mailbox_init(&replication->arrivals, &replication->doorbell.waker);
+    mailbox_init(&replication->arrivals, &replication->doorbell.bell.waker);
     loop->broker->replication = replication;
     replication->forwarder = forwarder_new(replication, loop);
     replication->forward_host = forward_host_new(replication, loop, error);

@@ -32,7 +32,7 @@ static void send_last(struct connection *connection, struct slice response)
     slice_write(blob->data, response);
     *BUFFER_PUSH(&connection->pieces, struct piece) =
         (struct piece){blob, .size = (uint32_t)response.size};
-    registry_remove(&connection->all->by_id, connection->id);
+    id_table_remove(&connection->all->by_id, connection->id);
     connection->state = CONNECTION_CLOSING;
     connection_set_deadline(connection, HANDSHAKE_US);
     connection_make_due(connection);

@@ -20,8 +20,8 @@ static bool wants_input(const struct connection *connection)
 
 static void watch(struct connection *connection)
 {
-    wire_watch(&connection->wire, connection->all->poller, wants_input(connection),
-               connection->http.output_blocked);
+    bare_socket_watch(&connection->bare, connection->all->poller, wants_input(connection),
+                      connection->http.output_blocked);
 }
 
 static void forward(void *context, const struct exchange *exchange)
@@ -115,7 +115,7 @@ static bool asks_for_websocket(struct slice bytes)
 
 static void take_input(struct connection *connection, struct slice bytes)
 {
-    bool may_hand_over = !connection->wire.tls && may_upgrade(connection);
+    bool may_hand_over = !connection->bare.tls && may_upgrade(connection);
     if (may_hand_over && asks_for_websocket(bytes))
         websocket_take_over(connection, bytes);
     else if (may_hand_over && bytes.size <= WEBSOCKET_PREFIX.size && agrees_with_prefix(bytes))
@@ -131,14 +131,15 @@ static void read_input(struct connection *connection)
     char *room = connection->all->scratch;
     size_t held = connection->http.held_prefix_bytes;
     ssize_t size = 0;
-    if (connection->wire.tls && may_upgrade(connection))
-        size = wire_peek(&connection->wire, room, WEBSOCKET_PREFIX.size + 1);
+    if (connection->bare.tls && may_upgrade(connection))
+        size = bare_socket_peek(&connection->bare, room, WEBSOCKET_PREFIX.size + 1);
     if (size > 0 && asks_for_websocket((struct slice){room, (size_t)size}))
         return websocket_take_over(connection, SLICE(""));
     if (size >= 0)
-        size = wire_receive(&connection->wire, room + held, sizeof connection->all->scratch - held);
+        size = bare_socket_receive(&connection->bare, room + held,
+                                   sizeof connection->all->scratch - held);
 
-    if (size == WIRE_BROKEN) {
+    if (size == SOCKET_BROKEN) {
         connection_drop(connection);
     } else if (size == 0) {
         end_input(connection);
@@ -166,7 +167,7 @@ static bool flush(struct connection *connection)
         struct slice bytes = connection_peek_output(connection);
         connection->http.is_between_events =
             bytes.size >= end.size && slice_equal(slice_skip(bytes, bytes.size - end.size), end);
-        ssize_t written = wire_send(&connection->wire, bytes);
+        ssize_t written = bare_socket_send(&connection->bare, bytes);
         if (written < 0)
             return false;
         connection->http.output_blocked = (size_t)written < bytes.size;
@@ -182,7 +183,7 @@ bool http_socket_serve(struct connection *connection)
     /* Closing a socket that has unread input resets it, and the peer may lose the response. So the
      * input is read and ignored until the peer closes. */
     if (connection->state == CONNECTION_CLOSING && !connection_has_output(connection)) {
-        wire_end_output(&connection->wire);
+        bare_socket_end_output(&connection->bare);
         connection->state = CONNECTION_CLOSE_SENT;
         if (connection->http.input_ended)
             return false;

@@ -8,7 +8,8 @@
 
 void http_socket_open(struct connection *connection);
 
-/* Takes what epoll says of the wire. A request for /ws hands the connection to libwebsockets. */
+/* Takes what epoll says of its bare socket. A request for /ws hands the connection to
+ * libwebsockets. */
 void http_socket_handle(struct connection *connection, uint32_t events);
 
 /* Writes what it can, and pauses or resumes the input. Returns false if it is to be closed. */

@@ -83,7 +83,8 @@ static void free_some(struct keyspace *keyspace, struct discarded *discarded)
     }
 }
 
-void keyspace_discard_tree(struct keyspace *keyspace, struct btree *tree)
+/* Empties a tree whose items own nothing. */
+static void discard_tree(struct keyspace *keyspace, struct btree *tree)
 {
     struct btree *taken = memory_alloc(sizeof *taken);
     *taken = *tree;
@@ -94,9 +95,9 @@ void keyspace_discard_tree(struct keyspace *keyspace, struct btree *tree)
 void database_discard(struct database *database)
 {
     struct keyspace *keyspace = database->keyspace;
-    keyspace_discard_tree(keyspace, &database->expiring);
-    keyspace_discard_tree(keyspace, &database->alarms);
-    keyspace_discard_tree(keyspace, &database->by_slot);
+    discard_tree(keyspace, &database->expiring);
+    discard_tree(keyspace, &database->alarms);
+    discard_tree(keyspace, &database->by_slot);
 
     struct discarded *discarded = memory_alloc(sizeof *discarded);
     *discarded = (struct discarded){.keys = database->keys,

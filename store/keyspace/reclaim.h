@@ -8,9 +8,6 @@
 void keyspace_dispose(struct keyspace *keyspace, void (*destroy)(void *value), void *value,
                       bool is_large);
 
-/* Empties a tree whose items own nothing. */
-void keyspace_discard_tree(struct keyspace *keyspace, struct btree *tree);
-
 /* Frees a key that is in no database. */
 void key_free(struct keyspace *keyspace, struct key *key);
 

@@ -14,7 +14,8 @@ bool parcel_fits(const struct parcel *parcel)
            parcel->error.size <= MIB;
 }
 
-const char *parcel_verb_name(enum parcel_verb verb)
+/* The command's name, in upper case. */
+static const char *parcel_verb_name(enum parcel_verb verb)
 {
     static const char *const names[VERB_LIMIT] = {"LPUSH", "RPUSH", "XADD", "PUBLISH"};
     return names[verb];

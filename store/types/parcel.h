@@ -44,9 +44,6 @@ struct parcel {
 /* Whether it is small enough to be kept. */
 bool parcel_fits(const struct parcel *parcel);
 
-/* The command's name, in upper case. */
-const char *parcel_verb_name(enum parcel_verb verb);
-
 /* What clients call a message or a lease: its ID, or else its serial, written into `room`. */
 struct slice parcel_id(const struct parcel *parcel, char room[SERIAL_TEXT_MAX_BYTES]);
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "broker/core/config_listener.h"
 #include "broker/core/setting.h"
 #include "store/base/memory.h"
 
@@ -65,7 +66,9 @@ static bool set_words(struct rig *rig, const char **words)
     size_t count = 0;
     for (; words[count]; count++)
         pairs[count] = slice_of(words[count]);
-    return config_set(&rig->config, pairs, count / 2, &rig->error);
+    struct chain no_listeners;
+    chain_init(&no_listeners);
+    return config_set(&rig->config, &no_listeners, pairs, count / 2, &rig->error);
 }
 
 #define SET(rig, ...) set_words(rig, (const char *[]){__VA_ARGS__, NULL})

@@ -11,7 +11,7 @@ struct connection_id {
     uint32_t slot, generation;
 };
 
-struct registry {
+struct id_table {
     struct buffer slots; /* of struct slot */
 };
 
@@ -25,12 +25,12 @@ struct connection_id id_pool_take(struct id_pool *pool);
 void id_pool_return(struct id_pool *pool, struct connection_id id);
 void id_pool_close(struct id_pool *pool);
 
-void registry_add(struct registry *registry, struct connection_id id, void *item);
+void id_table_add(struct id_table *table, struct connection_id id, void *item);
 
 /* Does nothing if `id` is no longer there. */
-void registry_remove(struct registry *registry, struct connection_id id);
+void id_table_remove(struct id_table *table, struct connection_id id);
 
 /* NULL if `id` is no longer there. */
-void *registry_find(const struct registry *registry, struct connection_id id);
+void *id_table_find(const struct id_table *table, struct connection_id id);
 
-void registry_close(struct registry *registry);
+void id_table_close(struct id_table *table);
