@@ -3,6 +3,7 @@ project(weir VERSION 0.1.0 LANGUAGES C)
 
 set(WEIR_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 option(WEIR_FUZZ "Build for libFuzzer; needs clang and WEIR_SANITIZE" OFF)
+option(WEIR_COVERAGE "Count the lines that run, for gcov" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -21,6 +22,10 @@ if(WEIR_SANITIZE)
   add_compile_options(-O1 -fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WEIR_SANITIZE})
+endif()
+if(WEIR_COVERAGE)
+  add_compile_options(-Og --coverage -fprofile-update=atomic)
+  add_link_options(--coverage)
 endif()
 if(WEIR_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)

@@ -20,7 +20,7 @@ compile = cmake --build $(1) --parallel $(JOBS) --target
 unit_tests = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 .NOTPARALLEL:
-.PHONY: build deps configure run cluster test test-faults test-faults-weakened test-peers test-sanitize test-threads test-io-threads package test-package fuzz lint format docs bench soak bench-cluster bench-failover bench-slot-move bench-bullmq bench-celery bench-commands bench-families bench-console clean
+.PHONY: build deps configure run cluster test test-faults test-faults-weakened test-peers test-sanitize test-threads test-io-threads coverage package test-package fuzz lint format docs bench soak bench-cluster bench-failover bench-slot-move bench-bullmq bench-celery bench-commands bench-families bench-console clean
 
 build: configure
 	$(call compile,build) all
@@ -76,6 +76,19 @@ test-threads: deps deps-test
 
 test-io-threads: test-threads
 	WEIR_BINARY=build-threads/weir WEIR_TEST_IO_THREADS=4 $(PYTEST) $(PYTEST_ARGS) tests/system
+
+# Fails unless `make test` runs 90% of the lines of each layer. The reports are in build-coverage.
+coverage: deps deps-test deps-coverage
+	$(call configure,build-coverage) -DWEIR_COVERAGE=ON
+	$(call compile,build-coverage) weir unit-tests
+	find build-coverage -name '*.gcda' -delete
+	$(call unit_tests,build-coverage)
+	WEIR_BINARY=build-coverage/weir $(PYTEST) $(PYTEST_ARGS)
+	gcovr -j $(JOBS) --json build-coverage/lines.json build-coverage
+	for layer in store broker gateway; do \
+		echo $$layer: && gcovr --add-tracefile build-coverage/lines.json --filter $$layer/ \
+			--output build-coverage/$$layer.txt --print-summary --fail-under-line 90 || exit; \
+	done
 
 package: deps-package build
 	rm -f build/weir_*.deb
@@ -147,4 +160,4 @@ bench-console: deps-test build
 	node tests/bench/console.js --weir build/weir $(BENCH_ARGS)
 
 clean:
-	rm -rf build build-sanitize build-threads build-fuzz .pytest_cache
+	rm -rf build build-sanitize build-threads build-coverage build-fuzz .pytest_cache
