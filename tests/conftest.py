@@ -15,6 +15,7 @@ from support.etcd import Etcd  # noqa: E402
 from support.server import Server  # noqa: E402
 from support.shard import Shard  # noqa: E402
 from support.small_disk import SmallDisk  # noqa: E402
+from support.websocket import WebSocket  # noqa: E402
 
 
 @pytest.fixture
@@ -53,13 +54,25 @@ def start_gateway(request, start_server, tmp_path):
 
 
 @pytest.fixture
-def server(start_server):
-    return start_server()
+def server(start_server, request):
+    """Its gateway is on for tests that are marked `gateway`."""
+    return start_server(http=request.node.get_closest_marker("gateway") is not None)
 
 
 @pytest.fixture
 def client(server):
     return server.connect()
+
+
+@pytest.fixture
+def browser(server):
+    return WebSocket(server)
+
+
+@pytest.fixture
+def pki(tmp_path):
+    from support.tls import Certificates
+    return Certificates(tmp_path)
 
 
 @pytest.fixture(params=[2, 3], ids=["resp2", "resp3"])

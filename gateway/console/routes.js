@@ -9,7 +9,7 @@ import { formatHex, nameBytes } from "./format.js";
  */
 
 /** Percent-encodes bytes, where encodeURIComponent takes only text. @param {Name} name */
-export function encodeName(name) {
+function encodeName(name) {
   if (typeof name === "string") return encodeURIComponent(name);
   return Array.from(nameBytes(name), (byte) => `%${formatHex(byte)}`).join("");
 }

@@ -28,11 +28,6 @@ FLAGS = {
 }
 
 
-def cpu_ns(pid):
-    """The process's CPU clock, which counts all its threads."""
-    return time.clock_gettime_ns((~pid << 3) | 2)
-
-
 @contextlib.contextmanager
 def pinned_server(options, name):
     with tempfile.TemporaryDirectory(dir=options.dir) as scratch:
@@ -74,9 +69,9 @@ def measure(options, name):
         url = f"redis://127.0.0.1:{server.port}"
         with worker(options, url), celery_app.create(url) as app:
             run_tasks(app.tasks["add"], WARM_UP_TASKS, options.window)
-            before_ns, began = cpu_ns(server.process.pid), time.monotonic()
+            before_ns, began = server.cpu_ns(), time.monotonic()
             run_tasks(app.tasks["add"], options.tasks, options.window)
-            figures = ((cpu_ns(server.process.pid) - before_ns) / 1000 / options.tasks,
+            figures = ((server.cpu_ns() - before_ns) / 1000 / options.tasks,
                        options.tasks / (time.monotonic() - began))
             gc.collect()  # a result unsubscribes when it is collected, and needs the server
         with server.connect() as client:

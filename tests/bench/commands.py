@@ -16,10 +16,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from command_rows import FAMILIES, SIZES, SOURCES
-from redis_benchmark import cpu_ns  # which also makes `support` importable
-from support.resp import encode
-from support.server import Server
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from command_rows import FAMILIES, SIZES, SOURCES  # noqa: E402
+from support.resp import encode  # noqa: E402
+from support.server import Server  # noqa: E402
 
 NAMES = ("weir", "Redis", "Valkey")
 PIPELINES, DEPTH = 12, 200
@@ -98,11 +99,11 @@ def measure(subjects, row, pipelines):
         shares = encoded and "dump:" not in " ".join(pipelines[0][0])
         encoded[subject] = encoded[subjects[0]] if shares else list(map(subject.encode, pipelines))
         subject.run(encoded[subject][0])
-    before = [cpu_ns(subject.server.process.pid) for subject in subjects]
+    before = [subject.server.cpu_ns() for subject in subjects]
     for number in range(1, len(pipelines)):
         for subject in subjects:
             subject.run(encoded[subject][number])
-    after = [cpu_ns(subject.server.process.pid) for subject in subjects]
+    after = [subject.server.cpu_ns() for subject in subjects]
     for subject in subjects:
         subject.expect_no_errors(row)
     count = sum(map(len, pipelines[1:]))

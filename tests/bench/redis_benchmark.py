@@ -5,7 +5,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -21,11 +20,6 @@ TESTS = [
     ("lrange_300", 0.04, None), ("lrange_500", 0.02, None), ("lrange_600", 0.02, None),
     ("mset", 0.25, None), ("xadd", 1, None),
 ]
-
-
-def cpu_ns(pid):
-    """The process's CPU clock, which counts all its threads."""
-    return time.clock_gettime_ns((~pid << 3) | 2)
 
 
 def drive(options, server, test, requests):
@@ -50,9 +44,9 @@ def measure(options, name, test, share, filler):
         try:
             if filler:
                 drive(options, server, filler, requests)
-            before = cpu_ns(server.process.pid)
+            before = server.cpu_ns()
             drive(options, server, test, requests)
-            return (cpu_ns(server.process.pid) - before) / requests
+            return (server.cpu_ns() - before) / requests
         finally:
             server.kill()
 

@@ -6,13 +6,6 @@ from pathlib import Path
 import pytest
 import redis
 
-from support.tls import Certificates
-
-
-@pytest.fixture
-def pki(tmp_path):
-    return Certificates(tmp_path)
-
 
 @pytest.fixture
 def server(start_server, pki):

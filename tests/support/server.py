@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 from support.resp import TIMEOUT_SECONDS, Client
@@ -158,9 +159,12 @@ class Server:
     def descriptor_count(self):
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
+    def cpu_ns(self):
+        """By the process's CPU clock, which counts all its threads."""
+        return time.clock_gettime_ns((~self.process.pid << 3) | 2)
+
     def cpu_seconds(self):
-        user_ticks, system_ticks = self._proc("stat").rpartition(")")[2].split()[11:13]
-        return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+        return self.cpu_ns() / 1e9
 
     def close(self):
         for each in self._clients + self._holders:

@@ -84,6 +84,10 @@ class WebSocket:
         assert head.startswith("HTTP/1.1 101 "), head
         self._fragments = []
 
+    def send_all(self, *requests):
+        """Sends them in one write, with ids from 0."""
+        self.send_raw(b"".join(request(id=n, **each) for n, each in enumerate(requests)))
+
     def reply(self, op, **fields):
         self.send_raw(request(op, id=7, **fields))
         reply = self.read()

@@ -10,15 +10,7 @@ from support.server import MIB
 from support.websocket import (BINARY, CONTINUATION, PING, TEXT, Close, Pong, WebSocket, event,
                                frame, payload, request)
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
-
-
-@pytest.fixture
-def browser(server):
-    return WebSocket(server)
+pytestmark = pytest.mark.gateway
 
 
 @pytest.mark.parametrize("subprotocols", [None, ["weir.v1"]])

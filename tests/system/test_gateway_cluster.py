@@ -4,11 +4,7 @@ import itertools
 from support.http import EventSource, Http
 from support.tokens import SECRET, code, holder, token
 from support.wait import meanwhile, wait_for_info
-from support.websocket import WebSocket, request
-
-
-def send_all(browser, *requests):
-    browser.send_raw(b"".join(request(id=n, **each) for n, each in enumerate(requests)))
+from support.websocket import WebSocket
 
 
 def add(stream, value):
@@ -38,7 +34,7 @@ def writing(node, streams):
     def step(written):
         first = next(firsts)
         batch = [(stream, first + n) for stream in streams for n in range(8)]
-        send_all(browser, *(add(*each) for each in batch))
+        browser.send_all(*(add(*each) for each in batch))
         for index, each in enumerate(batch):
             reply = browser.read()
             assert reply["id"] == index
@@ -72,7 +68,7 @@ def test_every_operation_reaches_another_shard(cluster):
     streams = [weir.key_in(shard, "s") for shard in weir.shards]
     requests = [each for name in streams * 3 for each in
                 (add(name, 1), add(name, 2), {"op": "history", "stream": name, "count": 1})]
-    send_all(browser, *requests)
+    browser.send_all(*requests)
     replies = [browser.read() for _ in requests]
     assert [reply["id"] for reply in replies] == list(range(len(requests)))
     newest = [reply["ok"][0]["sid"] for reply in replies[2::3]]
@@ -111,7 +107,7 @@ def test_a_stream_of_another_shard_is_followed_with_its_gaps_and_rights(cluster)
 
     browser.call("sub", stream=stream)
     assert browser.read()["ev"] == "live"
-    send_all(browser, {"op": "auth", "token": token(["other"])})
+    browser.send_all({"op": "auth", "token": token(["other"])})
     assert {code(browser.read()), code(browser.read())} == {"NOPERM", None}
     client.call("XADD", stream, "*", "n", 4)
     assert entries(source.read_event, {stream: 1})
@@ -148,8 +144,8 @@ def test_nothing_shows_that_slots_move(cluster):
             assert followers[-1].read()["ev"] == "live"
             consumers[-1].call("consume", stream=f"jobs-{stream}", group=f"g{node.port}")
             sources.append((stream, EventSource(node, f"stream={stream}")))
-        send_all(waiters[-1],
-                 *({"op": "pop", "queue": queue, "timeout": 600000} for queue in queues))
+        waiters[-1].send_all(
+            *({"op": "pop", "queue": queue, "timeout": 600000} for queue in queues))
     wait_for_info(weir.connect(first), "blocked_clients", 32)
     for stream in streams:
         client.call("XADD", f"jobs-{stream}", "1-0", "n", 1)

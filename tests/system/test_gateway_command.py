@@ -7,15 +7,7 @@ from support.tokens import SECRET, holder
 from support.wait import wait_until
 from support.websocket import WebSocket, request
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
-
-
-@pytest.fixture
-def browser(server):
-    return WebSocket(server)
+pytestmark = pytest.mark.gateway
 
 
 def answer(browser, *args, **more):

@@ -12,15 +12,7 @@ from support.websocket import WebSocket, event, request
 HOUR_MS = 3_600_000
 JOBS = {"stream": "s", "group": "g"}
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
-
-
-@pytest.fixture
-def browser(server):
-    return WebSocket(server)
+pytestmark = pytest.mark.gateway
 
 
 def delayed(client, name):

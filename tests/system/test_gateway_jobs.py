@@ -9,15 +9,7 @@ from support.websocket import WebSocket, request
 
 JOBS = {"stream": "s", "group": "g"}
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
-
-
-@pytest.fixture
-def browser(server):
-    return WebSocket(server)
+pytestmark = pytest.mark.gateway
 
 
 def add(client, *numbers):

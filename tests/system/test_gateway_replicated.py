@@ -4,7 +4,7 @@ import pytest
 from support.http import EventSource, Http
 from support.tokens import SECRET, code, holder, token
 from support.wait import wait_for_info, wait_until
-from support.websocket import Close, WebSocket, request
+from support.websocket import Close, WebSocket
 
 
 @pytest.fixture
@@ -21,10 +21,6 @@ def pair(new_server):
 
 def console(server):
     return WebSocket(server, headers={"Origin": "http://localhost"})
-
-
-def send_all(browser, *requests):
-    browser.send_raw(b"".join(request(id=n, **each) for n, each in enumerate(requests)))
 
 
 def add(stream, value):
@@ -80,7 +76,7 @@ def test_replies_keep_their_order_and_reads_see_earlier_writes(pair):
               for count in (1, 300, 2, 1)]
     with follower.paused():
         write_much(leader.connect())
-        send_all(browser, *sum(rounds, []))
+        browser.send_all(*sum(rounds, []))
     number = 0
     for requests in rounds:
         replies = [browser.read() for _ in requests]
@@ -98,7 +94,7 @@ def test_browsers_share_one_connection_and_leave_nothing_behind(pair):
     descriptors, clients = leader.descriptor_count(), client.info()["connected_clients"]
     for browser in browsers:
         browser.call("push", queue="q", data="x")
-        send_all(browser, {"op": "pop", "queue": "empty", "timeout": 60000})
+        browser.send_all({"op": "pop", "queue": "empty", "timeout": 60000})
     wait_for_info(client, "blocked_clients", 100)
     assert (leader.descriptor_count(), client.info()["connected_clients"]) == (descriptors, clients)
     for browser in browsers:
@@ -112,7 +108,7 @@ def test_when_a_follower_dies_only_its_undelivered_jobs_go_back(pair):
     client.call("LPUSH", "q", "first")
     assert served.call("pop", queue="q") == "first"
     served.call("push", queue="elsewhere", data="x")
-    send_all(waiting, {"op": "pop", "queue": "q", "timeout": 60000})
+    waiting.send_all({"op": "pop", "queue": "q", "timeout": 60000})
     wait_for_info(client, "blocked_clients", 1)
     with follower.paused():
         client.call("LPUSH", "q", "second")
@@ -126,7 +122,7 @@ def test_a_job_that_a_browser_never_reads_goes_back(pair):
     leader, follower = pair()
     client, browser = leader.connect(), WebSocket(follower)
     client.call("LPUSH", "q", b"x" * (24 << 20))
-    send_all(browser, {"op": "pop", "queue": "q"})
+    browser.send_all({"op": "pop", "queue": "q"})
     browser.wire.read_raw(1)
     assert client.call("LLEN", "q") == 0
     browser.wire.close()
@@ -160,7 +156,7 @@ def test_a_token_limits_what_is_forwarded_until_it_expires(pair):
             http.post("/queues/other", b"x", bearer).status] == [200, 401, 403]
 
     browser.call("consume", stream="mine-s", group="g")
-    send_all(browser, {"op": "pop", "queue": "mine-q", "timeout": 60000})
+    browser.send_all({"op": "pop", "queue": "mine-q", "timeout": 60000})
     wait_for_info(client, "blocked_clients", 2)
     browser.call("auth", token=token(["mine*"], ["mine*"], seconds=1.2))
     assert [code(browser.read()), code(browser.read())] == ["NOAUTH", "NOAUTH"]
@@ -182,11 +178,11 @@ def test_a_script_has_the_rights_that_its_user_has_on_the_follower(pair):
     assert run("'incr', 'mine'") == {"ok": 1}
     assert "No permissions to access a key" in run("'incr', 'other'")["error"]["message"]
     assert "'del' command" in run("'del', 'mine'")["error"]["message"]
-    send_all(browser, {"op": "pop", "queue": "mine", "timeout": 60000})
+    browser.send_all({"op": "pop", "queue": "mine", "timeout": 60000})
     assert code(browser.read()) == "WRONGTYPE"
     admin.call("ACL", "SETUSER", "ann", "+del")
     assert run("'del', 'mine'") == {"ok": 1}
-    send_all(browser, {"op": "pop", "queue": "mine", "timeout": 60000})
+    browser.send_all({"op": "pop", "queue": "mine", "timeout": 60000})
     wait_for_info(leader.connect(), "blocked_clients", 1)
     admin.call("ACL", "SETUSER", "ann", "-brpop")
     assert code(browser.read()) == "NOPERM"
@@ -196,14 +192,14 @@ def test_without_a_leader_requests_wait_and_are_then_refused(pair):
     leader, follower = pair()
     writer, reader, http = WebSocket(follower), WebSocket(follower), Http(follower)
     leader.stop()
-    send_all(writer, add("s", 1), add("s", 2), {"op": "ping"})
-    send_all(reader, {"op": "sub", "stream": "s", "after": "5-0", "incarnation": "1" * 16})
+    writer.send_all(add("s", 1), add("s", 2), {"op": "ping"})
+    reader.send_all({"op": "sub", "stream": "s", "after": "5-0", "incarnation": "1" * 16})
     response = http.call("GET", "/sse?stream=s", {"Last-Event-ID": "1" * 16 + ":5-0"})
     body = http.wire.read_until_closed()
     assert response.status == 200 and b"MASTERDOWN" in body and b"id:" not in body
     assert [code(writer.read()) for _ in range(3)] == ["MASTERDOWN", "MASTERDOWN", None]
     assert code(reader.read()) == "MASTERDOWN"
-    send_all(writer, add("s", 3))
+    writer.send_all(add("s", 3))
     leader.start()
     assert "ok" in writer.read()
     assert values(leader.connect(), "s") == [3]
@@ -223,8 +219,8 @@ def test_a_follower_that_lags_waits_for_the_position(pair, earlier):
         client.call("XADD", "s", "*", "a", "b")
         at = WebSocket(leader).call("sub", stream="s")
         next_id = client.call("XADD", "s", "*", "a", "b").decode()
-        send_all(browser, {"op": "sub", "stream": "s", "after": at["cursor"],
-                           "incarnation": at["incarnation"]})
+        browser.send_all({"op": "sub", "stream": "s", "after": at["cursor"],
+                          "incarnation": at["incarnation"]})
     assert browser.read()["ok"] == at
     assert browser.read() == {"ev": "entry", "stream": "s", "sid": next_id, "fields": ["a", "b"]}
 
@@ -238,14 +234,14 @@ def test_a_handover_leaves_no_write_in_doubt_and_waits_carry_on(shard):
     writers = [WebSocket(node) for node in nodes.followers()]
     waiters = [WebSocket(node) for node in nodes.followers()]
     for waiter in waiters:
-        send_all(waiter, {"op": "pop", "queue": "q", "timeout": 60000})
+        waiter.send_all({"op": "pop", "queue": "q", "timeout": 60000})
     admin = nodes.connect(old)
     wait_for_info(admin, "blocked_clients", 2)
     admin.call("FAILOVER")
     count = 0
     while count < 100 or nodes.leader() is old:
         for n, writer in enumerate(writers):
-            send_all(writer, *(add(f"s{n}", count + more) for more in range(50)))
+            writer.send_all(*(add(f"s{n}", count + more) for more in range(50)))
         assert {code(writer.read()) for writer in writers for _ in range(50)} == {None}
         count += 50
     client = nodes.connect()
@@ -263,7 +259,7 @@ def test_when_the_leader_dies_nothing_is_sent_twice(shard):
     consumer.call("consume", stream="s", group="g")
     assert consumer.read()["sid"] == job
     with old.paused():
-        send_all(writer, add("s", 1))
+        writer.send_all(add("s", 1))
         assert http.post("/streams/posted", b"x").status == 502
         assert code(writer.read()) == "UNKNOWN"
         old.process.kill()

@@ -8,15 +8,7 @@ from support.server import CHURNING, MIB
 from support.wait import wait_until
 from support.websocket import WebSocket
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
-
-
-@pytest.fixture
-def browser(server):
-    return WebSocket(server)
+pytestmark = pytest.mark.gateway
 
 
 def fill(client, first, last, stream="s", value=None):

@@ -18,10 +18,7 @@ PROMTOOL = ROOT / ".peers/prometheus/usr/bin/promtool"
 MANUAL = (ROOT / "docs/monitoring.md").read_text()
 GROUP = '{db="0",stream="s",group="g"}'
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
+pytestmark = pytest.mark.gateway
 
 
 def promtool(*arguments, text):

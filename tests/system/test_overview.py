@@ -7,10 +7,7 @@ from support.websocket import WebSocket
 
 READ_ONLY = "+@read +info +client|list +@pubsub -publish".split()
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
+pytestmark = pytest.mark.gateway
 
 
 def asker(server, **login):

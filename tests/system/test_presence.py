@@ -5,10 +5,7 @@ from support.resp import Null, Push, fields
 from support.tokens import SECRET, holder
 from support.websocket import WebSocket, event
 
-
-@pytest.fixture
-def server(start_server):
-    return start_server(http=True)
+pytestmark = pytest.mark.gateway
 
 
 def named(server, name, protocol=2):

@@ -8,18 +8,13 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from support.resp import Closed, encode
 from support.server import MIB
-from support.tls import Certificates, Identity, client_context
+from support.tls import Identity, client_context
 from support.tokens import claims, code
 from support.wait import blocked_ids, wait_for_info, wait_until
 from support.websocket import WebSocket
 
 SMALL_BUFFER = {"receive_buffer": 16 * 1024}
 TLS_1_2, TLS_1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
-
-
-@pytest.fixture
-def pki(tmp_path):
-    return Certificates(tmp_path)
 
 
 @pytest.fixture
