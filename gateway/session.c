@@ -215,8 +215,17 @@ static void lose_leader(struct caller *caller, struct forwarder *from, bool may_
         recall_requests(session);
     }
     pursuits_lose_leader(&session->operations.pursuits, from);
-    if (errands_lose_leader(&session->operations.errands, from, may_have_run))
+    if (errands_lose_leader(&session->operations.errands, from, may_have_run)) {
         client_finish(caller->client, CLOSE_SHUTDOWN);
+        client_queue_input(caller->client); /* it may be gone */
+    }
+}
+
+/* Its last output will never be confirmed, so it cannot wait for that. */
+static void close_if_gone_and_finishing(struct session *session)
+{
+    if (session->gone && session->client.state == CLIENT_FINISHING)
+        client_close(&session->client, session->client.close_reason);
 }
 
 static void run_input(struct task *task)
@@ -233,6 +242,7 @@ static void run_input(struct task *task)
         if (!run_request(session))
             break;
     }
+    close_if_gone_and_finishing(session);
     if (client->state != CLIENT_OPEN)
         return;
     if (session->uncredited_bytes >= CREDIT_BYTES) {
@@ -288,8 +298,7 @@ static void take_report(struct session *session, struct report report, struct sl
     case REPORT_GONE:
         session->gone = session->input_ended = true;
         client_queue_flush(client);
-        if (client->state == CLIENT_FINISHING)
-            client_close(client, client->close_reason);
+        close_if_gone_and_finishing(session);
         break;
     case REPORT_INPUT_ENDED:
         session->input_ended = true;

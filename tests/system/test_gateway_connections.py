@@ -191,6 +191,18 @@ def test_connections_come_and_go_under_traffic(server, client, rng):
     assert client.call("PUBSUB", "NUMSUB", "news") == [b"news", 1]
 
 
+def test_a_client_that_is_gone_before_its_last_request_runs_is_forgotten(server, client):
+    last_requests = [b"not HTTP\r\n\r\n", http_request("/metrics", {"Connection": "close"})] * 10
+    wires = [connect_http(server) for _ in last_requests]
+    wait_for_clients(client, 1 + len(wires))
+    with server.paused():
+        for wire, last_request in zip(wires, last_requests):
+            wire.send_raw(last_request)
+            wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            wire.close()
+    wait_for_clients(client, 1)
+
+
 def test_a_handshake_that_never_ends_is_dropped_and_an_idle_websocket_is_not(server, client):
     idle, killed = WebSocket(server), subscriber(server)
     client.call("CLIENT", "KILL", "TYPE", "pubsub")
