@@ -5,6 +5,7 @@
 #include "broker/commands/stream_producer.h"
 #include "broker/commands/stream_replies.h"
 #include "broker/commands/stream_trim.h"
+#include "broker/core/permissions.h"
 #include "store/keyspace/stream_changes.h"
 
 enum id_choice { ID_AUTOMATIC, ID_AUTOMATIC_SEQUENCE, ID_EXPLICIT };
@@ -52,6 +53,15 @@ static bool parse_new_id(struct call *call, struct slice text, struct addition *
            refuse(call, "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs");
 }
 
+/* A token that may only write adds entries, and cannot remove those of others. */
+static bool check_may_trim(struct call *call, const struct trim *trim)
+{
+    const struct permissions *permissions = call->client->permissions;
+    return LIKELY(!permissions_are_token(permissions)) || trim->strategy == TRIM_NONE ||
+           permissions_allow(permissions, RIGHT_READ, call->argv[1]) ||
+           refuse(call, "NOPERM no permission to both read and write this key, as trimming needs");
+}
+
 static bool parse_addition(struct call *call, struct addition *addition)
 {
     size_t at = 2;
@@ -66,7 +76,7 @@ static bool parse_addition(struct call *call, struct addition *addition)
             return false;
     }
     if ((at < call->argc && !parse_new_id(call, call->argv[at], addition)) ||
-        !check_trim(call, &addition->trim, false))
+        !check_trim(call, &addition->trim, false) || !check_may_trim(call, &addition->trim))
         return false;
     addition->first_field = at + 1;
     if (call->argc < addition->first_field + 2 || (call->argc - addition->first_field) % 2) {

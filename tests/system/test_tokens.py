@@ -237,3 +237,15 @@ def test_weir_token_says_what_is_wrong(arguments, cause):
     result = mint(*arguments)
     assert result.returncode > 0 and result.stdout == ""
     assert cause in result.stderr and SECRET not in result.stderr
+
+
+@pytest.mark.parametrize("when", [{}, {"delay": 0}], ids=["now", "delayed"])
+def test_a_token_that_may_only_write_cannot_trim(server, client, when):
+    browser = WebSocket(server)
+    browser.reply("auth", token=token(read=["chat"], write=["chat", "orders"]))
+    entry = {"fields": ["item", "tea"], **when}
+    client.call("XADD", "orders", "*", "item", "cake")
+    assert code(browser.reply("add", stream="orders", maxlen=0, **entry)) == "NOPERM"
+    assert client.call("XLEN", "orders") == 1
+    assert code(browser.reply("add", stream="orders", **entry)) is None
+    assert code(browser.reply("add", stream="chat", maxlen=9, **entry)) is None
