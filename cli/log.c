@@ -6,6 +6,7 @@
 #include "cli/subcommand.h"
 #include "store/check/log_walk.h"
 #include "store/check/quote.h"
+#include "store/checkpoint/file.h"
 #include "store/keyspace/key_effects.h"
 #include "store/keyspace/ledger.h"
 #include "store/keyspace/value.h"
@@ -106,6 +107,28 @@ static bool print_fault(void *context, uint64_t start UNUSED, const struct error
     return false;
 }
 
+static void print_gap(void *context UNUSED, uint64_t from, uint64_t to)
+{
+    fflush(stdout);
+    fprintf(stderr,
+            "weir: passing over positions %" PRIu64 " to %" PRIu64
+            ", which are gone; the checkpoint holds their changes\n",
+            from, to);
+}
+
+/* A power cut may undo the removal of any of the files before the checkpoint. Without a readable
+ * checkpoint, every gap is damage. */
+static uint64_t find_gaps_end(struct disk *disk)
+{
+    struct checkpoint_file file;
+    struct error ignored;
+    if (!checkpoint_file_open(&file, disk, &ignored))
+        return 0;
+    uint64_t position = file.position;
+    checkpoint_file_close(&file);
+    return position;
+}
+
 static bool print_log(struct disk *disk, struct printer *printer, struct error *error)
 {
     struct inventory inventory;
@@ -114,7 +137,8 @@ static bool print_log(struct disk *disk, struct printer *printer, struct error *
         (inventory_log_count(&inventory) > 0 || error_set(error, "%s holds no log", disk->path));
     if (found)
         log_walk(&(struct log_walk){disk, &inventory, 0, UINT64_MAX, NULL, print_effect,
-                                    print_fault, .context = printer});
+                                    print_fault, .context = printer,
+                                    .gaps_end = find_gaps_end(disk), .gap = print_gap});
     inventory_close(&inventory);
     return found && ((fflush(stdout) == 0 && !ferror(stdout)) ||
                      error_from_errno(error, "cannot write the output"));

@@ -47,10 +47,15 @@ static bool locate(const struct walker *walker, struct error *error)
 
 static bool judge_end(const struct walker *walker, struct error *error)
 {
-    uint64_t expected = MIN_OF(walker->next_start, walker->walk->to);
-    if (expected == UINT64_MAX || walker->position == expected ||
-        (walker->position < expected && walker->next_start <= walker->walk->gaps_end))
+    const struct log_walk *walk = walker->walk;
+    uint64_t expected = MIN_OF(walker->next_start, walk->to);
+    if (expected == UINT64_MAX || walker->position == expected)
         return true;
+    if (walker->position < expected && walker->next_start <= walk->gaps_end) {
+        if (walk->gap)
+            walk->gap(walk->context, walker->position, expected);
+        return true;
+    }
     error_set(error, "it is cut short, or the file after it is missing");
     return locate(walker, error);
 }

@@ -28,6 +28,8 @@ struct log_walk {
     bool (*fault)(void *context, uint64_t start, const struct error *error);
     void *context;
     uint64_t gaps_end; /* files may be missing before this position */
+    /* Optional. Told of each such gap. */
+    void (*gap)(void *context, uint64_t from, uint64_t to);
 };
 
 void log_walk(const struct log_walk *walk);

@@ -1,4 +1,6 @@
 """weir log."""
+import pytest
+
 from support.tools import flip_bit, weir
 
 
@@ -37,3 +39,27 @@ def test_a_damaged_log_is_printed_up_to_the_damage(server, client):
     output = weir("log", server.dir, status=1)
     assert '"first" string-set "1"' in output and "third" not in output
     assert f"{log} is damaged at offset" in output.splitlines()[-1]
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_a_missing_file_is_damage_only_after_the_checkpoint(server, is_saved):
+    def write_a_file(key):
+        server.connect().call("SET", key, 1)
+        server.stop()
+        server.start()
+
+    for key in "first", "second", "third":
+        write_a_file(key)
+    logs = {path: path.read_bytes() for path in server.dir.glob("log-*")}
+    if is_saved:
+        server.connect().call("SAVE")
+    write_a_file("fourth")
+    server.stop()
+    for path, content in logs.items():
+        if b"second" in content:
+            path.unlink(missing_ok=True)
+        elif not path.exists():
+            path.write_bytes(content)
+    output = weir("log", server.dir, status=0 if is_saved else 1)
+    assert "first" in output and "second" not in output
+    assert ('"fourth"' in output, "passing over positions" in output) == (is_saved, is_saved)
