@@ -1,6 +1,7 @@
 #include "broker/commands/disabled.h"
 
 #include "broker/core/call.h"
+#include "broker/core/short_form.h"
 
 static void run_disabled(struct call *call)
 {
@@ -22,5 +23,8 @@ void commands_disable(struct broker *broker)
         entry->command.run = run_disabled;
         for (size_t j = 0; j < entry->subcommand_count; j++)
             entry->subcommands[j].command.run = run_disabled;
+        struct command_entry *shows = short_form_of(&broker->commands, entry);
+        if (shows)
+            shows->command.run = run_disabled;
     }
 }

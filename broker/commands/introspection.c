@@ -2,6 +2,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
 #include "broker/core/category.h"
+#include "broker/core/short_form.h"
 #include "store/ds/glob.h"
 
 /* Choosing entries. */
@@ -366,7 +367,8 @@ static void reply_keys(struct call *call, bool with_flags)
         entry = command_find_sub(entry, argv[1]);
     if (!is_shown(entry))
         return reply_error(call, "ERR Invalid command specified");
-    const struct command *command = &entry->command;
+    const struct command_entry *shows = short_form_taking(&call->broker->commands, entry, argc);
+    const struct command *command = shows ? &shows->command : &entry->command;
     if (command->flags & COMMAND_PUBSUB || (!command->keys.first && !has_movable_keys(command)))
         return reply_error(call, "ERR The command has no key arguments");
     if (!command_takes(command, argc))

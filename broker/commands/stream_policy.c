@@ -90,8 +90,12 @@ static void reply_count(struct call *call, const char *name, uint64_t count)
     reply_integer(call, (int64_t)count);
 }
 
-static void show(struct call *call, const struct group *group)
+static void show(struct call *call)
 {
+    struct group_place place;
+    if (!call_require_group(call, &place))
+        return;
+    const struct group *group = place.group;
     const struct policy *policy = group->policy;
     if (!policy)
         return reply_null(call);
@@ -113,12 +117,9 @@ static void policy(struct call *call)
 {
     struct policy_terms terms = {0};
     struct group_place place;
-    bool shows = call->argc == OPTIONS_AT;
     bool turns_off = call->argc == OPTIONS_AT + 1 && slice_is(call->argv[OPTIONS_AT], "off");
-    if ((!shows && !turns_off && !parse_terms(call, &terms)) || !call_require_group(call, &place))
+    if ((!turns_off && !parse_terms(call, &terms)) || !call_require_group(call, &place))
         return;
-    if (shows)
-        return show(call, place.group);
     if (!turns_off)
         group_set_policy(&place, &terms);
     else if (place.group->policy)
@@ -127,11 +128,14 @@ static void policy(struct call *call)
 }
 
 const struct command stream_policy_commands[] = {
-    {"weir.policy", policy, -3, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
+    {"weir.policy", policy, -4, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
      .syntax = "key group [OFF | [TIMEOUT ms] [BACKOFF base-ms max-ms] [MAXDELIVER count "
                "DEADLETTER key]]",
      .summary = "Has a group retry the entries that fail, and at last make dead letters of them.",
      .find_keys = find_policy_keys},
+    {"weir.policy_ro", show, 3, COMMAND_READONLY | COMMAND_FAST, CATEGORY_STREAM,
+     KEYS_BETWEEN(1, 1), .syntax = "key group",
+     .summary = "Shows a group's policy, as WEIR.POLICY does without options."},
     {"weir.redrive", command_redrive, -2, COMMAND_WRITE | COMMAND_GROWS, CATEGORY_STREAM,
      KEYS_BETWEEN(1, 1), .syntax = "deadletter-key [COUNT count]",
      .summary = "Hands dead letters back to the groups that they failed in."},

@@ -33,8 +33,17 @@ static void reply_limit(struct call *call, const char *name, uint64_t limit)
         reply_null(call);
 }
 
-static void show(struct call *call, const struct stream *stream)
+static bool require_stream(struct call *call, struct key **key)
 {
+    return call_find(call, 1, TYPE_STREAM, key) && (*key || refuse(call, ERR_NO_SUCH_KEY));
+}
+
+static void show(struct call *call)
+{
+    struct key *key;
+    if (!require_stream(call, &key))
+        return;
+    const struct stream *stream = key->value;
     if (!retention_is_set(stream->retention))
         return reply_null(call);
     reply_map(call, 3);
@@ -52,19 +61,18 @@ static void retain(struct call *call)
         if (!parse_limit(call, at, &retention))
             return;
     struct key *key;
-    if (!call_find(call, 1, TYPE_STREAM, &key))
+    if (!require_stream(call, &key))
         return;
-    if (!key)
-        return reply_error(call, ERR_NO_SUCH_KEY);
-    if (call->argc == 2)
-        return show(call, key->value);
     stream_retain(call->database, key, retention);
     reply_ok(call);
 }
 
 const struct command stream_retain_commands[] = {
-    {"weir.retain", retain, -2, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
+    {"weir.retain", retain, -3, COMMAND_WRITE | COMMAND_FAST | COMMAND_DELETES, CATEGORY_STREAM,
      KEYS_BETWEEN(1, 1), .syntax = "key [OFF | [MAXAGE ms] [MAXBYTES size]]",
      .summary = "Has a stream trimmed by age or size, sparing what its groups still need."},
+    {"weir.retain_ro", show, 2, COMMAND_READONLY | COMMAND_FAST, CATEGORY_STREAM,
+     KEYS_BETWEEN(1, 1), .syntax = "key",
+     .summary = "Shows a stream's retention, as WEIR.RETAIN does without options."},
     {0},
 };

@@ -6,6 +6,7 @@
 #include "broker/core/eviction.h"
 #include "broker/core/router.h"
 #include "broker/core/secrets.h"
+#include "broker/core/short_form.h"
 #include "broker/core/transaction.h"
 #include "store/base/inlining.h"
 
@@ -16,6 +17,16 @@ static inline struct command_entry *find_command(const struct broker *broker, st
     if (last && command_is_named(last, name) && !command_is_subcommand(last))
         return last;
     return command_find(&broker->commands, name);
+}
+
+OUT_OF_LINE static enum resolution resolve_short_form(struct call *call)
+{
+    struct command_entry *shows =
+        short_form_taking(&call->broker->commands, call->entry, call->argc);
+    if (!shows)
+        return WRONG_ARITY;
+    call->entry = shows;
+    return RESOLVED;
 }
 
 static inline enum resolution resolve(struct call *call)
@@ -29,7 +40,8 @@ static inline enum resolution resolve(struct call *call)
             return UNKNOWN_SUBCOMMAND;
     }
     const struct command *command = &call->entry->command;
-    return LIKELY(command_takes(command, call->argc) && command->run) ? RESOLVED : WRONG_ARITY;
+    return LIKELY(command_takes(command, call->argc) && command->run) ? RESOLVED
+                                                                      : resolve_short_form(call);
 }
 
 enum resolution call_resolve(struct call *call)

@@ -10,7 +10,7 @@
 enum { RULE_MAX_BYTES = GLOB_MAX_BYTES, BOTH_RIGHTS = RIGHT_READ | RIGHT_WRITE };
 
 /* A rule for one of Redis's commands also covers weir's ways to do the same, which the gateway's
- * operations use. */
+ * operations use. A rule for a write covers its short form. */
 static const struct {
     const char *name, *kin;
 } families[] = {
@@ -18,6 +18,8 @@ static const struct {
     {"xread", "weir.follow weir.unfollow"},
     {"xreadgroup", "weir.consume weir.take weir.release"},
     {"brpop", "weir.lease weir.extend weir.ack"},
+    {"weir.policy", "weir.policy_ro"},
+    {"weir.retain", "weir.retain_ro"},
 };
 
 void selector_copy(struct selector *copy, const struct selector *selector)

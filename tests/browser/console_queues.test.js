@@ -170,7 +170,7 @@ test("a read-only user sees everything and is offered no change", async (context
   await row(page, "Lists", "db 2").waitFor();
   for (const [hash, label, text] of [
     [route("list", "q", 2), "Delayed messages", "later"],
-    [route("stream", "jobs"), "Groups", "Not allowed to see"],
+    [route("stream", "jobs"), "Groups", "After 1 delivery to"],
     [route("stream", "dead"), "Entries", "weir-group"],
   ]) {
     await page.evaluate((to) => (location.hash = to), hash);

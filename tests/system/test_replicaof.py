@@ -235,3 +235,25 @@ def test_no_read_changes_a_followers_log(start_server):
         wait_until(lambda: not reader.call("EXISTS", 1), "the key is past its deadline")
         read_everything()
     assert_alike(leader, follower)
+
+
+def test_showing_a_policy_or_retention_is_a_read(start_server):
+    leader = start_server()
+    follower = start_server(*following(leader))
+    writer, reader, viewer, owner = (each.connect() for each in (leader, follower, leader, leader))
+    changes = ["WEIR.POLICY s g TIMEOUT 5000", "WEIR.RETAIN s MAXAGE 7000"]
+    run_all(writer, ["XGROUP CREATE s g 0 MKSTREAM", *changes,
+                     "ACL SETUSER viewer on >secret %R~s +@read",
+                     "ACL SETUSER owner on >secret ~s +weir.policy +weir.retain"])
+    viewer.call("AUTH", "viewer", "secret")
+    owner.call("AUTH", "owner", "secret")
+    catch_up(writer, reader)
+    for *show, name, value in map(str.split, changes):
+        shown = owner.call(*show)
+        assert shown[:2] == [name.lower().encode(), int(value)]
+        assert reader.call(*show) == viewer.call(*show) == shown
+        assert reader.call("EVAL_RO", "return redis.call(unpack(ARGV))", 0, *show) == shown
+        assert reader.pipeline([["MULTI"], show, ["EXEC"]])[-1] == [shown]
+        assert reader.call("COMMAND", "GETKEYS", *show) == [b"s"]
+        for client, refusal in (reader, "READONLY"), (viewer, "NOPERM"):
+            assert client.pipeline([show, [*show, "OFF"]])[1].text.startswith(refusal)
