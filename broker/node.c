@@ -70,7 +70,6 @@ static const struct {
     {"server", peer_commands},
     {"server", replication_commands},
     {"sentinel", sentinel_commands},
-
     {"server", info_commands},
     {"server", memory_commands},
     {"server", introspection_commands},

@@ -5,14 +5,13 @@
 #include "store/base/memory.h"
 #include "store/inventory.h"
 #include "store/log/format.h"
+#include "store/pin.h"
 
 #define CHUNK_BYTES (512 * KIB)
 
 struct source {
     struct backup backup;
-    struct storage *storage;
-    struct job job, closing;
-    struct worker *worker; /* that was last given `job` */
+    struct pin pin;
 
     struct inventory inventory;
     size_t index; /* in `files` */
@@ -30,7 +29,7 @@ static void add_file(struct source *source, const char *name, uint64_t size)
 /* The checkpoint is opened now, since the next one takes its name. */
 static bool open_folder(struct source *source, struct error *error)
 {
-    struct disk *disk = source->storage->options.disk;
+    struct disk *disk = source->pin.storage->options.disk;
     if (!inventory_take(&source->inventory, disk, error))
         return false;
     if (!source->inventory.has_checkpoint)
@@ -45,7 +44,7 @@ static bool open_folder(struct source *source, struct error *error)
 
 static void run_open(struct job *job)
 {
-    struct source *source = CONTAINER_OF(job, struct source, job);
+    struct source *source = CONTAINER_OF(job, struct source, pin.job);
     source->backup.failed = !open_folder(source, &source->backup.error);
 }
 
@@ -53,8 +52,8 @@ static void run_open(struct job *job)
  * the installed checkpoint is true of the one that was opened. */
 static void list_files(struct job *job)
 {
-    struct source *source = CONTAINER_OF(job, struct source, job);
-    struct segments *segments = &source->storage->keyspace->backlog.pages.segments;
+    struct source *source = CONTAINER_OF(job, struct source, pin.job);
+    struct segments *segments = &source->pin.storage->keyspace->backlog.pages.segments;
     struct btree_cursor cursor;
     for (struct segment *at = segments_first(segments, &cursor); at; at = segments_next(&cursor))
         if (at->in_checkpoint)
@@ -63,7 +62,7 @@ static void list_files(struct job *job)
     for (size_t i = 0; i < inventory_log_count(&source->inventory); i++) {
         uint64_t start = inventory_log(&source->inventory, i);
         uint64_t end = MIN_OF(inventory_log_end(&source->inventory, i), source->backup.end);
-        if (end > start && end > source->storage->checkpointer.installed.position)
+        if (end > start && end > source->pin.storage->checkpointer.installed.position)
             add_file(source, log_file_name(start).text, log_file_offset(start, end));
     }
     source->backup.is_busy = false;
@@ -72,34 +71,45 @@ static void list_files(struct job *job)
 static void submit(struct source *source, struct worker *worker, struct job job)
 {
     source->backup.is_busy = true;
-    source->job = job;
-    source->worker = worker;
-    worker_submit(worker, &source->job);
-}
-
-struct backup *backup_begin(struct storage *storage)
-{
-    struct source *source = memory_zeroed(sizeof *source);
-    source->storage = storage;
-    /* A checkpoint needs the log as far as it was durable, which may be ahead for a moment.
-     * What a follower has not applied may yet be cut. */
-    const struct log *log = storage->log;
-    source->backup.end = MIN_OF(MAX_OF(log_committed(log), log_durable(log)), log->sealed);
-    storage->pins++;
-    submit(source, &storage->writer, (struct job){.run = run_open, .done = list_files});
-    return &source->backup;
+    pin_submit(&source->pin, worker, job);
 }
 
 static void close_file(struct source *source)
 {
     if (source->file)
-        source->storage->options.disk->close(source->file);
+        source->pin.storage->options.disk->close(source->file);
     source->file = NULL;
+}
+
+static void close_files(struct pin *pin)
+{
+    close_file(CONTAINER_OF(pin, struct source, pin));
+}
+
+static void release(struct pin *pin)
+{
+    struct source *source = CONTAINER_OF(pin, struct source, pin);
+    inventory_close(&source->inventory);
+    buffer_close(&source->backup.files);
+    buffer_close(&source->backup.chunk);
+    free(source);
+}
+
+struct backup *backup_begin(struct storage *storage)
+{
+    struct source *source = memory_zeroed(sizeof *source);
+    /* A checkpoint needs the log as far as it was durable, which may be ahead for a moment.
+     * What a follower has not applied may yet be cut. */
+    const struct log *log = storage->log;
+    source->backup.end = MIN_OF(MAX_OF(log_committed(log), log_durable(log)), log->sealed);
+    pin_begin(&source->pin, storage, close_files, release);
+    submit(source, &storage->writer, (struct job){.run = run_open, .done = list_files});
+    return &source->backup;
 }
 
 static bool read_chunk(struct source *source, struct error *error)
 {
-    struct disk *disk = source->storage->options.disk;
+    struct disk *disk = source->pin.storage->options.disk;
     struct backup *backup = &source->backup;
     buffer_clear(&backup->chunk);
     if (source->index == BUFFER_COUNT(&backup->files, struct backup_file))
@@ -122,42 +132,24 @@ static bool read_chunk(struct source *source, struct error *error)
 
 static void run_read(struct job *job)
 {
-    struct source *source = CONTAINER_OF(job, struct source, job);
+    struct source *source = CONTAINER_OF(job, struct source, pin.job);
     source->backup.failed = source->backup.failed || !read_chunk(source, &source->backup.error);
 }
 
 static void finish_read(struct job *job)
 {
-    CONTAINER_OF(job, struct source, job)->backup.is_busy = false;
+    CONTAINER_OF(job, struct source, pin.job)->backup.is_busy = false;
 }
 
 void backup_read(struct backup *backup)
 {
     struct source *source = CONTAINER_OF(backup, struct source, backup);
-    submit(source, &source->storage->reader, (struct job){.run = run_read, .done = finish_read});
-}
-
-/* Closing a checkpoint that has been replaced frees its space, which takes time. */
-static void run_close(struct job *job)
-{
-    close_file(CONTAINER_OF(job, struct source, closing));
-}
-
-static void release(struct job *job)
-{
-    struct source *source = CONTAINER_OF(job, struct source, closing);
-    source->storage->pins--;
-    inventory_close(&source->inventory);
-    buffer_close(&source->backup.files);
-    buffer_close(&source->backup.chunk);
-    free(source);
+    submit(source, &source->pin.storage->reader,
+           (struct job){.run = run_read, .done = finish_read});
 }
 
 void backup_end(struct backup *backup)
 {
-    if (!backup)
-        return;
-    struct source *source = CONTAINER_OF(backup, struct source, backup);
-    source->closing = (struct job){.run = run_close, .done = release};
-    worker_submit(source->worker, &source->closing);
+    if (backup)
+        pin_end(&CONTAINER_OF(backup, struct source, backup)->pin);
 }

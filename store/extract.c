@@ -7,14 +7,13 @@
 #include "store/extract_sieve.h"
 #include "store/log/format.h"
 #include "store/log_cursor.h"
+#include "store/pin.h"
 
 #define BATCH_BYTES (256 * KIB)
 
 struct extraction {
     struct extract extract;
-    struct storage *storage;
-    struct job job, closing;
-    struct worker *worker; /* that was last given `job` */
+    struct pin pin;
     struct extract_sieve sieve;
 
     struct checkpoint_file checkpoint; /* closed once its last frame has been read */
@@ -28,22 +27,20 @@ struct extraction {
 
 static struct extraction *extraction_of(struct job *job)
 {
-    return CONTAINER_OF(job, struct extraction, job);
+    return CONTAINER_OF(job, struct extraction, pin.job);
 }
 
 static void submit(struct extraction *extraction, struct worker *worker, struct job job)
 {
     extraction->extract.is_busy = true;
-    extraction->job = job;
-    extraction->worker = worker;
-    worker_submit(worker, &extraction->job);
+    pin_submit(&extraction->pin, worker, job);
 }
 
 static void run_open(struct job *job)
 {
     struct extraction *extraction = extraction_of(job);
     extraction->extract.failed = !checkpoint_file_open(
-        &extraction->checkpoint, extraction->storage->options.disk, &extraction->extract.error);
+        &extraction->checkpoint, extraction->pin.storage->options.disk, &extraction->extract.error);
     extraction->input_end = extraction->checkpoint.position;
 }
 
@@ -51,7 +48,7 @@ static void run_open(struct job *job)
 static void list_segments(struct job *job)
 {
     struct extraction *extraction = extraction_of(job);
-    struct segments *segments = &extraction->storage->keyspace->backlog.pages.segments;
+    struct segments *segments = &extraction->pin.storage->keyspace->backlog.pages.segments;
     struct btree_cursor cursor;
     for (struct segment *at = segments_first(segments, &cursor); at; at = segments_next(&cursor))
         if (at->in_checkpoint)
@@ -59,13 +56,26 @@ static void list_segments(struct job *job)
     extraction->extract.is_busy = false;
 }
 
+static void close_files(struct pin *pin)
+{
+    checkpoint_file_close(&CONTAINER_OF(pin, struct extraction, pin)->checkpoint);
+}
+
+static void release(struct pin *pin)
+{
+    struct extraction *extraction = CONTAINER_OF(pin, struct extraction, pin);
+    extract_sieve_close(&extraction->sieve);
+    buffer_close(&extraction->frame);
+    buffer_close(&extraction->extract.effects);
+    free(extraction);
+}
+
 struct extract *extract_begin(struct storage *storage, const struct slot_set *slots,
                               int64_t lease_offset_ms)
 {
     struct extraction *extraction = memory_zeroed(sizeof *extraction);
-    extraction->storage = storage;
     extract_sieve_init(&extraction->sieve, storage->options.disk, slots, lease_offset_ms);
-    storage->pins++;
+    pin_begin(&extraction->pin, storage, close_files, release);
     submit(extraction, &storage->writer, (struct job){.run = run_open, .done = list_segments});
     return &extraction->extract;
 }
@@ -144,27 +154,12 @@ void extract_read(struct extract *extract, uint64_t until)
     if (!extraction->checkpoint.file && extraction->sieve.input.size == 0 &&
         !has_record(extraction) && extraction->input_end < until) {
         if (!extraction->cursor)
-            extraction->cursor = log_cursor_begin(extraction->storage, extraction->input_end);
+            extraction->cursor = log_cursor_begin(extraction->pin.storage, extraction->input_end);
         extraction->records_taken = 0;
         log_cursor_read(extraction->cursor, until);
     }
-    submit(extraction, &extraction->storage->reader,
+    submit(extraction, &extraction->pin.storage->reader,
            (struct job){.run = run_read, .done = finish_read});
-}
-
-static void run_close(struct job *job)
-{
-    checkpoint_file_close(&CONTAINER_OF(job, struct extraction, closing)->checkpoint);
-}
-
-static void release(struct job *job)
-{
-    struct extraction *extraction = CONTAINER_OF(job, struct extraction, closing);
-    extraction->storage->pins--;
-    extract_sieve_close(&extraction->sieve);
-    buffer_close(&extraction->frame);
-    buffer_close(&extraction->extract.effects);
-    free(extraction);
 }
 
 void extract_end(struct extract *extract)
@@ -172,7 +167,6 @@ void extract_end(struct extract *extract)
     if (!extract)
         return;
     struct extraction *extraction = CONTAINER_OF(extract, struct extraction, extract);
-    extraction->closing = (struct job){.run = run_close, .done = release};
-    worker_submit(extraction->worker, &extraction->closing);
+    pin_end(&extraction->pin);
     log_cursor_end(extraction->cursor);
 }

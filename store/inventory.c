@@ -1,7 +1,6 @@
 #include "store/inventory.h"
 
-#include <stdlib.h>
-
+#include "store/base/sort.h"
 #include "store/blocks/segment_file.h"
 #include "store/checkpoint/file.h"
 #include "store/log/format.h"
@@ -24,16 +23,9 @@ static void note_file(void *context, const char *name)
         *BUFFER_PUSH(&inventory->segments, uint64_t) = number;
 }
 
-static int compare_numbers(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void sort(struct buffer *numbers)
 {
-    if (numbers->data)
-        qsort(numbers->data, BUFFER_COUNT(numbers, uint64_t), sizeof(uint64_t), compare_numbers);
+    sort_uint64(buffer_begin(numbers), BUFFER_COUNT(numbers, uint64_t));
 }
 
 bool inventory_take(struct inventory *inventory, struct disk *disk, struct error *error)

@@ -6,33 +6,44 @@
 #include "store/base/memory.h"
 #include "store/log/files.h"
 #include "store/log/reader.h"
+#include "store/pin.h"
 
 #define BATCH_BYTES (512 * KIB)
 
 struct reading {
     struct log_cursor cursor;
-    struct storage *storage;
-    struct job job, closing;
+    struct pin pin;
 
     uint64_t until;
     struct log_reader reader;
     bool has_file;
 };
 
-struct log_cursor *log_cursor_begin(struct storage *storage, uint64_t position)
-{
-    struct reading *reading = memory_zeroed(sizeof *reading);
-    reading->storage = storage;
-    reading->cursor.position = position;
-    storage->pins++;
-    return &reading->cursor;
-}
-
 static void close_file(struct reading *reading)
 {
     if (reading->has_file)
         log_reader_close(&reading->reader);
     reading->has_file = false;
+}
+
+static void close_files(struct pin *pin)
+{
+    close_file(CONTAINER_OF(pin, struct reading, pin));
+}
+
+static void release(struct pin *pin)
+{
+    struct reading *reading = CONTAINER_OF(pin, struct reading, pin);
+    buffer_close(&reading->cursor.records);
+    free(reading);
+}
+
+struct log_cursor *log_cursor_begin(struct storage *storage, uint64_t position)
+{
+    struct reading *reading = memory_zeroed(sizeof *reading);
+    reading->cursor.position = position;
+    pin_begin(&reading->pin, storage, close_files, release);
+    return &reading->cursor;
 }
 
 /* What lies past `until` may change or be trimmed at any moment, so the reader must not see it. */
@@ -53,7 +64,7 @@ static bool is_file_spent(const struct reading *reading)
 
 static bool open_next_file(struct reading *reading, struct error *error)
 {
-    struct disk *disk = reading->storage->options.disk;
+    struct disk *disk = reading->pin.storage->options.disk;
     uint64_t start = 0, position = reading->cursor.position;
     close_file(reading);
     reading->has_file = log_files_find(disk, position, &start, error) &&
@@ -82,22 +93,22 @@ static bool read_batch(struct reading *reading, struct error *error)
 
 static void run_read(struct job *job)
 {
-    struct reading *reading = CONTAINER_OF(job, struct reading, job);
+    struct reading *reading = CONTAINER_OF(job, struct reading, pin.job);
     struct log_cursor *cursor = &reading->cursor;
     buffer_clear(&cursor->records);
     cursor->failed = !read_batch(reading, &cursor->error);
     if (cursor->failed)
         error_wrap(&cursor->error, "at position %" PRIu64 " of the log in %s", cursor->position,
-                   reading->storage->options.disk->path);
+                   reading->pin.storage->options.disk->path);
 }
 
 /* Before the checkpoint, damage is as good as removal: a copy of the files does without it. */
 static void finish_read(struct job *job)
 {
-    struct reading *reading = CONTAINER_OF(job, struct reading, job);
+    struct reading *reading = CONTAINER_OF(job, struct reading, pin.job);
     struct log_cursor *cursor = &reading->cursor;
     cursor->is_gone = cursor->failed &&
-                      cursor->position < reading->storage->checkpointer.installed.position &&
+                      cursor->position < reading->pin.storage->checkpointer.installed.position &&
                       (cursor->error.code == ENOENT || error_is_damage(&cursor->error));
     cursor->failed &= !cursor->is_gone;
     cursor->is_busy = false;
@@ -108,28 +119,12 @@ void log_cursor_read(struct log_cursor *cursor, uint64_t until)
     struct reading *reading = CONTAINER_OF(cursor, struct reading, cursor);
     cursor->is_busy = true;
     reading->until = until;
-    reading->job = (struct job){.run = run_read, .done = finish_read};
-    worker_submit(&reading->storage->reader, &reading->job);
-}
-
-static void run_close(struct job *job)
-{
-    close_file(CONTAINER_OF(job, struct reading, closing));
-}
-
-static void release(struct job *job)
-{
-    struct reading *reading = CONTAINER_OF(job, struct reading, closing);
-    reading->storage->pins--;
-    buffer_close(&reading->cursor.records);
-    free(reading);
+    pin_submit(&reading->pin, &reading->pin.storage->reader,
+               (struct job){.run = run_read, .done = finish_read});
 }
 
 void log_cursor_end(struct log_cursor *cursor)
 {
-    if (!cursor)
-        return;
-    struct reading *reading = CONTAINER_OF(cursor, struct reading, cursor);
-    reading->closing = (struct job){.run = run_close, .done = release};
-    worker_submit(&reading->storage->reader, &reading->closing);
+    if (cursor)
+        pin_end(&CONTAINER_OF(cursor, struct reading, cursor)->pin);
 }

@@ -5,6 +5,7 @@
 #include "broker/commands/client_line.h"
 #include "broker/core/access.h"
 #include "store/base/number.h"
+#include "store/base/sort.h"
 
 enum client_type { ANY_CLIENT, NORMAL_CLIENT, PUBSUB_CLIENT, REPLICATION_LINK };
 
@@ -35,12 +36,6 @@ static bool read_type(struct call *call, struct slice name, enum client_type *ty
     else
         reply_errorf(call, "ERR Unknown client type '%.*s'", SLICE_FORMAT(name, QUOTED_MAX_BYTES));
     return !call->failed;
-}
-
-static int id_order(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
 }
 
 /* Leaves `*index` at the last of them. */
@@ -118,7 +113,7 @@ static bool read_filter(struct call *call, struct filter *filter)
             return false;
     }
     if (filter->ids)
-        qsort(filter->ids, filter->id_count, sizeof *filter->ids, id_order);
+        qsort(filter->ids, filter->id_count, sizeof *filter->ids, compare_uint64);
     if (filter->user && !access_find_user(call->broker, *filter->user))
         reply_errorf(call, "ERR No such user '%.*s'",
                      SLICE_FORMAT(*filter->user, QUOTED_MAX_BYTES));
@@ -144,8 +139,8 @@ static bool matches(const struct call *call, const struct client *client,
                     const struct filter *filter)
 {
     enum client_type type = client_is_subscribed(client) ? PUBSUB_CLIENT : NORMAL_CLIENT;
-    return (!filter->ids ||
-            bsearch(&client->id, filter->ids, filter->id_count, sizeof client->id, id_order)) &&
+    return (!filter->ids || bsearch(&client->id, filter->ids, filter->id_count, sizeof client->id,
+                                    compare_uint64)) &&
            (filter->type == ANY_CLIENT || filter->type == type) &&
            !(filter->skips_caller && client == call->client) &&
            client->id > (uint64_t)filter->after_id &&
@@ -166,8 +161,8 @@ struct choice {
 static int furthest_behind_first(const void *left, const void *right)
 {
     const struct choice *a = left, *b = right;
-    int order = id_order(&b->backlog_bytes, &a->backlog_bytes);
-    return order ? order : id_order(&a->client->id, &b->client->id);
+    int order = compare_uint64(&b->backlog_bytes, &a->backlog_bytes);
+    return order ? order : compare_uint64(&a->client->id, &b->client->id);
 }
 
 /* In the call's scratch memory. */

@@ -390,12 +390,6 @@ static bool parse_data_memory(const struct setting *setting, struct config *conf
     return read_share(text, FIELD_OF(int64_t), &(int64_t){0}, error);
 }
 
-/* Always in bytes: monitoring tools take it for a number. */
-static void format_data_memory(const struct setting *setting, const struct config *config,
-                               struct buffer *out)
-{
-    buffer_printf(out, "%" PRId64, *FIELD_OF(int64_t));
-}
-
+/* Always shown in bytes: monitoring tools take it for a number. */
 const struct setting_type setting_data_memory = {.parse = parse_data_memory,
-                                                 .format = format_data_memory};
+                                                 .format = format_integer};

@@ -29,11 +29,6 @@ static bool may_guess(const struct database *database, const struct key *key)
     return damaged != NULL;
 }
 
-static struct stream_id id_of(const struct operands *operands, size_t index)
-{
-    return (struct stream_id){operands->numbers[index], operands->numbers[index + 1]};
-}
-
 static struct group *group_of(const struct key *key, const struct operands *operands)
 {
     return roster_find_number(&((struct stream *)key->value)->groups, operands->numbers[0]);
@@ -62,7 +57,7 @@ static bool delete_entry(struct database *database, struct key *key,
         return true;
     if (!may_guess(database, key))
         return false;
-    uint64_t next = stream_count_before(key->value, id_of(operands, 0));
+    uint64_t next = stream_count_before(key->value, operands_id(operands, 0));
     struct sequence_cursor cursor;
     for (uint64_t index = next - (next > 0); index <= next; index++)
         if (sequence_seek(key_sequence(key), index, &cursor) &&
@@ -95,7 +90,7 @@ static bool deliver(struct database *database, struct key *key, const struct ope
     if (!consumer || !may_guess(database, key))
         return false;
 
-    struct stream_id first = id_of(operands, 2);
+    struct stream_id first = operands_id(operands, 2);
     struct sequence_cursor found = {0};
     uint64_t start, end;
     if (stream_find(stream, first, &found)) {

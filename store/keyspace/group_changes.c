@@ -35,11 +35,6 @@ static struct consumer *consumer_of(const struct group_place *place,
                         : NULL;
 }
 
-static struct stream_id id_of(const struct operands *operands, size_t index)
-{
-    return (struct stream_id){operands->numbers[index], operands->numbers[index + 1]};
-}
-
 static bool is_time(uint64_t number)
 {
     return number <= INT64_MAX;
@@ -66,7 +61,8 @@ static bool replay_create(struct database *database, struct key *key,
     struct stream *stream = key->value;
     if (!can_add(&stream->groups, operands->strings[0], operands->numbers[0]))
         return false;
-    group_create(database, key, operands->strings[0], id_of(operands, 1), operands->numbers[3]);
+    group_create(database, key, operands->strings[0], operands_id(operands, 1),
+                 operands->numbers[3]);
     return true;
 }
 
@@ -113,7 +109,7 @@ static bool replay_set_id(struct database *database, struct key *key,
     struct group_place place = group_place_of(database, key, operands);
     if (!place.group)
         return false;
-    group_set_id(&place, id_of(operands, 1), operands->numbers[3]);
+    group_set_id(&place, operands_id(operands, 1), operands->numbers[3]);
     return true;
 }
 
@@ -233,7 +229,7 @@ static bool replay_deliver(struct database *database, struct key *key,
         return false;
     struct stream_range range = stream_range_after(key->value, place.group->last_id, count);
     if (range.count != count ||
-        !stream_id_equal(entry_id(range.cursor.element), id_of(operands, 2)))
+        !stream_id_equal(entry_id(range.cursor.element), operands_id(operands, 2)))
         return false;
     group_deliver(&place, consumer, range, operands->numbers[6], (int64_t)now_ms);
     return true;
@@ -262,7 +258,7 @@ static bool replay_redeliver(struct database *database, struct key *key,
     uint64_t count = operands->numbers[4], now_ms = operands->numbers[5];
     if (!consumer || count > consumer->pending_count || !is_time(now_ms))
         return false;
-    group_redeliver(&place, consumer, id_of(operands, 2), count, (int64_t)now_ms);
+    group_redeliver(&place, consumer, operands_id(operands, 2), count, (int64_t)now_ms);
     return true;
 }
 
@@ -285,8 +281,8 @@ static bool replay_claim(struct database *database, struct key *key,
     const uint64_t *numbers = operands->numbers;
     if (!consumer || !is_time(numbers[4]) || numbers[5] > UINT32_MAX || !is_time(numbers[6]))
         return false;
-    group_claim(&place, consumer, id_of(operands, 2), (int64_t)numbers[4], (uint32_t)numbers[5],
-                (int64_t)numbers[6]);
+    group_claim(&place, consumer, operands_id(operands, 2), (int64_t)numbers[4],
+                (uint32_t)numbers[5], (int64_t)numbers[6]);
     return true;
 }
 
@@ -304,7 +300,7 @@ static bool replay_release(struct database *database, struct key *key,
     struct group_place place = group_place_of(database, key, operands);
     if (!place.group || operands->numbers[3] > UINT32_MAX)
         return false;
-    group_release(&place, id_of(operands, 1), (uint32_t)operands->numbers[3]);
+    group_release(&place, operands_id(operands, 1), (uint32_t)operands->numbers[3]);
     return true;
 }
 
@@ -341,7 +337,7 @@ static bool replay_acknowledge(struct database *database, struct key *key,
     struct group_place place = group_place_of(database, key, operands);
     struct btree_cursor cursor;
     uint64_t count = operands->numbers[3];
-    if (!place.group || !pending_find(&place.group->pending, id_of(operands, 1), &cursor) ||
+    if (!place.group || !pending_find(&place.group->pending, operands_id(operands, 1), &cursor) ||
         count > pending_count(&place.group->pending) - btree_rank(&cursor))
         return false;
     acknowledge_run(&place, &cursor, count);

@@ -5,6 +5,12 @@
 #include "store/keyspace/effect.h"
 #include "store/types/stream.h"
 
+/* The id that is logged as the number at `index` and the next. */
+static inline struct stream_id operands_id(const struct operands *operands, size_t index)
+{
+    return (struct stream_id){operands->numbers[index], operands->numbers[index + 1]};
+}
+
 /* A group, and where it lives. */
 struct group_place {
     struct database *database;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "store/base/sort.h"
 #include "store/log/reader.h"
 
 #define PAGE_BYTES (4 * KIB)
@@ -12,12 +13,6 @@ static void collect_start(void *starts, const char *name)
     uint64_t start;
     if (log_file_name_parse(name, &start))
         *BUFFER_PUSH(starts, uint64_t) = start;
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
 }
 
 static uint64_t start_at(const struct buffer *starts, size_t index)
@@ -31,8 +26,7 @@ bool log_files_list(struct disk *disk, uint64_t position, struct buffer *starts,
     if (!disk->list(disk, collect_start, starts, error))
         return false;
     size_t count = BUFFER_COUNT(starts, uint64_t);
-    if (count > 0)
-        qsort(starts->data, count, sizeof(uint64_t), compare_starts);
+    sort_uint64(buffer_begin(starts), count);
     for (*index = 0; *index + 1 < count && start_at(starts, *index + 1) <= position;)
         ++*index;
     return true;
