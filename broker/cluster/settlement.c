@@ -186,7 +186,7 @@ const char *settlement_trouble(struct broker *broker, const struct slot_map *map
     if (find(broker, map, SLOT_LEAVING, OWNER_NONE, &slots) ||
         find(broker, map, SLOT_ARRIVED, OWNER_NONE, &slots))
         return "etcd lost the map while slots were changing hands. Run `weir cluster settle`";
-    if (!ledger->is_used && has_keys(&broker->keyspace))
+    if (map->revision && !ledger->is_used && has_keys(&broker->keyspace))
         return "this shard has data of its own, but another was the cluster's first";
     return NULL;
 }
