@@ -3,8 +3,8 @@
 
 #include "broker/cluster/commands.h"
 #include "broker/cluster/commands_atlas.h"
+#include "broker/commands/fields.h"
 #include "broker/commands/info_fields.h"
-#include "broker/commands/overview.h"
 
 static bool call_atlas(struct call *call, struct atlas *atlas)
 {
@@ -96,14 +96,14 @@ static void reply_details(struct call *call, const struct atlas_shard *shard,
     const char *ailment = is_master(shard, node) || node->trouble ? "fail" : "loading";
     reply_map(call, 7 + is_host_name(host));
     reply_text_or_null(call, "id", redis_id_of(node->id).digits);
-    reply_number_or_null(call, call->broker->config->replication.uses_tls ? "tls-port" : "port",
-                         node->address.port, true);
+    reply_integer_field(call, call->broker->config->replication.uses_tls ? "tls-port" : "port",
+                        node->address.port);
     reply_text_or_null(call, "ip", *host ? host : "?");
     reply_text_or_null(call, "endpoint", *host ? host : "?");
     if (is_host_name(host))
         reply_text_or_null(call, "hostname", host);
     reply_text_or_null(call, "role", is_master(shard, node) ? "master" : "replica");
-    reply_number_or_null(call, "replication-offset", known_offset(call->broker, node), true);
+    reply_integer_field(call, "replication-offset", known_offset(call->broker, node));
     reply_text_or_null(call, "health", is_online(shard, node) ? "online" : ailment);
 }
 
@@ -248,8 +248,8 @@ void command_weir_shards(struct call *call)
         struct move_report move = shard->leader ? shard->leader->move : (struct move_report){0};
         reply_map(call, 8);
         reply_text_or_null(call, "name", shard->name);
-        reply_number_or_null(call, "slots", shard->slot_count, true);
-        reply_number_or_null(call, "wanted", shard->wanted_count, true);
+        reply_integer_field(call, "slots", shard->slot_count);
+        reply_integer_field(call, "wanted", shard->wanted_count);
         reply_string(call, "ranges");
         reply_bounds(call, &atlas, shard);
         reply_text_or_null(call, "taker", move.taker);

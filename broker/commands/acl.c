@@ -6,6 +6,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
 #include "broker/commands/delay.h"
+#include "broker/commands/fields.h"
 #include "broker/core/admission.h"
 #include "broker/core/category.h"
 #include "broker/core/dispatch.h"
@@ -192,8 +193,7 @@ static void run_dryrun(struct call *call)
 static void reply_log_entry(struct call *call, const struct denial_entry *entry)
 {
     reply_map(call, 10);
-    reply_string(call, "count");
-    reply_integer(call, (int64_t)entry->count);
+    reply_count_field(call, "count", entry->count);
     reply_string(call, "reason");
     reply_string(call, entry->reason);
     reply_string(call, "context");
@@ -206,12 +206,9 @@ static void reply_log_entry(struct call *call, const struct denial_entry *entry)
     reply_double(call, (double)MAX_OF(call->now_ms - entry->updated_ms, 0) / 1000);
     reply_string(call, "client-info");
     reply_bulk(call, buffer_slice(&entry->client_info));
-    reply_string(call, "entry-id");
-    reply_integer(call, (int64_t)entry->id);
-    reply_string(call, "timestamp-created");
-    reply_integer(call, entry->created_ms);
-    reply_string(call, "timestamp-last-updated");
-    reply_integer(call, entry->updated_ms);
+    reply_count_field(call, "entry-id", entry->id);
+    reply_integer_field(call, "timestamp-created", entry->created_ms);
+    reply_integer_field(call, "timestamp-last-updated", entry->updated_ms);
 }
 
 static void run_log(struct call *call)

@@ -3,6 +3,7 @@
 #include "broker/auth/login.h"
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/core/secrets.h"
 #include "broker/pubsub/pubsub.h"
 
@@ -62,10 +63,8 @@ static void reply_greeting(struct call *call, int64_t protocol)
     reply_string(call, "redis");
     reply_string(call, "version");
     reply_string(call, COMPATIBLE_REDIS_VERSION);
-    reply_string(call, "proto");
-    reply_integer(call, protocol);
-    reply_string(call, "id");
-    reply_integer(call, (int64_t)call->client->id);
+    reply_integer_field(call, "proto", protocol);
+    reply_count_field(call, "id", call->client->id);
     reply_string(call, "mode");
     reply_string(call, call->broker->cluster ? "cluster" : "standalone");
     reply_string(call, "role");

@@ -1,6 +1,7 @@
 /* COMMAND: the command table, as clients see it. */
 #include "broker/commands/commands.h"
 #include "broker/commands/connection.h"
+#include "broker/commands/fields.h"
 #include "broker/core/category.h"
 #include "broker/core/short_form.h"
 #include "store/ds/glob.h"
@@ -114,18 +115,6 @@ static void reply_labels(struct call *call, struct labels labels)
 
 /* COMMAND INFO. */
 
-static void reply_text_field(struct call *call, const char *name, const char *text)
-{
-    reply_string(call, name);
-    reply_string(call, text);
-}
-
-static void reply_number_field(struct call *call, const char *name, int64_t value)
-{
-    reply_string(call, name);
-    reply_integer(call, value);
-}
-
 /* One of the two steps of a key specification. Its `field_count` fields follow. */
 static void reply_step(struct call *call, const char *step, const char *type, size_t field_count)
 {
@@ -153,7 +142,7 @@ static void begin_key_spec(struct call *call, const struct command *command, int
     reply_key_flags(call, command);
     reply_step(call, "begin_search", index ? "index" : "unknown", index ? 1 : 0);
     if (index)
-        reply_number_field(call, "index", index);
+        reply_integer_field(call, "index", index);
 }
 
 static void reply_key_specs(struct call *call, const struct command *command)
@@ -164,16 +153,16 @@ static void reply_key_specs(struct call *call, const struct command *command)
     if (keys.first) {
         begin_key_spec(call, command, keys.first);
         reply_step(call, "find_keys", "range", 3);
-        reply_number_field(call, "lastkey", keys.last < 0 ? keys.last : keys.last - keys.first);
-        reply_number_field(call, "keystep", keys.step);
-        reply_number_field(call, "limit", 0);
+        reply_integer_field(call, "lastkey", keys.last < 0 ? keys.last : keys.last - keys.first);
+        reply_integer_field(call, "keystep", keys.step);
+        reply_integer_field(call, "limit", 0);
     }
     if (command->key_count_at) {
         begin_key_spec(call, command, command->key_count_at);
         reply_step(call, "find_keys", "keynum", 3);
-        reply_number_field(call, "keynumidx", 0);
-        reply_number_field(call, "firstkey", 1);
-        reply_number_field(call, "keystep", 1);
+        reply_integer_field(call, "keynumidx", 0);
+        reply_integer_field(call, "firstkey", 1);
+        reply_integer_field(call, "keystep", 1);
     }
     if (command->find_keys) {
         begin_key_spec(call, command, 0);

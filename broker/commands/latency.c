@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/core/call.h"
 #include "broker/core/durations.h"
 
@@ -178,8 +179,7 @@ static void reply_histogram(struct call *call, const struct command_entry *entry
     }
     reply_string(call, entry->full_name);
     reply_map(call, 2);
-    reply_string(call, "calls");
-    reply_integer(call, (int64_t)durations->total);
+    reply_count_field(call, "calls", durations->total);
     reply_string(call, "histogram_usec");
     reply_map(call, count);
     for (size_t i = 0; i < count; i++) {

@@ -1,5 +1,6 @@
 /* MEMORY. Looking at a key this way does not count as using it. */
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/commands/memory_report.h"
 #include "broker/core/call.h"
 #include "broker/core/eviction.h"
@@ -40,12 +41,6 @@ static void run_purge(struct call *call)
     reply_ok(call);
 }
 
-static void reply_count(struct call *call, const char *name, int64_t count)
-{
-    reply_string(call, name);
-    reply_integer(call, count);
-}
-
 static void reply_ratio(struct call *call, const char *name, double ratio)
 {
     reply_string(call, name);
@@ -62,31 +57,31 @@ static void run_stats(struct call *call)
         keys += keyspace->databases[i].keys.count;
 
     reply_map(call, OWN_FIELDS + (report.has_allocator_stats ? ALLOCATOR_FIELDS : 0));
-    reply_count(call, "peak.allocated", report.peak);
-    reply_count(call, "total.allocated", report.used);
-    reply_count(call, "startup.allocated", report.startup);
-    reply_count(call, "clients.normal", report.clients);
-    reply_count(call, "aof.buffer", report.log_buffers);
-    reply_count(call, "script.VMs", call->broker->lua_bytes);
-    reply_count(call, "overhead.total", report.overhead);
-    reply_count(call, "keys.count", keys);
-    reply_count(call, "keys.bytes-per-key", keys ? report.dataset / keys : 0);
-    reply_count(call, "dataset.bytes", report.dataset);
-    reply_count(call, "dataset.backlog", backlog_memory(&keyspace->backlog));
+    reply_integer_field(call, "peak.allocated", report.peak);
+    reply_integer_field(call, "total.allocated", report.used);
+    reply_integer_field(call, "startup.allocated", report.startup);
+    reply_integer_field(call, "clients.normal", report.clients);
+    reply_integer_field(call, "aof.buffer", report.log_buffers);
+    reply_integer_field(call, "script.VMs", call->broker->lua_bytes);
+    reply_integer_field(call, "overhead.total", report.overhead);
+    reply_integer_field(call, "keys.count", keys);
+    reply_integer_field(call, "keys.bytes-per-key", keys ? report.dataset / keys : 0);
+    reply_integer_field(call, "dataset.bytes", report.dataset);
+    reply_integer_field(call, "dataset.backlog", backlog_memory(&keyspace->backlog));
     reply_ratio(call, "dataset.percentage", memory_report_dataset_percent(&report));
     reply_ratio(call, "peak.percentage", 100 * ratio_of(report.used, report.peak));
     if (report.has_allocator_stats) {
         const struct allocator_stats *allocator = &report.allocator;
-        reply_count(call, "allocator.allocated", allocator->allocated);
-        reply_count(call, "allocator.active", allocator->active);
-        reply_count(call, "allocator.resident", allocator->resident);
+        reply_integer_field(call, "allocator.allocated", allocator->allocated);
+        reply_integer_field(call, "allocator.active", allocator->active);
+        reply_integer_field(call, "allocator.resident", allocator->resident);
         reply_ratio(call, "allocator-fragmentation.ratio",
                     ratio_of(allocator->active, allocator->allocated));
-        reply_count(call, "allocator-fragmentation.bytes",
-                    (int64_t)(allocator->active - allocator->allocated));
+        reply_integer_field(call, "allocator-fragmentation.bytes",
+                            (int64_t)(allocator->active - allocator->allocated));
     }
     reply_ratio(call, "fragmentation", ratio_of(report.resident, report.used));
-    reply_count(call, "fragmentation.bytes", (int64_t)(report.resident - report.used));
+    reply_integer_field(call, "fragmentation.bytes", (int64_t)(report.resident - report.used));
 }
 
 /* Whether it is more by a half, and by enough to matter. */

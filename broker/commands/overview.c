@@ -2,15 +2,10 @@
 
 #include <math.h>
 
+#include "broker/commands/fields.h"
 #include "broker/metrics/concerns.h"
 #include "broker/metrics/metrics.h"
 #include "broker/metrics/ranking.h"
-
-static void reply_count(struct call *call, const char *name, uint64_t count)
-{
-    reply_string(call, name);
-    reply_integer(call, (int64_t)count);
-}
 
 void command_history(struct call *call)
 {
@@ -92,7 +87,7 @@ static void reply_row(struct call *call, enum subject subject, const struct cens
 {
     bool is_group = subject == SUBJECT_GROUP, has_growth = tables[subject].has_growth;
     reply_map(call, 2 + is_group + tables[subject].column_count + (has_growth ? 2 : 0));
-    reply_count(call, "db", item->database);
+    reply_count_field(call, "db", item->database);
     reply_string(call, "name");
     reply_bulk(call, item->name);
     if (is_group) {
@@ -100,10 +95,10 @@ static void reply_row(struct call *call, enum subject subject, const struct cens
         reply_bulk(call, item->group);
     }
     for (size_t i = 0; i < tables[subject].column_count; i++)
-        reply_count(call, tables[subject].columns[i].name,
-                    item->facts[tables[subject].columns[i].fact]);
+        reply_count_field(call, tables[subject].columns[i].name,
+                          item->facts[tables[subject].columns[i].fact]);
     if (has_growth) {
-        reply_count(call, subject == SUBJECT_LIST ? "waiters" : "groups", item->readers);
+        reply_count_field(call, subject == SUBJECT_LIST ? "waiters" : "groups", item->readers);
         reply_string(call, "growth");
         reply_double(call, (double)llround((double)item->growth * 100) / 100);
     }
@@ -135,13 +130,13 @@ void command_queues(struct call *call)
     if (!snapshot)
         return;
     reply_map(call, 2 + SUBJECT_COUNT);
-    reply_count(call, "age", (uint64_t)(call->broker->steady_us - snapshot->began_us) / 1000);
+    reply_count_field(call, "age", (uint64_t)(call->broker->steady_us - snapshot->began_us) / 1000);
     reply_string(call, "counts");
     reply_map(call, SUBJECT_COUNT);
     for (enum subject subject = 0; subject < SUBJECT_COUNT; subject++)
-        reply_count(call, tables[subject].name,
-                    snapshot->rankings[subject].count +
-                        (subject == SUBJECT_LIST ? snapshot->idle_lists.count : 0));
+        reply_count_field(call, tables[subject].name,
+                          snapshot->rankings[subject].count +
+                              (subject == SUBJECT_LIST ? snapshot->idle_lists.count : 0));
     for (enum subject subject = 0; subject < SUBJECT_COUNT; subject++)
         reply_table(call, snapshot, subject, question.most_names);
 }
@@ -156,7 +151,7 @@ void command_channels(struct call *call)
         return;
     size_t count = MIN_OF(ranking_length(&snapshot->topics), question.most_names);
     reply_map(call, 2);
-    reply_count(call, "total", snapshot->topics.count);
+    reply_count_field(call, "total", snapshot->topics.count);
     reply_string(call, "channels");
     reply_array(call, count);
     for (size_t i = 0; i < count; i++) {
@@ -166,7 +161,7 @@ void command_channels(struct call *call)
         reply_bulk(call, topic->name);
         reply_string(call, "kind");
         reply_string(call, kinds[topic->kind]);
-        reply_count(call, "subscribers", topic->size);
+        reply_count_field(call, "subscribers", topic->size);
     }
 }
 
@@ -200,7 +195,7 @@ static void reply_concern(struct call *call, const struct census_item *concern)
         reply_bulk(call, concern->group);
     if (reply_field_name(call, "client", concern->client_id))
         reply_integer(call, (int64_t)concern->client_id);
-    reply_count(call, "value", concern_value(concern));
+    reply_count_field(call, "value", concern_value(concern));
 }
 
 void command_attention(struct call *call)

@@ -1,5 +1,6 @@
 #include "broker/pubsub/pubsub.h"
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/core/call.h"
 #include "store/ds/glob.h"
 
@@ -56,8 +57,7 @@ static void reply_member(const struct client *client, void *context)
     struct call *call = context;
     const char *user = presence_user(client);
     reply_map(call, 2);
-    reply_string(call, "client");
-    reply_integer(call, (int64_t)client->id);
+    reply_count_field(call, "client", client->id);
     reply_string(call, "user");
     if (user)
         reply_string(call, user);

@@ -1,20 +1,10 @@
 /* XINFO: the state of a stream, its groups and their consumers, under Redis's field names. */
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/commands/stream_cold.h"
 #include "broker/commands/stream_producer.h"
 #include "broker/commands/stream_replies.h"
-
-static void field_integer(struct call *call, const char *name, int64_t value)
-{
-    reply_string(call, name);
-    reply_integer(call, value);
-}
-
-static void field_count(struct call *call, const char *name, uint64_t value)
-{
-    field_integer(call, name, (int64_t)value);
-}
 
 static void field_id(struct call *call, const char *name, struct stream_id id)
 {
@@ -70,7 +60,8 @@ static void fields_of_progress(struct call *call, struct stream *stream, const s
         reply_null(call);
     else
         reply_integer(call, (int64_t)group->entries_read);
-    field_count(call, "lag", stream_length(stream) - stream_count_through(stream, group->last_id));
+    reply_count_field(call, "lag",
+                      stream_length(stream) - stream_count_through(stream, group->last_id));
 }
 
 static bool load_for_lags(struct call *call, struct stream *stream)
@@ -101,22 +92,22 @@ static void fields_of_stream(struct call *call, const struct stream *stream)
         stream_node_entries(stream_length(stream), stream->entries.bytes,
                             (uint64_t)call->broker->config->stream_node_max_entries);
     uint64_t nodes = (stream_length(stream) + node_entries - 1) / node_entries;
-    field_count(call, "length", stream_length(stream));
-    field_count(call, "radix-tree-keys", nodes);
-    field_count(call, "radix-tree-nodes", nodes + 1);
+    reply_count_field(call, "length", stream_length(stream));
+    reply_count_field(call, "radix-tree-keys", nodes);
+    reply_count_field(call, "radix-tree-nodes", nodes + 1);
     field_id(call, "last-generated-id", stream->last_id);
     field_id(call, "max-deleted-entry-id", stream->max_deleted_id);
-    field_count(call, "entries-added", stream->entries_added);
+    reply_count_field(call, "entries-added", stream->entries_added);
     field_id(call, "recorded-first-entry-id", stream->first_id);
 
     const struct producers *producers = stream->producers;
     struct idempotence limits = call_idempotence(call, stream);
-    field_count(call, "idmp-duration", limits.duration_seconds);
-    field_count(call, "idmp-maxsize", limits.max_ids);
-    field_count(call, "pids-tracked", producers ? producers->by_name.count : 0);
-    field_count(call, "iids-tracked", producers_id_count(producers));
-    field_count(call, "iids-added", producers ? producers->counts.added : 0);
-    field_count(call, "iids-duplicates", producers ? producers->counts.duplicates : 0);
+    reply_count_field(call, "idmp-duration", limits.duration_seconds);
+    reply_count_field(call, "idmp-maxsize", limits.max_ids);
+    reply_count_field(call, "pids-tracked", producers ? producers->by_name.count : 0);
+    reply_count_field(call, "iids-tracked", producers_id_count(producers));
+    reply_count_field(call, "iids-added", producers ? producers->counts.added : 0);
+    reply_count_field(call, "iids-duplicates", producers ? producers->counts.duplicates : 0);
 }
 
 static void reply_full_group(struct call *call, struct stream *stream, struct group *group,
@@ -126,8 +117,8 @@ static void reply_full_group(struct call *call, struct stream *stream, struct gr
     reply_map(call, PROGRESS_FIELDS + 5);
     field_name(call, &group->member);
     fields_of_progress(call, stream, group);
-    field_count(call, "pel-count", pending_count(list));
-    field_count(call, "nacked-count", list->nobody.pending_count);
+    reply_count_field(call, "pel-count", pending_count(list));
+    reply_count_field(call, "nacked-count", list->nobody.pending_count);
     field_pending(call, list, NULL, limit);
     reply_string(call, "consumers");
     reply_array(call, roster_count(&list->consumers));
@@ -136,9 +127,9 @@ static void reply_full_group(struct call *call, struct stream *stream, struct gr
     for (; consumer; consumer = roster_next(&cursor)) {
         reply_map(call, 5);
         field_name(call, &consumer->member);
-        field_integer(call, "seen-time", consumer->seen_ms);
-        field_integer(call, "active-time", consumer->active_ms);
-        field_count(call, "pel-count", consumer->pending_count);
+        reply_integer_field(call, "seen-time", consumer->seen_ms);
+        reply_integer_field(call, "active-time", consumer->active_ms);
+        reply_count_field(call, "pel-count", consumer->pending_count);
         field_pending(call, list, consumer, limit);
     }
 }
@@ -190,7 +181,7 @@ static void xinfo_stream(struct call *call)
         return;
     reply_map(call, STREAM_FIELDS + 3);
     fields_of_stream(call, stream);
-    field_count(call, "groups", roster_count(&stream->groups));
+    reply_count_field(call, "groups", roster_count(&stream->groups));
     field_end_entry(call, "first-entry", stream, false);
     field_end_entry(call, "last-entry", stream, true);
 }
@@ -207,8 +198,8 @@ static void xinfo_groups(struct call *call)
     for (; group; group = roster_next(&cursor)) {
         reply_map(call, PROGRESS_FIELDS + 3);
         field_name(call, &group->member);
-        field_count(call, "consumers", roster_count(&group->pending.consumers));
-        field_count(call, "pending", pending_count(&group->pending));
+        reply_count_field(call, "consumers", roster_count(&group->pending.consumers));
+        reply_count_field(call, "pending", pending_count(&group->pending));
         fields_of_progress(call, stream, group);
     }
 }
@@ -228,12 +219,12 @@ static void xinfo_consumers(struct call *call)
     for (; consumer; consumer = roster_next(&cursor)) {
         reply_map(call, 4);
         field_name(call, &consumer->member);
-        field_count(call, "pending", consumer->pending_count);
-        field_integer(call, "idle", MAX_OF(call->now_ms - consumer->seen_ms, 0));
-        field_integer(call, "inactive",
-                      consumer->active_ms == CONSUMER_NEVER_ACTIVE
-                          ? CONSUMER_NEVER_ACTIVE
-                          : MAX_OF(call->now_ms - consumer->active_ms, 0));
+        reply_count_field(call, "pending", consumer->pending_count);
+        reply_integer_field(call, "idle", MAX_OF(call->now_ms - consumer->seen_ms, 0));
+        reply_integer_field(call, "inactive",
+                            consumer->active_ms == CONSUMER_NEVER_ACTIVE
+                                ? CONSUMER_NEVER_ACTIVE
+                                : MAX_OF(call->now_ms - consumer->active_ms, 0));
     }
 }
 

@@ -1,5 +1,6 @@
 /* WEIR.POLICY. The work that a policy calls for is in delivery/policies.c. */
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/commands/stream_redrive.h"
 #include "store/keyspace/policy_changes.h"
@@ -84,12 +85,6 @@ static void reply_text(struct call *call, const char *name, struct slice text)
         reply_null(call);
 }
 
-static void reply_count(struct call *call, const char *name, uint64_t count)
-{
-    reply_string(call, name);
-    reply_integer(call, (int64_t)count);
-}
-
 static void show(struct call *call)
 {
     struct group_place place;
@@ -107,9 +102,9 @@ static void show(struct call *call)
     reply_setting(call, "backoff-max", terms->backoff_max_ms);
     reply_setting(call, "maxdeliver", terms->max_deliveries);
     reply_text(call, "deadletter", terms->max_deliveries ? terms->dead_letter_key : none);
-    reply_count(call, "waiting", group->pending.nobody.pending_count);
-    reply_count(call, "held", group->pending.bodies.count);
-    reply_count(call, "dead-lettered", policy->dead_lettered);
+    reply_count_field(call, "waiting", group->pending.nobody.pending_count);
+    reply_count_field(call, "held", group->pending.bodies.count);
+    reply_count_field(call, "dead-lettered", policy->dead_lettered);
     reply_text(call, "deadletter-error", policy->obstacle ? slice_of(policy->obstacle) : none);
 }
 

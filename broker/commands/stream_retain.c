@@ -1,5 +1,6 @@
 /* WEIR.RETAIN. The trimming itself is in delivery/retention.c. */
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/core/call.h"
 #include "store/base/number.h"
 #include "store/keyspace/retention_changes.h"
@@ -49,8 +50,7 @@ static void show(struct call *call)
     reply_map(call, 3);
     reply_limit(call, "maxage", stream->retention.max_age_ms);
     reply_limit(call, "maxbytes", stream->retention.max_bytes);
-    reply_string(call, "bytes");
-    reply_integer(call, (int64_t)stream->entries.bytes);
+    reply_count_field(call, "bytes", stream->entries.bytes);
 }
 
 static void retain(struct call *call)

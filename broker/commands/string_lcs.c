@@ -1,6 +1,7 @@
 #include "store/types/string_lcs.h"
 
 #include "broker/commands/commands.h"
+#include "broker/commands/fields.h"
 #include "broker/commands/string.h"
 
 #define LCS_MAX_STRING_BYTES MIB
@@ -64,8 +65,7 @@ static void reply_matches(struct call *call, struct lcs lcs, const struct lcs_op
         if (options->match_lengths)
             reply_integer(call, (int64_t)match->size);
     }
-    reply_string(call, "len");
-    reply_integer(call, (int64_t)lcs.size);
+    reply_count_field(call, "len", lcs.size);
 }
 
 static void reply_subsequence(struct call *call, struct lcs lcs, struct slice a)

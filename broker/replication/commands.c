@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "broker/commands/overview.h"
+#include "broker/commands/fields.h"
 #include "broker/replication/topology.h"
 
 static bool has_replication(struct call *call)
@@ -193,7 +193,7 @@ static void reply_node(struct call *call, const struct node_report *node)
     reply_number_or_null(call, "port", node->address.port, node->address.port);
     reply_number_or_null(call, "http", node->http_port, node->http_port);
     reply_text_or_null(call, "role", roles[node->role]);
-    reply_number_or_null(call, "self", node->is_self, true);
+    reply_integer_field(call, "self", node->is_self);
     reply_number_or_null(call, "insync", node->is_in_sync, node->shard_name);
     reply_text_or_null(call, "link", links[node->link]);
     reply_number_or_null(call, "behind", node->lag_bytes, node->lag_bytes >= 0);

@@ -1,7 +1,6 @@
 #include "broker/replication/forward_host.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "broker/net/listener.h"
 #include "broker/replication/forward_deputy.h"
@@ -132,12 +131,10 @@ static void take_arrivals(struct forward_host *host, bool is_leading)
     struct buffer arrivals = mailbox_take(&host->arrivals);
     struct conduit *conduits = buffer_begin(&arrivals);
     for (size_t i = 0; i < BUFFER_COUNT(&arrivals, struct conduit); i++) {
-        if (is_leading) {
+        if (is_leading)
             open_embassy(host, conduits[i]);
-        } else {
-            conduit_end(&conduits[i]);
-            close(conduits[i].descriptor);
-        }
+        else
+            conduit_close(&conduits[i]);
     }
     buffer_close(&arrivals);
 }
@@ -151,10 +148,7 @@ static void admit(struct task *task)
 
 static void inherit(struct heir *heir, struct conduit conduit)
 {
-    struct buffer batch = {0};
-    *BUFFER_PUSH(&batch, struct conduit) = conduit;
-    mailbox_post(&CONTAINER_OF(heir, struct forward_host, heir)->arrivals, &batch);
-    buffer_close(&batch);
+    conduit_post(&CONTAINER_OF(heir, struct forward_host, heir)->arrivals, conduit);
 }
 
 static void note_role(struct replication_listener *listener)

@@ -318,9 +318,7 @@ static void on_wake(evutil_socket_t descriptor UNUSED, short events UNUSED, void
 
 static void inherit(struct heir *heir, struct conduit conduit)
 {
-    struct buffer batch = {0};
-    *BUFFER_PUSH(&batch, struct conduit) = conduit;
-    mailbox_post(&CONTAINER_OF(heir, struct heartbeat, heir)->arrivals, &batch);
+    conduit_post(&CONTAINER_OF(heir, struct heartbeat, heir)->arrivals, conduit);
 }
 
 static void order(struct heartbeat *heartbeat, struct duty duty)

@@ -16,10 +16,7 @@ static struct peer_link_options link_options(const struct circle *circle)
 
 static void inherit(struct heir *heir, struct conduit conduit)
 {
-    struct buffer batch = {0};
-    *BUFFER_PUSH(&batch, struct conduit) = conduit;
-    mailbox_post(&CONTAINER_OF(heir, struct circle, heir)->arrivals, &batch);
-    buffer_close(&batch);
+    conduit_post(&CONTAINER_OF(heir, struct circle, heir)->arrivals, conduit);
 }
 
 void circle_init(struct circle *circle, struct replication *replication, struct mesh_side *side)

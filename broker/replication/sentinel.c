@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "broker/core/call.h"
 #include "broker/pubsub/pubsub.h"
@@ -118,10 +117,8 @@ static void end_request(void *context, struct conduit *conduit, const struct err
     struct sentinel *sentinel = context;
     sentinel->request = NULL;
     sentinel->refusal = conduit ? (struct error){0} : *error;
-    if (conduit) {
-        conduit_end(conduit);
-        close(conduit->descriptor);
-    }
+    if (conduit)
+        conduit_close(conduit);
 }
 
 void sentinel_request_handover(struct sentinel *sentinel, const struct node_address *leader,
