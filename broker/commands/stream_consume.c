@@ -116,7 +116,7 @@ static void xnack(struct call *call)
 /* Only this is refused at maxmemory: a worker must still be able to join, and drain the stream. */
 static bool create_group(struct call *call, struct group_place *place)
 {
-    if (broker_is_past_maxmemory(call->broker))
+    if (broker_is_out_of_memory(call->broker))
         return refuse(call, ERR_OUT_OF_MEMORY);
     if (!place->key)
         place->key = stream_create(call->database, call->argv[1]);

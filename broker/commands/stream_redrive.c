@@ -33,7 +33,7 @@ static bool has_room(struct call *call, struct redrive *redrive, size_t bytes)
 {
     struct broker *broker = call->broker;
     bytes += call_logged_bytes(call) + RECORD_ALLOWANCE_BYTES;
-    if (broker_is_past_maxmemory(broker))
+    if (broker_is_out_of_memory(broker))
         redrive->refusal = ERR_OUT_OF_MEMORY;
     else if (!space_is_ample(&broker->storage.space, &broker->log, bytes) &&
              space_request(&broker->storage, SPACE_FOR_WRITE, bytes) != SPACE_GRANTED)

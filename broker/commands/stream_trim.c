@@ -148,7 +148,7 @@ static bool load_for_copies(struct call *call, struct stream *stream, uint64_t c
         return true;
     struct cold_blocks cold = call_survey(call);
     stream_survey_pending(stream, stream->first_id, last_to_go(stream, count), &cold);
-    if (cold.bytes == 0 || !broker_is_past_maxmemory(call->broker))
+    if (cold.bytes == 0 || !broker_is_out_of_memory(call->broker))
         return call_load(call, &cold);
     buffer_close(&cold.pages);
     return refuse(call, ERR_OUT_OF_MEMORY);

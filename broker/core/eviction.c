@@ -21,6 +21,14 @@ static uint64_t candidate_count(const struct database *database, enum eviction_p
     return spares_permanent_keys(policy) ? database->expiring.weight : database->keys.count;
 }
 
+static uint64_t candidate_total(const struct keyspace *keyspace, enum eviction_policy policy)
+{
+    uint64_t total = 0;
+    for (unsigned i = 0; policy != EVICT_NOTHING && i < keyspace->database_count; i++)
+        total += candidate_count(&keyspace->databases[i], policy);
+    return total;
+}
+
 static struct key *expiring_at(struct database *database, uint64_t rank)
 {
     struct btree_cursor cursor;
@@ -67,9 +75,7 @@ static struct victim choose_victim(struct broker *broker)
     enum eviction_policy policy = broker->config->maxmemory_policy;
     if (policy == EVICT_VOLATILE_TTL)
         return soonest_to_expire(keyspace);
-    uint64_t total = 0;
-    for (unsigned i = 0; i < keyspace->database_count; i++)
-        total += candidate_count(&keyspace->databases[i], policy);
+    uint64_t total = candidate_total(keyspace, policy);
     if (total == 0)
         return (struct victim){0};
 
@@ -82,6 +88,15 @@ static struct victim choose_victim(struct broker *broker)
             victim = rival;
     }
     return victim;
+}
+
+bool broker_is_out_of_memory(const struct broker *broker)
+{
+    if (LIKELY(!broker_is_past_maxmemory(broker)))
+        return false;
+    size_t limit = (size_t)broker->config->maxmemory_bytes, lead = MAX_OF(limit / 16, MIB);
+    return candidate_total(&broker->keyspace, broker->config->maxmemory_policy) == 0 ||
+           memory_gauge_read(&broker->memory) > limit + lead + broker_exempt_memory(broker);
 }
 
 void broker_calibrate_memory(struct broker *broker)

@@ -8,6 +8,10 @@
  * limit and nothing is left to evict. Call between commands. */
 bool eviction_make_room(struct broker *broker);
 
+/* For work that holds keys, and so cannot evict: whether it must add nothing more. Eviction keeps
+ * memory at the limit, so while there are keys to evict such work may run a little ahead of it. */
+bool broker_is_out_of_memory(const struct broker *broker);
+
 /* Brings the gauge up to date with what other threads have freed. */
 void broker_calibrate_memory(struct broker *broker);
 
@@ -18,11 +22,12 @@ static inline size_t broker_log_memory(const struct broker *broker)
            (broker->log.handed_bytes - broker->log_freed_bytes);
 }
 
-/* Clients' buffers, the log's, and blocks brought in for a moment, as the gauge sees them. */
+/* Clients' buffers, and what is on its way to or from the disk, as the gauge sees them. */
 static inline size_t broker_exempt_memory(const struct broker *broker)
 {
     return atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
-           pages_surplus_bytes(&broker->keyspace.backlog.pages) + broker_log_memory(broker);
+           backlog_surplus_bytes(&broker->keyspace.backlog) + broker_log_memory(broker) +
+           checkpoint_memory(&broker->storage.checkpointer);
 }
 
 static inline bool broker_is_past_maxmemory(const struct broker *broker)

@@ -33,7 +33,7 @@ static bool meet_obstacle(struct broker *broker, const struct group_place *place
 
 static bool has_room(struct broker *broker, const struct group_place *place, size_t bytes)
 {
-    if (broker_is_past_maxmemory(broker))
+    if (broker_is_out_of_memory(broker))
         return meet_obstacle(broker, place, "memory is past maxmemory");
     bytes += key_name(place->key).size + place->group->policy->terms.dead_letter_key.size +
              RECORD_ALLOWANCE_BYTES;

@@ -72,6 +72,15 @@ static size_t unspilled(const struct backlog *backlog)
     return backlog->end_bytes + backlog->pages.unwritten_bytes;
 }
 
+size_t backlog_surplus_bytes(const struct backlog *backlog)
+{
+    const struct pages *pages = &backlog->pages;
+    if (!pages->disk || !pages_can_write(pages))
+        return pages_surplus_bytes(pages);
+    size_t bytes = unspilled(backlog) + pages->cached_bytes + pages->loading_bytes;
+    return bytes - MIN_OF(bytes, budget(backlog));
+}
+
 static struct sequence *sequence_of(struct link *link)
 {
     return CONTAINER_OF(link, struct sequence, link);

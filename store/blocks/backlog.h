@@ -39,6 +39,9 @@ void backlog_close(struct backlog *backlog);
 
 size_t backlog_memory(const struct backlog *backlog);
 
+/* What it holds beyond its limit, and is about to shed or to spill. */
+size_t backlog_surplus_bytes(const struct backlog *backlog);
+
 static inline bool backlog_has_cold_blocks(const struct backlog *backlog)
 {
     return backlog->pages.segments.live_bytes > 0;

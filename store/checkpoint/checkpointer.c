@@ -68,6 +68,7 @@ static void finish_job(struct job *work)
     struct file_job *job = CONTAINER_OF(work, struct file_job, job);
     struct checkpointer *checkpointer = job->checkpointer;
     checkpointer->queued_bytes -= buffer_size(&job->body);
+    checkpointer->queued_memory -= buffer_footprint(&job->body);
     checkpointer->saved_bytes += checkpointer->failed || job->failed ? 0 : buffer_size(&job->body);
     if (job->failed) {
         checkpointer->failed = true;
@@ -92,6 +93,7 @@ static void submit(struct checkpointer *checkpointer, enum action action, struct
         *body = (struct buffer){0};
     }
     checkpointer->queued_bytes += buffer_size(&job->body);
+    checkpointer->queued_memory += buffer_footprint(&job->body);
     worker_submit(checkpointer->writer, &job->job);
 }
 

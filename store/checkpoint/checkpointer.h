@@ -35,7 +35,7 @@ struct checkpointer {
 
     enum checkpoint_phase phase;
     struct saver saver;
-    size_t queued_bytes;
+    size_t queued_bytes, queued_memory;
     uint64_t saved_bytes; /* by the latest attempt */
 
     /* The writer's. */
@@ -51,6 +51,12 @@ bool checkpoint_step(struct checkpointer *checkpointer);
 
 /* Gives up the checkpoint, unless it is already being installed. The writer finishes the job. */
 void checkpoint_cancel(struct checkpointer *checkpointer);
+
+/* Of what has been saved, and has yet to be written. */
+static inline size_t checkpoint_memory(const struct checkpointer *checkpointer)
+{
+    return checkpointer->queued_memory + buffer_footprint(&checkpointer->saver.out);
+}
 
 /* Whether writers should wait, because what they cause to be saved is piling up. */
 static inline bool checkpoint_is_behind(const struct checkpointer *checkpointer)
