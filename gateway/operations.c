@@ -175,7 +175,10 @@ enum course operation_run(struct operations *operations, struct request *request
     if (rate && operations->paid_until_ns >= now_ns + BURST_NS)
         return send_refusal(operations, SLICE(ERR_TOO_FAST));
     enum course course = run(operations, client, request);
-    if (rate && course != COURSE_WAITS)
+    if (course == COURSE_WAITS)
+        return course;
+    client->load_waits = 0; /* one that was postponed may have ended without being dispatched */
+    if (rate)
         operations->paid_until_ns = MAX_OF(operations->paid_until_ns, now_ns) + SECOND_NS / rate;
     return course;
 }

@@ -243,6 +243,9 @@ static void run_input(struct task *task)
             break;
     }
     close_if_gone_and_finishing(session);
+    /* Its last output would never be confirmed, and a paused pop would lose a job. */
+    if (session->gone && (client->state == CLIENT_FINISHING || client->is_paused))
+        client_close(client, client->close_reason);
     if (client->state != CLIENT_OPEN)
         return;
     if (session->uncredited_bytes >= CREDIT_BYTES) {
@@ -304,7 +307,7 @@ static void take_report(struct session *session, struct report report, struct sl
         session->input_ended = true;
         break;
     }
-    if (client_can_run(client))
+    if (client_can_run(client) || client->is_paused)
         client_queue_input(client);
 }
 
