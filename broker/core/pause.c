@@ -30,8 +30,10 @@ void pause_retry_clients(struct pause *pause)
 static void resume(struct broker *broker)
 {
     struct pause *pause = &broker->pause;
+    pause->ended_us = broker->steady_us;
+    pause->lasted_us = pause->ended_us - pause->began_us;
     /* No worker could have acknowledged its job meanwhile. */
-    broker->keyspace.lease_clock.origin_ms += (broker->steady_us - pause->began_us) / 1000;
+    broker->keyspace.lease_clock.origin_ms += pause->lasted_us / 1000;
     chain_splice(&broker->closed, &pause->departed);
     chain_splice(&broker->ready, &pause->tasks);
 }

@@ -30,6 +30,7 @@ struct pause {
     enum pause_level level; /* the highest that is asked for */
     struct chain requests;
     int64_t began_us;
+    int64_t ended_us, lasted_us; /* the last one */
 
     struct chain clients;  /* whose next command waits */
     struct chain departed; /* closed clients whose jobs have yet to be put back */

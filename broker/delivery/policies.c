@@ -54,13 +54,22 @@ static void collect(struct batch *batch, struct pending_list *list, struct btree
     }
 }
 
+/* Nobody could acknowledge during the last pause, so workers get that time back. */
+static int64_t end_of_grace_ms(const struct broker *broker, int64_t timeout_ms)
+{
+    const struct pause *pause = &broker->pause;
+    return (pause->ended_us + broker->unix_offset_us) / 1000 +
+           MIN_OF(pause->lasted_us / 1000, timeout_ms);
+}
+
 static int64_t next_timeout_ms(const struct broker *broker, struct group *group)
 {
     int64_t timeout_ms = group->policy->terms.timeout_ms;
     int64_t oldest_ms = timeline_first_ms(&group->pending.delivered);
     if (!timeout_ms || oldest_ms == INT64_MAX)
         return INT64_MAX;
-    return MAX_OF(oldest_ms, broker_started_ms(broker)) + timeout_ms;
+    return MAX_OF(MAX_OF(oldest_ms, broker_started_ms(broker)) + timeout_ms,
+                  end_of_grace_ms(broker, timeout_ms));
 }
 
 /* This and the next return when they have more to do, and add what they did to `*work`. */

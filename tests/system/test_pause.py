@@ -1,7 +1,9 @@
 """CLIENT PAUSE."""
 import time
 
+from support.policies import add, dead_letters, join, wait_for_shown
 from support.wait import block, wait_for_info
+from support.websocket import WebSocket, request
 
 
 def test_a_write_pause_holds_writes_and_lets_reads_through(server, client):
@@ -50,6 +52,17 @@ def test_nothing_that_falls_due_changes_the_data(server, client):
     assert client.info()["expired_keys"] == "1"
 
 
+def test_an_acknowledgement_that_a_pause_held_is_not_too_late(client):
+    join(client, "TIMEOUT", 300, "MAXDELIVER", 1, "DEADLETTER", "dead")
+    add(client, 1, 2)
+    *_, acknowledged = client.pipeline([
+        ("MULTI",), ("XREADGROUP", "GROUP", "g", "ann", "STREAMS", "s", ">"),
+        ("CLIENT", "PAUSE", 400, "WRITE"), ("EXEC",), ("XACK", "s", "g", 1)])
+    assert acknowledged == 1
+    wait_for_shown(client, "dead-lettered", 1)
+    assert dead_letters(client) == [(2, 1)]
+
+
 def test_the_pop_of_a_client_that_gave_up_does_not_run(server, client):
     client.call("LPUSH", "jobs", "job")
     client.call("CLIENT", "PAUSE", 60000, "WRITE")
@@ -57,6 +70,19 @@ def test_the_pop_of_a_client_that_gave_up_does_not_run(server, client):
     worker.send("RPOP", "jobs")
     wait_for_info(client, "paused_clients", 1)
     worker.close()
+    wait_for_info(client, "paused_clients", 0)
+    client.call("CLIENT", "UNPAUSE")
+    assert client.call("LLEN", "jobs") == 1
+
+
+def test_the_pop_of_a_browser_that_gave_up_does_not_run(start_server):
+    server = start_server(http=True)
+    client, browser = server.connect(), WebSocket(server)
+    client.call("LPUSH", "jobs", "job")
+    client.call("CLIENT", "PAUSE", 60000, "WRITE")
+    browser.send_raw(request("command", args=["RPOP", "jobs"]))
+    wait_for_info(client, "paused_clients", 1)
+    browser.wire.close()
     wait_for_info(client, "paused_clients", 0)
     client.call("CLIENT", "UNPAUSE")
     assert client.call("LLEN", "jobs") == 1
