@@ -295,6 +295,15 @@ static void follow_config(struct config_listener *listener)
     keeper->requirepass = memory_text(slice_of(config->requirepass));
 }
 
+void acl_restore_requirepass(struct broker *broker)
+{
+    if (!*broker->config->requirepass)
+        return;
+    struct user *user = user_copy(broker->acl->default_user);
+    user_set_password(user, slice_of(broker->config->requirepass));
+    install(broker, user);
+}
+
 bool acl_open(struct broker *broker, struct error *error)
 {
     struct keeper *keeper = memory_alloc(sizeof *keeper);

@@ -17,6 +17,10 @@ bool acl_set_user(struct broker *broker, struct slice name, const struct slice *
 /* Not for the default user. Returns whether there was one. */
 bool acl_delete_user(struct broker *broker, struct slice name);
 
+/* After CONFIG SET has named `requirepass`, which may be the value that it had: unless that is
+ * empty, it becomes the default user's only password. */
+void acl_restore_requirepass(struct broker *broker);
+
 /* For `aclfile`. */
 bool acl_load(struct broker *broker, struct error *error);
 bool acl_save(struct broker *broker, struct error *error);

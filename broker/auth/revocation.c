@@ -18,7 +18,7 @@ static bool may_ask(const struct client *client, const char *command, struct sli
 static bool may_listen(const struct client *client, enum topic_kind kind, struct slice name)
 {
     if (kind == TOPIC_CHANNEL)
-        return may_ask(client, "subscribe", name) || may_ask(client, "weir.join", name);
+        return may_ask(client, pubsub_is_watching(client, name) ? "weir.join" : "subscribe", name);
     return may_ask(client, kind == TOPIC_PATTERN ? "psubscribe" : "ssubscribe", name);
 }
 
@@ -60,11 +60,13 @@ void revoke_uncovered(struct client *client)
     if (client->state != CLIENT_OPEN)
         return;
     const char *reason = reason_for(client);
-    size_t subscribed = subscription_count(client);
+    size_t subscribed = subscription_count(client), followed = feeds_follow_count(client);
+    /* A push would land among the replies of the client's own EXEC. */
+    bool is_mid_reply = client == client->broker->current && client->broker->nesting > 0;
     if (client->waiter)
         blocking_cancel_if_forbidden(client, reason);
     pubsub_unsubscribe_unless(client, may_listen, reason);
-    feeds_unfollow_unless(client, may_follow, reason);
+    feeds_unfollow_unless(client, may_follow, is_mid_reply ? NULL : reason);
     holdings_end_unless(client, may_consume);
     if (client->access_changed)
         client->access_changed(client, reason);
@@ -72,6 +74,7 @@ void revoke_uncovered(struct client *client)
     /* Redis's client libraries know of no other way to lose a subscription. */
     bool would_miss_it = subscription_count(client) < subscribed && !client->is_guarded &&
                          !permissions_are_token(client->permissions);
+    would_miss_it |= is_mid_reply && feeds_follow_count(client) < followed;
     if (would_miss_it || (client_is_monitor(client) && !may_ask(client, "monitor", SLICE(""))))
         revoke_connection(client);
 }

@@ -95,8 +95,11 @@ static void run_set(struct call *call)
     if (!config_set(call->broker->config, &call->broker->config_listeners, call->argv + 2,
                     call->argc / 2 - 1, &error))
         return reply_errorf(call, "ERR %s", error.message);
-    for (size_t i = 2; i < call->argc; i += 2)
+    for (size_t i = 2; i < call->argc; i += 2) {
         setting_origin(setting_find(call->argv[i]), call->broker->config)->is_changed = true;
+        if (slice_is(call->argv[i], "requirepass"))
+            acl_restore_requirepass(call->broker);
+    }
     broker_config_changed(call->broker);
     reply_ok(call);
 }

@@ -5,6 +5,7 @@
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/list_changes.h"
 #include "store/keyspace/value.h"
+#include "store/types/stream.h"
 
 #define ERR_SAME_KEY "ERR source and destination objects are the same"
 
@@ -58,6 +59,23 @@ static void run_move(struct call *call)
     reply_integer(call, 1);
 }
 
+/* The copy's policies would write to the same keys, for whoever can make its entries fail. */
+static bool check_dead_letter_keys(struct call *call, const struct key *source)
+{
+    if (source->type != TYPE_STREAM || !call->client->permissions)
+        return true;
+    struct btree_cursor cursor;
+    for (struct group *group = roster_first(&((struct stream *)source->value)->groups, &cursor);
+         group; group = roster_next(&cursor)) {
+        const struct policy *policy = group->policy;
+        if (policy && policy->terms.max_deliveries &&
+            !permissions_allow(call->client->permissions, RIGHT_WRITE,
+                               policy->terms.dead_letter_key))
+            return refuse(call, "NOPERM no permission to write to this stream's dead-letter key");
+    }
+    return true;
+}
+
 static void run_copy(struct call *call)
 {
     struct database *to = call->database;
@@ -79,7 +97,7 @@ static void run_copy(struct call *call)
     struct key *old = source ? database_peek(to, name) : NULL;
     if (!source || (old && !may_replace))
         return reply_integer(call, 0);
-    if (!call_load_value(call, source))
+    if (!check_dead_letter_keys(call, source) || !call_load_value(call, source))
         return;
 
     if (old)

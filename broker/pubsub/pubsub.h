@@ -69,6 +69,9 @@ void pubsub_subscribe(struct client *client, enum topic_kind kind, struct slice 
 void pubsub_unsubscribe(struct client *client, enum topic_kind kind, struct slice name);
 void pubsub_unsubscribe_all(struct client *client);
 
+/* Whether the client is told who joins and leaves that channel. */
+bool pubsub_is_watching(const struct client *client, struct slice channel);
+
 /* Ends the subscriptions that `keeps` does not approve, and tells the client why. */
 void pubsub_unsubscribe_unless(struct client *client,
                                bool (*keeps)(const struct client *client, enum topic_kind kind,

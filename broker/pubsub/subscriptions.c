@@ -77,7 +77,7 @@ static size_t subscription_bytes(const struct topic *topic)
            table_key(&topic->node).size * (topic->glob ? MATCHER_BYTES_PER_PATTERN_BYTE : 1);
 }
 
-static struct subscription *subscription_find(struct client *client, struct topic *topic)
+static struct subscription *subscription_find(const struct client *client, struct topic *topic)
 {
     if (!topic || !client->subscriber)
         return NULL;
@@ -132,6 +132,13 @@ void pubsub_watch(struct client *client, struct slice channel)
         topic->watchers = memory_zeroed(sizeof *topic->watchers);
     subscription->watching = memory_alloc(sizeof *subscription->watching);
     audience_join(topic->watchers, client, subscription->watching);
+}
+
+bool pubsub_is_watching(const struct client *client, struct slice channel)
+{
+    const struct subscription *subscription =
+        subscription_find(client, topic_find(client->broker->pubsub, TOPIC_CHANNEL, channel));
+    return subscription && subscription->watching;
 }
 
 static void subscription_free(struct client *client, struct subscription *subscription)

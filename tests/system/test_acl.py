@@ -59,6 +59,33 @@ def test_a_refused_config_set_leaves_the_default_users_passwords(server, client)
     assert server.connect().call("AUTH", "two") == "OK"
 
 
+def test_setting_requirepass_to_what_it_was_still_replaces_the_passwords(server, client):
+    client.call("CONFIG", "SET", "requirepass", "one")
+    client.call("ACL", "SETUSER", "default", "nopass")
+    client.call("CONFIG", "SET", "requirepass", "one")
+    assert server.connect().error("PING").startswith("NOAUTH")
+    assert server.connect().call("AUTH", "one") == "OK"
+
+
+def test_a_follower_that_revokes_itself_in_a_transaction_gets_whole_replies(server):
+    ann = ann_on(server, 3)
+    ann.call("WEIR.FOLLOW", "orders")
+    ann.read()
+    *_, replies = ann.pipeline(
+        [("MULTI",), ("ACL", "SETUSER", "ann", "-xread"), ("PING",), ("EXEC",)])
+    assert replies == ["OK", "PONG"] and ann.read_until_closed() == b""
+
+
+def test_copying_a_stream_gives_no_way_into_its_dead_letter_key(server, client):
+    client.call("XGROUP", "CREATE", "orders", "g", 0, "MKSTREAM")
+    client.call("WEIR.POLICY", "orders", "g", "MAXDELIVER", 1, "DEADLETTER", "dead")
+    client.call("ACL", "SETUSER", "ann", "resetkeys", "%R~*", "~mine")
+    ann = ann_on(server)
+    assert ann.error("COPY", "orders", "mine").startswith("NOPERM")
+    client.call("ACL", "SETUSER", "ann", "%W~dead")
+    assert ann.call("COPY", "orders", "mine") == 1
+
+
 @pytest.mark.parametrize("command, rules", [
     ("SUBSCRIBE news", "resetchannels &other"), ("SUBSCRIBE news", "-@pubsub"),
     ("PSUBSCRIBE n*", "resetchannels &news"), ("SSUBSCRIBE news", "resetchannels"),
