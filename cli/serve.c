@@ -5,7 +5,6 @@
 #include "broker/cluster/routing.h"
 #include "broker/commands/disabled.h"
 #include "broker/net/connection.h"
-#include "broker/net/listener.h"
 #include "broker/node.h"
 #include "broker/replication/sentinel.h"
 #include "cli/import.h"

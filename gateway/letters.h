@@ -1,4 +1,4 @@
-/* All that the threads say to each other: the broker thread posts orders, and the gateway threads
+/* All that the threads say to each other: the keyspace thread posts orders, and the gateway threads
  * post reports. A connection stays with one gateway thread, so its letters keep their order.
  *
  * Each direction has a window per connection. The sender stops once WINDOW_BYTES are outstanding,

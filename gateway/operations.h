@@ -1,4 +1,4 @@
-/* Runs one connection's requests, on the broker thread, within its limits. */
+/* Runs one connection's requests, on the keyspace thread, within its limits. */
 #pragma once
 
 #include "gateway/detour.h"

@@ -1,5 +1,5 @@
 /* A client's request, turned from JSON into the command that carries it out. The gateway thread
- * packs it and the broker thread unpacks it. */
+ * packs it and the keyspace thread unpacks it. */
 #pragma once
 
 #include <stdint.h>

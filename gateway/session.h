@@ -1,4 +1,4 @@
-/* A connection as the broker thread sees it: a client whose requests come in reports, and whose
+/* A connection as the keyspace thread sees it: a client whose requests come in reports, and whose
  * output leaves in orders. */
 #pragma once
 

@@ -4,8 +4,8 @@
 #include "broker/core/call.h"
 
 /* Runs one command for a client that client_can_run; the reply goes to its encoder and through the
- * commit gate. `argv` may be edited. Returns false, having done nothing, if the command has to wait
- * for the disk: dispatch it again when the client's input task next runs. */
+ * commit gate. `argv` may be edited. Returns false, having done nothing, if the command has to
+ * wait, as for the disk or a pause: dispatch it again when the client's input task next runs. */
 bool dispatch(struct client *client, struct slice *argv, size_t argc);
 
 /* A call that EXEC or a script makes on behalf of `outer`. It cannot block. */

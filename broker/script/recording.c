@@ -1,6 +1,7 @@
 #include "broker/script/recording.h"
 
-static inline void add(struct encoder *encoder, struct item head, struct slice bytes)
+static inline void add(struct encoder *encoder, enum item_type type, unsigned kind, int64_t value,
+                       struct slice bytes)
 {
     struct recording *recording = CONTAINER_OF(encoder, struct recording, encoder);
     size_t size = item_size(bytes.size);
@@ -9,33 +10,33 @@ static inline void add(struct encoder *encoder, struct item head, struct slice b
         return;
     }
     struct item *item = buffer_extend(&recording->items, size);
-    *item = head;
+    *item = (struct item){type, kind, value};
     slice_write(item->bytes, bytes);
 }
 
 static void add_bulk(struct encoder *encoder, struct slice bytes)
 {
-    add(encoder, (struct item){ITEM_BULK, 0, (int64_t)bytes.size}, bytes);
+    add(encoder, ITEM_BULK, 0, (int64_t)bytes.size, bytes);
 }
 
 static void add_text(struct encoder *encoder, enum text_kind kind, struct slice text)
 {
-    add(encoder, (struct item){ITEM_TEXT, kind, (int64_t)text.size}, text);
+    add(encoder, ITEM_TEXT, kind, (int64_t)text.size, text);
 }
 
 static void add_integer(struct encoder *encoder, int64_t value)
 {
-    add(encoder, (struct item){ITEM_INTEGER, 0, value}, SLICE(""));
+    add(encoder, ITEM_INTEGER, 0, value, SLICE(""));
 }
 
 static void add_null(struct encoder *encoder, enum null_kind kind)
 {
-    add(encoder, (struct item){ITEM_NULL, kind, 0}, SLICE(""));
+    add(encoder, ITEM_NULL, kind, 0, SLICE(""));
 }
 
 static void add_aggregate(struct encoder *encoder, enum aggregate_kind kind, size_t count)
 {
-    add(encoder, (struct item){ITEM_AGGREGATE, kind, (int64_t)count}, SLICE(""));
+    add(encoder, ITEM_AGGREGATE, kind, (int64_t)count, SLICE(""));
 }
 
 void recording_restart(struct recording *recording, int protocol, size_t limit_bytes)

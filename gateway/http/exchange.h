@@ -1,4 +1,4 @@
-/* An HTTP request, reduced to what the broker thread has to do for it. Even a response that needs
+/* An HTTP request, reduced to what the keyspace thread has to do for it. Even a response that needs
  * no command goes that way, so that responses leave in the order of their requests. probe.h has the
  * exceptions. */
 #pragma once

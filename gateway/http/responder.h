@@ -1,4 +1,4 @@
-/* Carries out an HTTP client's exchanges, on the broker thread. */
+/* Carries out an HTTP client's exchanges, on the keyspace thread. */
 #pragma once
 
 #include "gateway/detour.h"

@@ -1,10 +1,9 @@
 #include "store/check/quote.h"
 
 #include <inttypes.h>
+#include <stdint.h>
 
 #include "store/keyspace/keyspace.h"
-
-#include <stdint.h>
 
 void quote(struct buffer *out, struct slice bytes, size_t limit)
 {
