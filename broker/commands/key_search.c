@@ -80,7 +80,7 @@ static void run_randomkey(struct call *call)
         /* During a pause they may all have expired, and none can be deleted. */
         if (!key_is_expired(database->keyspace, key_of(node)) || kept == MOST_KEPT)
             return reply_bulk(call, table_key(node));
-        if (database->keyspace->keeps_expired)
+        if (database->keyspace->keeps_expired || !name_is_served(call->broker, table_key(node)))
             kept++;
         else
             key_expire(database, key_of(node));

@@ -219,7 +219,7 @@ static void do_what_is_due(struct broker *broker)
         ledger_adopt(keyspace, ADOPTED_PER_TURN);
     if (keyspace->soonest_expiry_ms < keyspace->now_ms) {
         int64_t began_us = latency_begin(broker);
-        keyspace_expire_due(keyspace, EXPIRED_PER_TURN);
+        keyspace_expire_due(keyspace, EXPIRED_PER_TURN, broker->router != NULL);
         latency_end(broker, LATENCY_EXPIRY, began_us);
     }
     if (keyspace->soonest_alarm_ms <= keyspace->now_ms && !broker->stopping) {

@@ -1,6 +1,9 @@
 #include "store/keyspace/expiry.h"
 
 #include "store/keyspace/key_effects.h"
+#include "store/keyspace/ledger.h"
+
+enum { LEAVING_RETRY_MS = 20, MOST_PASSED_OVER = 4096 };
 
 void expiry_index(struct database *database, struct key *key)
 {
@@ -46,8 +49,40 @@ void key_expire(struct database *database, struct key *key)
     key_delete(database, key, EVENT_EXPIRED, "expired");
 }
 
-void keyspace_expire_due(struct keyspace *keyspace, size_t limit)
+static bool key_is_leaving(const struct keyspace *keyspace, const struct key *key)
 {
+    enum slot_state state = keyspace->ledger->states[slot_of(key_name(key))];
+    return state == SLOT_LEAVING || state == SLOT_GONE;
+}
+
+static void expire_around_leaving(struct keyspace *keyspace, size_t limit)
+{
+    struct database *database = &keyspace->databases[0];
+    struct buffer due = {0};
+    struct btree_cursor cursor;
+    size_t count = 0, passed_over = 0;
+    for (const struct key_deadline *at = deadlines_seek(&database->expiring, 0, &cursor);
+         at && key_is_expired(keyspace, at->key) && count < limit && passed_over < MOST_PASSED_OVER;
+         at = btree_next(&cursor)) {
+        if (key_is_leaving(keyspace, at->key)) {
+            passed_over++;
+        } else {
+            *BUFFER_PUSH(&due, struct key *) = at->key;
+            count++;
+        }
+    }
+    struct key **keys = buffer_begin(&due);
+    for (size_t i = 0; i < count; i++)
+        key_expire(database, keys[i]);
+    buffer_close(&due);
+    keyspace->soonest_expiry_ms = keyspace->now_ms + (count < limit ? LEAVING_RETRY_MS : -1);
+}
+
+void keyspace_expire_due(struct keyspace *keyspace, size_t limit, bool is_in_cluster)
+{
+    const struct ledger *ledger = keyspace->ledger;
+    if (is_in_cluster && ledger->counts[SLOT_LEAVING] + ledger->counts[SLOT_GONE] > 0)
+        return expire_around_leaving(keyspace, limit);
     keyspace->soonest_expiry_ms = INT64_MAX;
     for (unsigned i = 0; i < keyspace->database_count; i++) {
         struct database *database = &keyspace->databases[i];

@@ -16,8 +16,9 @@ static inline bool key_is_expired(const struct keyspace *keyspace, const struct 
 /* Deletes a key whose time is up. */
 void key_expire(struct database *database, struct key *key);
 
-/* Deletes up to `limit` keys whose time is up, and renews `soonest_expiry_ms`. */
-void keyspace_expire_due(struct keyspace *keyspace, size_t limit);
+/* Deletes up to `limit` keys whose time is up, and renews `soonest_expiry_ms`. In a cluster it
+ * leaves those of slots that are being given away, which another shard may be about to expire. */
+void keyspace_expire_due(struct keyspace *keyspace, size_t limit, bool is_in_cluster);
 
 /* These keep `database->expiring` in step with a key that has a deadline. For this folder. */
 void expiry_index(struct database *database, struct key *key);
