@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "broker/replication/identity.h"
+#include "broker/replication/election.h"
 #include "broker/replication/quorum.h"
 #include "cli/cluster.h"
 
@@ -77,12 +77,6 @@ static bool check_need(const struct cluster_tool *cluster, struct error *error)
                      member->id);
 }
 
-static bool is_newer(const struct node_record *one, const struct node_record *other)
-{
-    return one->log_epoch != other->log_epoch ? one->log_epoch > other->log_epoch
-                                              : one->log_position > other->log_position;
-}
-
 static bool choose_newest(const struct cluster_tool *cluster, struct node_record *chosen,
                           struct error *error)
 {
@@ -102,7 +96,7 @@ static bool choose_newest(const struct cluster_tool *cluster, struct node_record
         printf("log ends in epoch %" PRIu64 " at position %" PRIu64 "\n", node->log_epoch,
                node->log_position);
         is_mixed |= chosen->id && node->shard_id != chosen->shard_id;
-        if (!chosen->id || is_newer(node, chosen))
+        if (!chosen->id || election_has_newer_log(node, chosen))
             *chosen = *node;
     }
     if (!chosen->id)

@@ -134,6 +134,7 @@ static bool read_node(struct slice value, struct node_record *node)
     node->has_data = has_data;
     node->min_in_sync = min_in_sync;
     etcd_copy_printable(node->trouble, sizeof node->trouble, slice_of(trouble));
+    node->is_proven = json_is_true(json_object_get(root, "proven"));
     node->is_in_cluster = json_is_true(json_object_get(root, "cluster_enabled"));
     node->holds_slots = json_is_true(json_object_get(root, "holds_slots"));
     if (!read_move(json_object_get(root, "move"), &node->move))
@@ -264,15 +265,15 @@ struct buffer layout_write_node(const struct node_record *node)
 {
     char trouble[TROUBLE_MAX_BYTES];
     etcd_copy_printable(trouble, sizeof trouble, slice_of(node->trouble));
-    return etcd_encode(
-        json_pack("{so ss ss si si so sI sI sI sI sb sI ss sb sb so*}", "run", from_id(node->run),
-                  "shard", node->shard, "host", node->address.host, "port", node->address.port,
-                  "http_port", node->http_port, "shard_id", from_id(node->shard_id), "epoch",
-                  (json_int_t)node->epoch, "version", (json_int_t)node->version, "log_epoch",
-                  (json_int_t)node->log_epoch, "log_position", (json_int_t)node->log_position,
-                  "has_data", node->has_data, "min_insync", (json_int_t)node->min_in_sync,
-                  "trouble", trouble, "cluster_enabled", node->is_in_cluster, "holds_slots",
-                  node->holds_slots, "move", node->is_in_cluster ? from_move(&node->move) : NULL));
+    return etcd_encode(json_pack(
+        "{so ss ss si si so sI sI sI sI sb sI ss sb sb sb so*}", "run", from_id(node->run), "shard",
+        node->shard, "host", node->address.host, "port", node->address.port, "http_port",
+        node->http_port, "shard_id", from_id(node->shard_id), "epoch", (json_int_t)node->epoch,
+        "version", (json_int_t)node->version, "log_epoch", (json_int_t)node->log_epoch,
+        "log_position", (json_int_t)node->log_position, "has_data", node->has_data, "min_insync",
+        (json_int_t)node->min_in_sync, "trouble", trouble, "proven", node->is_proven,
+        "cluster_enabled", node->is_in_cluster, "holds_slots", node->holds_slots, "move",
+        node->is_in_cluster ? from_move(&node->move) : NULL));
 }
 
 bool layout_check_node(const struct node_record *node, struct error *error)

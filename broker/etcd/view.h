@@ -80,6 +80,10 @@ struct node_record {
     uint64_t log_epoch, log_position;
     bool has_data;
 
+    /* This process has led, or has had all of a leader's log. Until then, its folder may be an
+     * earlier state of itself, and lack what it has acknowledged. */
+    bool is_proven;
+
     int64_t min_in_sync;             /* its setting */
     char trouble[TROUBLE_MAX_BYTES]; /* why it takes no part, or "" */
 

@@ -126,6 +126,42 @@ static void judge_mode(const struct candidate *candidate, const struct node_reco
     }
 }
 
+bool election_has_newer_log(const struct node_record *one, const struct node_record *other)
+{
+    return one->log_epoch != other->log_epoch ? one->log_epoch > other->log_epoch
+                                              : one->log_position > other->log_position;
+}
+
+static bool is_mode_fit_to_lead(const struct node_record *node, const struct shard_view *shard,
+                                const struct cluster_view *view)
+{
+    return node->is_in_cluster ? !has_member_outside_cluster(shard, view)
+                               : !needs_cluster_mode(shard->name, view);
+}
+
+/* A node that has just started cannot tell whether its folder, or etcd, has gone back in time. Only
+ * others can, and it loses nothing by waiting for as many as it would need to commit. */
+static void judge_unproven_claim(const struct candidate *candidate, const struct node_record *self,
+                                 const struct cluster_view *view, struct verdict *verdict)
+{
+    const struct shard_state *state = &verdict->shard->state;
+    size_t running = 1;
+    cluster_view_each_node (node, view) {
+        if (node == self || node->shard_id != state->shard_id)
+            continue;
+        running++;
+        if (members_include(&state->in_sync, node->id) &&
+            (node->is_proven || election_has_newer_log(node, self)) &&
+            is_mode_fit_to_lead(node, verdict->shard, view))
+            verdict->part = PART_NONE;
+    }
+    if (running < MIN_OF(candidate->min_in_sync, state->in_sync.count)) {
+        verdict->part = PART_NONE;
+        verdict->trouble = "it has restarted, and leads only once min-insync of the shard's nodes "
+                           "are running, since they may have newer writes";
+    }
+}
+
 struct verdict election_judge(const struct candidate *candidate, const struct cluster_view *view)
 {
     const struct shard_view *shard = cluster_view_shard(view, candidate->shard);
@@ -150,6 +186,8 @@ struct verdict election_judge(const struct candidate *candidate, const struct cl
     }
     if (self && !verdict.trouble)
         judge_mode(candidate, self, view, &verdict);
+    if (self && verdict.part == PART_CLAIMANT && !candidate->is_proven)
+        judge_unproven_claim(candidate, self, view, &verdict);
     return verdict;
 }
 

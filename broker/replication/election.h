@@ -12,6 +12,7 @@ struct candidate {
     size_t min_in_sync;
     uint64_t leading_epoch;  /* 0 unless it leads now */
     uint64_t last_led_epoch; /* by this process, of this shard */
+    bool is_proven;          /* as in its record */
 };
 
 enum part {
@@ -31,6 +32,8 @@ struct verdict {
 };
 
 struct verdict election_judge(const struct candidate *candidate, const struct cluster_view *view);
+
+bool election_has_newer_log(const struct node_record *one, const struct node_record *other);
 
 /* For a founder or a claimant, whose own record is `self`. */
 struct proposal election_proposal(const struct candidate *candidate, const struct verdict *verdict,

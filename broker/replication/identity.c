@@ -63,3 +63,50 @@ bool identity_save(const struct identity *identity, struct disk *disk, struct er
     disk->close(file);
     return saved && (!is_new || disk->sync_folder(disk, error));
 }
+
+static void run_save(struct job *job)
+{
+    struct identity_saver *saver = CONTAINER_OF(job, struct identity_saver, job);
+    saver->has_saved = identity_save(&saver->saving, saver->disk, &saver->error);
+}
+
+static void end_save(struct job *job)
+{
+    struct identity_saver *saver = CONTAINER_OF(job, struct identity_saver, job);
+    saver->has_failed = !saver->has_saved;
+    if (saver->has_saved)
+        saver->saved = saver->saving;
+}
+
+bool identity_saver_start(struct identity_saver *saver, struct disk *disk, struct identity saved,
+                          struct waker *waker, struct error *error)
+{
+    *saver =
+        (struct identity_saver){disk, saved, saved, .job = {.run = run_save, .done = end_save}};
+    worker_init(&saver->worker);
+    return worker_start(&saver->worker, "weir-node", waker, error);
+}
+
+void identity_saver_close(struct identity_saver *saver)
+{
+    worker_drain(&saver->worker);
+    identity_saver_ask(saver, saver->wanted);
+    worker_close(&saver->worker);
+}
+
+void identity_saver_ask(struct identity_saver *saver, struct identity identity)
+{
+    saver->wanted = identity;
+    if (saver->worker.pending || saver->has_failed || identity_is_saved(saver, identity))
+        return;
+    saver->saving = identity;
+    worker_submit(&saver->worker, &saver->job);
+}
+
+bool identity_saver_collect(struct identity_saver *saver, struct error *error)
+{
+    worker_collect(&saver->worker);
+    if (saver->has_failed)
+        *error = saver->error;
+    return !saver->has_failed;
+}

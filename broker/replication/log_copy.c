@@ -108,6 +108,10 @@ bool log_copy_cut(struct log_copy *copy, uint64_t position, const struct buffer 
     logger_write(broker->logger, LEVEL_NOTICE,
                  "Dropping the last %" PRIu64 " bytes of the log, which the leader does not have",
                  end - position);
+    if (!log_write_what_fits(&broker->log, error))
+        return false;
+    position = MIN_OF(position, log_committed(&broker->log));
+    broker->log.agreed = agreed = MIN_OF(agreed, position);
     if (position >= broker->log.sealed) {
         forget_from(copy, position);
         return storage_cut_log(&broker->storage, position, error);
@@ -129,7 +133,8 @@ bool log_copy_replace(struct log_copy *copy, const char *set_aside, const struct
 {
     take_terms(copy, terms);
     copy->counts->full_copies++;
-    return rebuild(copy, install, (void *)set_aside, error);
+    return log_write_what_fits(&copy->broker->log, error) &&
+           rebuild(copy, install, (void *)set_aside, error);
 }
 
 void log_copy_append(struct log_copy *copy, struct slice body)

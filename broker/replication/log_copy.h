@@ -34,8 +34,8 @@ uint64_t log_copy_floor(const struct log_copy *copy);
 /* Whether there is neither a key nor a record that might bring one. */
 bool log_copy_is_empty(const struct log_copy *copy);
 
-/* Drops the records from `position` on, which is at the floor or past it. `terms` are the
- * new leader's. */
+/* Drops the records from `position` on, which is at the floor or past it. Earlier ones that are
+ * waiting for room on the disk may go too. `terms` are the new leader's. */
 bool log_copy_cut(struct log_copy *copy, uint64_t position, const struct buffer *terms,
                   struct error *error);
 

@@ -214,7 +214,8 @@ static uint64_t find_successor(const struct quorum *quorum, uint64_t wanted_id,
         /* One whose disk has gone back may have come back with less than it acknowledged. */
         if (replica ? replica->acknowledged >= broker_of(quorum)->log.agreed &&
                           (!must_be_healthy || is_healthy(quorum, id, now_us))
-                    : !must_be_healthy)
+                    : !must_be_healthy &&
+                          (node->is_proven || node->log_position >= broker_of(quorum)->log.agreed))
             return id;
     }
     return 0;
@@ -364,13 +365,15 @@ static void note_outcome(struct quorum *quorum, const struct shard_view *shard, 
 void quorum_step(struct quorum *quorum, const struct shard_view *shard, int64_t now_us)
 {
     const struct log *log = &broker_of(quorum)->log;
-    if (log_committed(log) >= quorum->disk_mark) {
+    if (log_committed(log) >= quorum->disk_mark && quorum->is_state_saved) {
         quorum->disk_mark = log->sealed;
         quorum->disk_marked_us = now_us;
     }
     note_outcome(quorum, shard, now_us);
-    review_joiners(quorum, now_us);
-    advance_commit(quorum);
+    if (quorum->is_state_saved) {
+        review_joiners(quorum, now_us);
+        advance_commit(quorum);
+    }
     if (!quorum->registry->is_proposing && quorum->registry->is_connected)
         propose_what_is_due(quorum, shard, now_us);
     set_standing(quorum, now_us);

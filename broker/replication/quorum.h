@@ -30,6 +30,10 @@ struct quorum {
     struct registry *registry;
     uint64_t node_id;
 
+    /* Nothing commits under a state that this node would not remember, and so could not miss in an
+     * etcd that has gone back. Set before each step. */
+    bool is_state_saved;
+
     uint64_t term_end; /* of the epoch's first record */
     int64_t began_us;  /* times are on the boot clock */
     struct members in_sync, proposed;

@@ -171,8 +171,7 @@ void replication_stop(struct replication *replication)
     role_close(replication);
     if (replication->mesh)
         mesh_free(replication->mesh);
-    if (replication->registry)
-        registry_stop(replication->registry);
+    membership_stop(replication);
     if (replication->heartbeat)
         heartbeat_stop(replication->heartbeat);
     if (replication->dialer)

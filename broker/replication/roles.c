@@ -22,6 +22,14 @@ void role_tell_listeners(struct replication *replication)
     }
 }
 
+const char *role_disk_trouble(const struct replication *replication)
+{
+    return replication->role >= ROLE_ADRIFT &&
+                   replication->broker->storage.space.announced == SPACE_STALLED
+               ? "its disk has no room for the leader's log. It catches up once space is freed"
+               : NULL;
+}
+
 static void set_role(struct replication *replication, enum role role)
 {
     replication->role_changes += (role == ROLE_LEADER) != (replication->role == ROLE_LEADER);
@@ -143,6 +151,7 @@ bool role_lead(struct replication *replication, struct error *error)
     logger_write(broker->logger, LEVEL_NOTICE, "This node leads shard %s in epoch %" PRIu64,
                  broker->config->replication.shard, identity->epoch);
     replication->last_led_epoch = identity->epoch;
+    replication->is_proven = true;
     replication->handing_client_id = 0;
     replication->quorum =
         (struct quorum){&replication->leader, replication->registry, .node_id = identity->node_id};
@@ -171,8 +180,11 @@ void role_close(struct replication *replication)
         stop_leading(replication);
     if (replication->role == ROLE_FOLLOWER)
         upstream_close(&replication->upstream);
-    if (replication->role >= ROLE_ADRIFT)
+    if (replication->role >= ROLE_ADRIFT) {
         log_copy_close(&replication->copy);
+        /* It has acknowledged none of the rest. A failure shows when the log is closed. */
+        log_write_what_fits(&replication->broker->log, &(struct error){0});
+    }
     replication->role = ROLE_ALONE;
     admit_arrivals(replication, 0);
 }
@@ -190,9 +202,11 @@ bool role_receive(struct replication *replication, int64_t now_us, struct error 
         return false;
     if (!log_copy_apply(&replication->copy, error))
         return false;
-    replication->has_caught_up |= replication->role == ROLE_FOLLOWER &&
-                                  upstream->phase == UPSTREAM_STREAMING &&
-                                  log->sealed >= upstream->first_commit;
+    if (replication->role == ROLE_FOLLOWER && upstream->phase == UPSTREAM_STREAMING) {
+        replication->has_caught_up |= log->sealed >= upstream->first_commit;
+        /* A new leader may not yet know how much of its log is committed. */
+        replication->is_proven |= log_committed(log) >= upstream->first_end;
+    }
     set_follower_standing(replication);
     return true;
 }

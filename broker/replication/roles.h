@@ -45,6 +45,8 @@ struct replication {
     /* With etcd. */
     struct registry *registry;
     struct node_record described;
+    struct identity_saver saver;
+    bool is_proven;     /* as in its record */
     int64_t started_us; /* times are on the boot clock */
     bool was_registered;
     uint64_t last_led_epoch;
@@ -58,6 +60,9 @@ static inline int64_t replication_now_us(const struct replication *replication)
 {
     return replication->broker->clock->boot_us(replication->broker->clock);
 }
+
+/* Why a node that does not lead cannot keep up, or NULL. */
+const char *role_disk_trouble(const struct replication *replication);
 
 /* Each of these leaves whatever role the node has. A failure means that the process must exit. */
 

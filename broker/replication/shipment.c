@@ -8,6 +8,8 @@
 /* More than can be uncommitted, so a follower that commits wait for never has this much queued. */
 #define QUEUED_MAX_BYTES (96 * MIB)
 
+enum { PATIENCE_US = 5000000 };
+
 static void stop_closing_in(struct shipment *shipment)
 {
     shipment->is_closing_in = false;
@@ -108,7 +110,7 @@ static bool step_reading(struct shipment *shipment, struct error *error)
 {
     struct log_cursor *cursor = shipment->cursor;
     const struct log *log = shipment->storage->log;
-    if (cursor->is_busy)
+    if (!cursor || cursor->is_busy)
         return true;
     if (cursor->is_gone) {
         shipment_begin_copy(shipment);
@@ -143,10 +145,24 @@ static bool is_in_the_way(const struct shipment *shipment)
            storage->checkpointer.installed.position > shipment->sent;
 }
 
-bool shipment_step(struct shipment *shipment, struct error *error)
+/* A follower whose disk is full, or hangs, would otherwise fill the leader's with old log. */
+static void let_log_go_while_stuck(struct shipment *shipment, int64_t now_us)
 {
+    bool is_stuck = now_us - shipment->had_room_us > PATIENCE_US;
+    if (is_stuck && shipment->cursor)
+        shipment_close(shipment);
+    else if (!is_stuck && !shipment->cursor)
+        shipment_begin_log(shipment, shipment->sent);
+}
+
+bool shipment_step(struct shipment *shipment, int64_t now_us, struct error *error)
+{
+    if (shipment->phase != SHIPMENT_READING || has_room(shipment))
+        shipment->had_room_us = now_us;
     if (shipment->phase == SHIPMENT_LIVE || shipment->phase == SHIPMENT_UNASKED)
         return true;
+    if (shipment->phase == SHIPMENT_READING)
+        let_log_go_while_stuck(shipment, now_us);
     if (is_in_the_way(shipment))
         return error_set(error, "the leader's disk has no room to keep the log for it");
     /* Either may turn into the other, which then has to be set going. */

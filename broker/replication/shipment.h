@@ -16,7 +16,8 @@ struct shipment {
     uint64_t sent; /* the position of the next record */
     struct backup *backup;
     bool has_listed_files;
-    struct log_cursor *cursor;
+    struct log_cursor *cursor; /* NULL while it is reading, if the follower takes nothing */
+    int64_t had_room_us;       /* on the link */
 
     /* The disk is always a little behind. So once the cursor is near, new records are kept here,
      * in its format, until it has reached them. */
@@ -33,4 +34,4 @@ void shipment_close(struct shipment *shipment);
 void shipment_add_record(struct shipment *shipment, uint64_t position, struct slice body);
 
 /* Queues what has been read, and reads more if the link has room. Call between commands. */
-bool shipment_step(struct shipment *shipment, struct error *error);
+bool shipment_step(struct shipment *shipment, int64_t now_us, struct error *error);

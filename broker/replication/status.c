@@ -45,6 +45,8 @@ struct replication_status replication_status(const struct replication *replicati
     };
     if (replication->role == ROLE_FOLLOWER)
         describe_upstream(replication, &status);
+    if (!status.trouble)
+        status.trouble = role_disk_trouble(replication);
     if (replication->role == ROLE_LEADER && broker->standing.write_refusal)
         status.trouble = "too few nodes are in sync";
     if (!status.trouble && replication->registry && *replication->registry->trouble)

@@ -88,6 +88,7 @@ static enum outcome take_welcome(struct upstream *upstream, struct peer_frame fr
         !welcome_read(frame.body, &upstream->terms, &end, &upstream->commit))
         return out_of_place(frame, error);
     upstream->first_commit = upstream->commit;
+    upstream->first_end = end;
     upstream->trouble = (struct error){0};
     if (!history_common_end(log_copy_history(copy), history_of(&upstream->terms, end), &common) ||
         !may_cut_at(upstream, common)) {
@@ -99,7 +100,8 @@ static enum outcome take_welcome(struct upstream *upstream, struct peer_frame fr
     if (!log_copy_cut(copy, common, &upstream->terms, error))
         return LOG_FAILED;
     upstream->phase = UPSTREAM_STREAMING;
-    protocol_send(upstream->link, FRAME_ASK_LOG, &common, 1, SLICE(""));
+    uint64_t position = log_received(&copy->broker->log);
+    protocol_send(upstream->link, FRAME_ASK_LOG, &position, 1, SLICE(""));
     return TAKEN;
 }
 

@@ -31,6 +31,7 @@ struct upstream {
 
     uint64_t commit;       /* the leader's */
     uint64_t first_commit; /* as of its welcome */
+    uint64_t first_end;    /* of its log, likewise */
     struct buffer terms;   /* likewise */
     uint64_t acknowledged[2];
 

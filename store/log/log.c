@@ -77,6 +77,11 @@ void log_note_applied(struct log *log, size_t body_bytes)
     log->unapplied_bytes -= bytes;
 }
 
+bool log_write_what_fits(struct log *log, struct error *error)
+{
+    return !log->writer || log_writer_drain(log->writer, error);
+}
+
 bool log_cut(struct log *log, uint64_t position, struct error *error)
 {
     assert(position >= log->sealed && position <= log_received(log));

@@ -151,6 +151,11 @@ bool log_remove_before(struct disk *disk, uint64_t position, struct error *error
  * if the power is cut. */
 bool log_trim_before(struct disk *disk, uint64_t position, uint64_t floor, struct error *error);
 
+/* For a follower: waits until all that is queued is written, but for the records from the first
+ * that the disk has no room for. Those are dropped, so log_committed may then be less than
+ * log_received, and only log_cut to there or before, or log_close, may follow. */
+bool log_write_what_fits(struct log *log, struct error *error);
+
 /* Drops the received records from `position` on, and waits until that is durable. A failure is
  * the log's. */
 bool log_cut(struct log *log, uint64_t position, struct error *error);

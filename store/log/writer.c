@@ -56,7 +56,7 @@ struct log_writer {
     _Atomic uint64_t vouched; /* the highest durable position recorded on disk */
     _Atomic uint64_t file_start, reserved, limit;
     atomic_bool is_stalled; /* `taken` is waiting for room */
-    atomic_bool is_starting_file, is_stopping;
+    atomic_bool is_starting_file, is_stopping, may_drop;
     atomic_bool has_failed;
     struct error failure; /* constant once has_failed is set */
 
@@ -66,6 +66,7 @@ struct log_writer {
     struct batch taken;
     size_t written_count; /* of its bodies */
     bool wants_sync, is_syncing, has_synced_full_file;
+    bool has_dropped; /* a record, so that no later one may be written before a cut */
     uint64_t sync_target;
     sem_t sync_finished;
 };
@@ -386,11 +387,14 @@ static void stall(struct log_writer *writer)
 static void process_batch(struct log_writer *writer)
 {
     struct error error;
-    enum log_room room = writer->has_failed ? LOG_ROOM_MADE : write_batch(writer, &error);
+    enum log_room room =
+        writer->has_failed || writer->has_dropped ? LOG_ROOM_MADE : write_batch(writer, &error);
     if (room == LOG_ROOM_LACKING && !writer->is_stopping)
         return stall(writer);
     writer->is_stalled = false;
-    if (room != LOG_ROOM_MADE)
+    if (room == LOG_ROOM_LACKING && writer->may_drop)
+        writer->has_dropped = true;
+    else if (room != LOG_ROOM_MADE)
         fail(writer, &error);
     if (writer->taken.requests & LOG_REQUEST_SYNC) {
         await_background_sync(writer);
@@ -520,12 +524,23 @@ bool log_writer_free(struct log_writer *writer, struct error *error)
     return closed;
 }
 
+bool log_writer_drain(struct log_writer *writer, struct error *error)
+{
+    writer->may_drop = true;
+    stop_workers(writer);
+    writer->may_drop = writer->is_starting_file = false;
+    if (!log_writer_failed(writer, error) && start_workers(writer, error))
+        return true;
+    fail(writer, error);
+    return false;
+}
+
 bool log_writer_cut(struct log_writer *writer, uint64_t position, struct error *error)
 {
     stop_workers(writer);
     if (!log_writer_failed(writer, error) && log_tail_cut(&writer->tail, position, error)) {
         writer->committed = writer->durable = writer->vouched = position;
-        writer->wants_sync = writer->has_synced_full_file = false;
+        writer->wants_sync = writer->has_synced_full_file = writer->has_dropped = false;
         publish_room(writer);
         if (start_workers(writer, error))
             return true;

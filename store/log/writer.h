@@ -20,6 +20,9 @@ struct log_writer *log_writer_new(const struct log_options *options, const struc
 /* Writes and syncs what is queued, and marks the shutdown as clean. Frees the writer either way. */
 bool log_writer_free(struct log_writer *writer, struct error *error);
 
+/* As log_write_what_fits. */
+bool log_writer_drain(struct log_writer *writer, struct error *error);
+
 /* Writes what is queued, and then does as log_cut says. */
 bool log_writer_cut(struct log_writer *writer, uint64_t position, struct error *error);
 

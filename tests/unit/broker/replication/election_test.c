@@ -47,7 +47,7 @@ static struct shard_view *form_shard(struct rig *rig, uint64_t first_running)
         node->version = VERSION;
     }
     rig->bob.identity = (struct identity){BOB, SHARD_ID, EPOCH, VERSION};
-    rig->bob.has_data = true;
+    rig->bob.has_data = rig->bob.is_proven = true;
     struct shard_view *shard = BUFFER_PUSH(&rig->view.shards, struct shard_view);
     *shard = (struct shard_view){"main",
                                  {SHARD_ID, EPOCH, ANN, {3, {ANN, BOB, CAT}}, .version = VERSION},
@@ -299,6 +299,45 @@ static void a_node_in_cluster_mode_leaves_a_shard_outside_the_cluster_to_the_oth
     assert_int_equal(judge(rig).part, PART_CLAIMANT);
 }
 
+static void a_restarted_member_gives_way_to_one_that_may_have_more(void **state)
+{
+    struct rig *rig = *state;
+    struct shard_view *shard = form_shard(rig, BOB);
+    struct node_record *bob = buffer_begin(&rig->view.nodes), *cat = bob + 1;
+    rig->bob.is_proven = false;
+    bob->log_epoch = cat->log_epoch = EPOCH;
+    bob->log_position = cat->log_position = 500;
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+    cat->log_position++;
+    assert_int_equal(judge(rig).part, PART_NONE);
+    cat->log_epoch--;
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+    cat->is_proven = true;
+    assert_int_equal(judge(rig).part, PART_NONE);
+
+    /* Each would wait for the other: that one leaves the lead to nodes outside the cluster. */
+    set_map(rig, "{\"owners\":{\"other\":[[0,16383]]}}");
+    cat->is_in_cluster = true;
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+    cat->is_in_cluster = false;
+    members_remove(&shard->state.in_sync, CAT);
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+}
+
+static void a_restarted_member_claims_alone_only_if_it_could_commit_alone(void **state)
+{
+    struct rig *rig = *state;
+    struct shard_view *shard = form_shard(rig, BOB);
+    rig->view.nodes.end -= sizeof(struct node_record);
+    rig->bob.is_proven = false;
+    expect_refusal(rig, "it has restarted");
+    rig->bob.min_in_sync = 1;
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+    rig->bob.min_in_sync = 2;
+    shard->state.in_sync = (struct members){1, {BOB}};
+    assert_int_equal(judge(rig).part, PART_CLAIMANT);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -317,6 +356,8 @@ int main(void)
         TEST(a_process_whose_id_another_has_taken_stands_aside),
         TEST(a_node_outside_cluster_mode_takes_part_only_while_its_shard_has_every_slot),
         TEST(a_node_in_cluster_mode_leaves_a_shard_outside_the_cluster_to_the_others),
+        TEST(a_restarted_member_gives_way_to_one_that_may_have_more),
+        TEST(a_restarted_member_claims_alone_only_if_it_could_commit_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
