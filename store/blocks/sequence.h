@@ -42,11 +42,11 @@ struct sequence {
     uint64_t bytes; /* of the elements themselves */
     struct keyed_block ends[2];
     struct btree sealed; /* of struct sealed_block, none of them empty */
-    bool taken_over[2];  /* that end's block was filled elsewhere, and pops have reached it */
 
     struct backlog *backlog;
     struct link link; /* in one of the backlog's chains while `end_bytes` is not 0 */
     size_t end_bytes;
+    bool taken_over[2]; /* that end's block was filled elsewhere, and pops have reached it */
     bool changed;
     bool has_dead_letters;   /* some were pushed here since the start */
     uint32_t crossed_at_kib; /* how much the backlog had loaded when pops last left a block */

@@ -288,7 +288,9 @@ static void resize_root_leaf(struct btree *tree, size_t capacity)
     tree->root->capacity = capacity;
 }
 
-/* While the tree is one leaf or none, enlarges it toward room for `count` more items. */
+/* While the tree is one leaf or none, enlarges it toward room for `count` more items. Weighted
+ * items each stand for many things and so come seldom: their leaf grows by one of the allocator's
+ * sizes instead of doubling, which over many small trees would leave a third of it unused. */
 static void grow_root_leaf(struct btree_cursor *cursor, size_t count)
 {
     struct btree *tree = cursor->tree;
@@ -301,6 +303,10 @@ static void grow_root_leaf(struct btree_cursor *cursor, size_t count)
         tree->root = node_new(0, item_size, MIN_OF(count, full));
         cursor->height = 1;
         cursor->path[0].slot = 0;
+    } else if (tree->root->capacity < full && tree->type->weigh) {
+        resize_root_leaf(tree, MIN_OF(tree->root->count + count, full));
+        size_t fitting = (memory_size(tree->root) - sizeof *tree->root) / item_size;
+        tree->root->capacity = MIN_OF(fitting, full);
     } else if (tree->root->capacity < full) {
         size_t wanted = MAX_OF(tree->root->count + count, (size_t)tree->root->capacity * 2);
         resize_root_leaf(tree, MIN_OF(wanted, full));

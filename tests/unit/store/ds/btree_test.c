@@ -293,6 +293,22 @@ static void trees_of_few_items_are_small(void **state UNUSED)
         btree_clear(&trees[i], NULL);
 }
 
+static uint64_t weigh_as_hundred(const void *item UNUSED)
+{
+    return 100;
+}
+
+static void a_weighted_leaf_grows_without_much_spare_room(void **state UNUSED)
+{
+    static const uint64_t item[4];
+    struct btree tree = {.type = &(struct btree_type){sizeof item, weigh_as_hundred}};
+    for (size_t count = 1; count <= 60; count++) {
+        btree_append(&tree, item, 1);
+        assert_true(btree_footprint(&tree) <= (count + 1) * sizeof item * 5 / 4);
+    }
+    btree_clear(&tree, NULL);
+}
+
 /* A snapshot that is being read, and a copy of what it must show. */
 struct reading {
     struct btree_snapshot snapshot;
@@ -379,6 +395,7 @@ int main(void)
         cmocka_unit_test(growth_at_either_end_packs_leaves),
         cmocka_unit_test(thinning_gives_memory_back),
         cmocka_unit_test(trees_of_few_items_are_small),
+        cmocka_unit_test(a_weighted_leaf_grows_without_much_spare_room),
         cmocka_unit_test(snapshots_stay_as_the_tree_was),
         cmocka_unit_test(small_trees_follow_the_model),
         cmocka_unit_test(wide_tree_follows_the_model),
