@@ -186,7 +186,10 @@ struct loan {
 static size_t pack(struct page_job *job, struct buffer *out, struct buffer *loans)
 {
     struct segment_codec *codec = &job->pages->writer_codec;
-    size_t lent = 0;
+    size_t lent = 0, most_bytes = SEGMENT_HEADER_BYTES;
+    for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++)
+        most_bytes += STORED_HEADER_BYTES + at->size;
+    buffer_reserve(out, most_bytes);
     if (job->offset == 0)
         segment_pack_header(out, job->target->id);
     for (struct transfer *at = buffer_begin(&job->transfers); at < transfers_end(job); at++) {
@@ -234,9 +237,8 @@ static void run_write(struct job *work)
     struct page_job *job = page_job_of(work);
     struct disk *disk = job->pages->disk;
     struct error *error = &job->error;
-    struct buffer *out = &job->pages->packed;
-    struct buffer loans = {0};
-    size_t size = pack(job, out, &loans);
+    struct buffer out = {0}, loans = {0};
+    size_t size = pack(job, &out, &loans);
 
     bool is_new = job->offset == 0;
     struct ballast *ballast = job->pages->ballast;
@@ -244,7 +246,7 @@ static void run_write(struct job *work)
     struct disk_file *file = is_new ? ballast_create(ballast, disk, name.text, error)
                                     : disk->open(disk, name.text, DISK_WRITE, error);
     job->failed = !file || !ballast_reserve(ballast, disk, file, job->offset + size, error) ||
-                  !write_packed(job, file, out, &loans) || !disk->sync(file, error) ||
+                  !write_packed(job, file, &out, &loans) || !disk->sync(file, error) ||
                   (is_new && !disk->sync_folder(disk, error));
     if (file && job->failed)
         disk->truncate(file, job->offset, &(struct error){0});
@@ -255,9 +257,7 @@ static void run_write(struct job *work)
         disk->close(file);
     job->offset += size;
     buffer_close(&loans);
-    buffer_clear(out);
-    if (out->capacity > 2 * WRITE_MAX_BYTES)
-        buffer_close(out);
+    buffer_close(&out);
 }
 
 static void note_written(struct pages *pages, const struct transfer *transfer)

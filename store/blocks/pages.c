@@ -33,7 +33,6 @@ void pages_close(struct pages *pages)
     abandon_io(pages, &pages->wanted, PAGE_LOADING);
     pages_cancel_relocation(pages);
     assert(pages->count == 0);
-    buffer_close(&pages->packed);
     segments_close(&pages->segments);
     segment_codec_close(&pages->own_codec);
     segment_codec_close(&pages->reader_codec);

@@ -53,7 +53,6 @@ struct pages {
     size_t loading_bytes;
     uint32_t last_loaded_segment; /* whose file the reader keeps open; 0 for none */
     struct buffer moving;         /* of struct page *: to copy out of sparse segments */
-    struct buffer packed;         /* the writer's */
     bool is_writing;
     bool write_failed; /* the last one; cleared by whoever decides to try again */
     bool is_cramped;   /* the disk has no room to move pages */

@@ -1,5 +1,10 @@
 """MEMORY USAGE, held against what the allocator reports."""
+import os
+
 import pytest
+
+from support.server import MIB
+from support.wait import wait_until
 
 COUNT = 20_000
 FILLERS = {
@@ -35,6 +40,16 @@ def test_a_stream_counts_what_is_pending(client):
     before = client.call("MEMORY", "USAGE", "key")
     client.call("XREADGROUP", "GROUP", "group", "ann", "STREAMS", "key", ">")
     assert client.call("MEMORY", "USAGE", "key") > before + 1000 * 32
+
+
+def test_a_backlog_that_has_spilled_leaves_no_memory_behind(start_server):
+    client = start_server("--backlog-memory", "32mb").connect()
+    before = int(client.info()["used_memory"])
+    for _ in range(32):
+        client.call("RPUSH", "key", *[os.urandom(4096)] * 256)
+    wait_until(lambda: int(client.info()["segment_bytes"]) > 0, "it has spilled")
+    client.call("DEL", "key")
+    wait_until(lambda: int(client.info()["used_memory"]) < before + 4 * MIB, "the memory is back")
 
 
 def test_a_missing_key_and_bad_options(client):
