@@ -129,10 +129,9 @@ bench: deps-bench deps-etcd build
 	build/weir-bench --weir build/weir --redis $(REDIS) --valkey $(VALKEY) --nats $(NATS) \
 		--etcd $(ETCD) $(BENCH_ARGS)
 
-# Fails unless memory and disk use stay flat. BENCH_ARGS='--soak-minutes 2' shortens it.
-soak: deps-bench build
-	$(call compile,build) weir-bench
-	build/weir-bench --weir build/weir $(BENCH_ARGS) soak
+# Half an hour of mixed work, in which resources must stay flat. ARGS='5 --follower' for another.
+soak: deps-test build
+	PYTHONPATH=tests /usr/bin/python3 -m soak $(ARGS)
 
 bench-cluster: deps-bench deps-etcd build
 	$(call compile,build) weir-bench
