@@ -11,7 +11,10 @@
 enum { DEPTH_MAX = 1000, SCALAR_BYTES = 24, DECODED_BYTES_PER_BYTE = 32 };
 
 /* A guard's upvalues. cjson looks for its settings in the first one of the running function. */
-enum { SETTINGS = 1, GUARDED, SPARSE_ARRAY_SETTING, UPVALUE_COUNT = SPARSE_ARRAY_SETTING };
+enum { SETTINGS = 1, GUARDED, SPARSE_SETTING, BUFFER_SETTING, UPVALUE_COUNT = BUFFER_SETTING };
+
+/* In the registry: the encode_keep_buffer of the instance that encoded last. */
+#define LAST_ENCODER "last JSON encoder"
 
 static int run_guarded(lua_State *lua)
 {
@@ -21,7 +24,7 @@ static int run_guarded(lua_State *lua)
 /* Whether cjson would write out the holes of such an array. */
 static bool fills_holes(lua_State *lua, lua_Number length, lua_Number count)
 {
-    lua_pushvalue(lua, lua_upvalueindex(SPARSE_ARRAY_SETTING));
+    lua_pushvalue(lua, lua_upvalueindex(SPARSE_SETTING));
     lua_call(lua, 0, 3);
     lua_Number ratio = lua_tonumber(lua, -2), safe = lua_tonumber(lua, -1);
     lua_pop(lua, 3);
@@ -51,6 +54,32 @@ static void measure(lua_State *lua, int index, int depth, size_t *size, size_t l
         *size += (size_t)MIN_OF(length - count, (lua_Number)limit) * sizeof "null";
 }
 
+/* Each instance keeps its buffer at its largest, so only the one that encoded last may. */
+static void shrink_last_buffer(lua_State *lua)
+{
+    lua_getfield(lua, LUA_REGISTRYINDEX, LAST_ENCODER);
+    if (lua_isnil(lua, -1))
+        return lua_pop(lua, 1);
+    lua_pushvalue(lua, -1);
+    lua_call(lua, 0, 1);
+    lua_pushvalue(lua, -2);
+    lua_pushboolean(lua, false);
+    lua_call(lua, 1, 0);
+    lua_call(lua, 1, 0); /* puts the setting back */
+}
+
+static void become_last_encoder(lua_State *lua)
+{
+    lua_getfield(lua, LUA_REGISTRYINDEX, LAST_ENCODER);
+    bool was_last = lua_rawequal(lua, -1, lua_upvalueindex(BUFFER_SETTING));
+    lua_pop(lua, 1);
+    if (LIKELY(was_last))
+        return;
+    shrink_last_buffer(lua);
+    lua_pushvalue(lua, lua_upvalueindex(BUFFER_SETTING));
+    lua_setfield(lua, LUA_REGISTRYINDEX, LAST_ENCODER);
+}
+
 static int encode(lua_State *lua)
 {
     struct interpreter *interpreter = interpreter_of(lua);
@@ -60,6 +89,7 @@ static int encode(lua_State *lua)
     if (size > JSON_MAX_BYTES)
         return luaL_error(lua, "Cannot serialise more than %d MiB", (int)(JSON_MAX_BYTES / MIB));
     interpreter->json_stale |= size > KEPT_BUFFER_BYTES;
+    become_last_encoder(lua);
     return run_guarded(lua);
 }
 
@@ -97,6 +127,7 @@ static int new_instance(lua_State *lua)
 void library_cjson(lua_State *lua)
 {
     int library = lua_gettop(lua), original = library + 1, key = library + 2, value = library + 3;
+    shrink_last_buffer(lua);
     lua_pushcfunction(lua, luaopen_cjson);
     lua_call(lua, 0, 1);
     for (lua_pushnil(lua); lua_next(lua, original); lua_settop(lua, key)) {
@@ -105,6 +136,7 @@ void library_cjson(lua_State *lua)
             lua_getupvalue(lua, value, SETTINGS);
             lua_pushvalue(lua, value);
             lua_getfield(lua, original, "encode_sparse_array");
+            lua_getfield(lua, original, "encode_keep_buffer");
             lua_CFunction guard = strcmp(name, "encode") == 0   ? encode
                                   : strcmp(name, "decode") == 0 ? decode
                                   : strcmp(name, "new") == 0    ? new_instance

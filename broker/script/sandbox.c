@@ -167,6 +167,62 @@ static int handled_call(lua_State *lua)
     return lua_gettop(lua);
 }
 
+/* Functions whose originals can go on for ever without an instruction, which the hook needs. */
+
+/* Each coroutine has a Lua stack of its own, but all share the C stack. */
+static void insert_original(lua_State *lua)
+{
+    script_check_depth(lua);
+    lua_pushvalue(lua, lua_upvalueindex(1));
+    lua_insert(lua, 1);
+}
+
+static int call_unless_too_deep(lua_State *lua)
+{
+    insert_original(lua);
+    lua_call(lua, lua_gettop(lua) - 1, LUA_MULTRET);
+    return lua_gettop(lua);
+}
+
+static int resume(lua_State *lua)
+{
+    luaL_argcheck(lua, lua_isthread(lua, 1), 1, "coroutine expected");
+    return call_unless_too_deep(lua);
+}
+
+/* The original begins a message with its caller's line, and this function has none. */
+static int resume_wrapped(lua_State *lua)
+{
+    insert_original(lua);
+    if (lua_pcall(lua, lua_gettop(lua) - 1, LUA_MULTRET, 0) == 0)
+        return lua_gettop(lua);
+    if (lua_type(lua, -1) == LUA_TSTRING) {
+        luaL_where(lua, 1);
+        lua_insert(lua, -2);
+        lua_concat(lua, 2);
+    }
+    return lua_error(lua);
+}
+
+static int wrap(lua_State *lua)
+{
+    luaL_checktype(lua, 1, LUA_TFUNCTION);
+    call_unless_too_deep(lua);
+    lua_pushcclosure(lua, resume_wrapped, 1);
+    return 1;
+}
+
+/* LuaJIT's makes a tail call of __tostring, which may be tostring again. */
+static int to_string(lua_State *lua)
+{
+    luaL_checkany(lua, 1);
+    lua_settop(lua, 1);
+    if (LIKELY(lua_tostring(lua, 1)))
+        return 1;
+    script_check_depth(lua);
+    return luaL_callmeta(lua, 1, "__tostring") ? 1 : call_unless_too_deep(lua);
+}
+
 /* Functions whose originals would do too much, or outlast the script. */
 
 static int load_text(lua_State *lua)
@@ -254,6 +310,14 @@ static void set_function(lua_State *lua, const char *name, lua_CFunction functio
     lua_setfield(lua, -2, name);
 }
 
+/* The guard gets the original as its upvalue. */
+static void guard_function(lua_State *lua, const char *name, lua_CFunction guard)
+{
+    lua_getfield(lua, -1, name);
+    lua_pushcclosure(lua, guard, 1);
+    lua_setfield(lua, -2, name);
+}
+
 static void fill_base(lua_State *lua)
 {
     static const luaL_Reg functions[] = {
@@ -267,6 +331,7 @@ static void fill_base(lua_State *lua)
         {0},
     };
     luaL_setfuncs(lua, functions, 0);
+    guard_function(lua, "tostring", to_string);
     lua_getfield(lua, -1, "next");
     lua_pushcclosure(lua, pairs, 1);
     lua_setfield(lua, -2, "pairs");
@@ -283,6 +348,12 @@ static void fill_math(lua_State *lua)
     set_function(lua, "randomseed", seed_random);
     lua_getfield(lua, -1, "fmod");
     lua_setfield(lua, -2, "mod");
+}
+
+static void fill_coroutine(lua_State *lua)
+{
+    guard_function(lua, "resume", resume);
+    guard_function(lua, "wrap", wrap);
 }
 
 static void fill_bit(lua_State *lua)
@@ -314,7 +385,7 @@ static const struct library libraries[] = {
      "abs acos asin atan atan2 ceil cos cosh deg exp floor fmod frexp huge ldexp log log10 max min "
      "modf pi pow rad sin sinh sqrt tan tanh",
      fill_math},
-    {"coroutine", "create resume running status wrap yield", NULL},
+    {"coroutine", "create resume running status wrap yield", fill_coroutine},
     {"bit", "arshift band bnot bor bswap bxor lshift rol ror rshift tobit", fill_bit},
     {"os", "", fill_os},
     {"cjson", "", library_cjson},

@@ -54,6 +54,14 @@ def test_garbage_does_not_count(client):
         return #kept""", 0) == 600
 
 
+def test_instances_of_cjson_do_not_each_keep_a_buffer(server, client):
+    assert client.call("EVAL", """
+        local text, instances = string.rep('x', 1e6), {}
+        for i = 1, 150 do instances[i] = cjson.new() instances[i].encode(text) end
+        return instances[1].encode({instances[1].encode_keep_buffer()})""", 0) == b"[true]"
+    server.assert_memory_below(12 * LIMIT_BYTES)
+
+
 def test_memory_goes_back_to_the_system_and_scripts_stay_known(server, client):
     client.call("CONFIG", "SET", "script-memory-limit", "1gb")
     script = "local t = {} for i = 1, ARGV[1] do t[i] = {i} end return #t"
@@ -92,6 +100,7 @@ def test_large_scripts_of_eval_make_way_and_loaded_ones_are_refused(client):
     ("local function f() assert(pcall(f)) end f()", "stack overflow"),
     ("local function f() string.gsub('a', 'a', f) end f()", "stack overflow"),
     ("local function f() table.sort({1, 2}, f) end f()", "stack overflow"),
+    ("return tostring(setmetatable({}, {__tostring = tostring}))", "stack overflow"),
     ("return string.find(string.rep('a', 1e5), string.rep('a?', 1e5))", "too complex"),
     ("return " + "{" * 5000, "too many syntax levels"),
 ], ids=lambda value: value[:40])
@@ -99,7 +108,16 @@ def test_too_much_depth_is_an_error(server, script, error):
     assert error in fails_cleanly(server, script)
 
 
-def test_coroutines_cannot_overflow_the_stack_even_without_a_memory_limit(client):
+@pytest.mark.parametrize("script", [
+    "local function f() coroutine.resume(coroutine.create(f)) end f()",
+    # These two go deep while running few instructions, or none.
+    "local f = type for i = 1, 1e5 do f = coroutine.wrap(f) end f(1)",
+    """local calls = {} for i = 1, 7000 do calls[i] = pcall end
+       local function f() coroutine.resume(coroutine.create(pcall), unpack(calls)) end
+       calls[#calls] = f f()""",
+], ids=["lua", "wrap", "pcall"])
+def test_coroutines_cannot_overflow_the_stack_even_without_a_memory_limit(client, script):
     client.call("CONFIG", "SET", "script-memory-limit", 0)
-    script = "local function f() coroutine.resume(coroutine.create(f)) end f()"
     assert client.error("EVAL", script, 0).startswith("ERR C stack overflow")
+    assert client.error("EVAL", "local f = coroutine.wrap(type) f(1) f(1)", 0).startswith(
+        "ERR user_script:1: cannot resume dead coroutine")
