@@ -44,11 +44,19 @@ struct etcd_reply etcd_reply_parse(int http_status, struct slice text)
     return reply;
 }
 
+/* From 3.6 on these have the code of a wrong state, though another member would serve. */
+static bool is_members_own_state(const struct etcd_reply *reply)
+{
+    return strstr(reply->error.message, "not supported for learner") ||
+           strstr(reply->error.message, "not capable");
+}
+
 bool etcd_reply_is_final(const struct etcd_reply *reply)
 {
     return reply->body || reply->code == ETCD_INVALID || reply->code == ETCD_NOT_FOUND ||
            reply->code == ETCD_DENIED || reply->code == ETCD_EXHAUSTED ||
-           reply->code == ETCD_WRONG_STATE || reply->code == ETCD_UNAUTHENTICATED;
+           reply->code == ETCD_UNAUTHENTICATED ||
+           (reply->code == ETCD_WRONG_STATE && !is_members_own_state(reply));
 }
 
 int64_t etcd_integer(const json_t *object, const char *name)

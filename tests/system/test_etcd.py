@@ -1,9 +1,11 @@
 """Nodes and `weir cluster` against a real etcd that is secured, fails, or holds nonsense."""
 import base64
 import contextlib
+import http.server
 import json
 import shutil
 import signal
+import threading
 import urllib.error
 
 import pytest
@@ -144,6 +146,26 @@ def test_the_failure_of_one_member_of_three_costs_no_lease(new_etcd, shard, faul
                "a lease that is not renewed has ended")
     assert {port: record["lease"] for port, record in records(etcd).items()} == leases
     assert "takes writes" in cluster(group, "status")
+
+
+class Learner(http.server.BaseHTTPRequestHandler):
+    """Refuses as a member of etcd 3.6 does until it is promoted. Earlier ones gave code 14."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(400)
+        self.end_headers()
+        self.wfile.write(b'{"code":9, "message":"etcdserver: rpc not supported for learner"}')
+
+
+def test_a_member_that_is_still_a_learner_is_passed_over(etcd, shard):
+    with http.server.HTTPServer(("127.0.0.1", 0), Learner) as learner:
+        threading.Thread(target=learner.serve_forever, args=(0.01,), daemon=True).start()
+        etcd.url = f"http://127.0.0.1:{learner.server_port},{etcd.url}"
+        try:
+            assert "takes writes" in cluster(shard(1, "--min-insync", 1), "status")
+        finally:
+            learner.shutdown()
 
 
 def test_a_restart_and_a_compaction_of_etcd_are_logged_once_and_change_nothing(etcd, shard):
