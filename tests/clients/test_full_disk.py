@@ -35,7 +35,11 @@ def test_a_queue_drains_without_losing_a_job(small_disk, cramped_server, open_qu
     client.call("CONFIG", "RESETSTAT")
     queue.start_worker()
     assert queue.wait_for(queued[-1]) == queued
-    queue.stop_workers()
+    if framework == "celery":
+        # Stopped just as a task ends, its pool waits 30 s for the parent to read the result.
+        wait_until(lambda: client.call("HLEN", "unacked") == 0, "every task is acknowledged")
+    else:
+        queue.stop_workers()
     assert_no_errors(cramped_server)
 
 

@@ -168,7 +168,7 @@ static void a_follower_answers_only_what_it_has_put_on_record(void **state)
     assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof address), 0);
     assert_int_equal(listen(listener, 8), 0);
     getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address});
-    heartbeat_follow(bench->heartbeat, &(struct node_address){"localhost", ntohs(address.sin_port)},
+    heartbeat_follow(bench->heartbeat, &(struct node_address){"127.0.0.1", ntohs(address.sin_port)},
                      EPOCH);
 
     accept_as_leader(bench, listener);
