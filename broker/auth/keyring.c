@@ -137,6 +137,7 @@ void keyring_free(struct keyring *keyring)
     free(keyring);
 }
 
+/* libjose 11 lets some algorithms pass that are not the key's, so that is compared here. */
 bool keyring_verifies(struct keyring *keyring, const json_t *jws, const char *algorithm,
                       const char *key_id)
 {
