@@ -243,8 +243,9 @@ static void run_input(struct task *task)
             break;
     }
     close_if_gone_and_finishing(session);
-    /* Its last output would never be confirmed, and a paused pop would lose a job. */
-    if (session->gone && (client->state == CLIENT_FINISHING || client->is_paused))
+    /* The one's last output would never be confirmed, and the other has given up. */
+    if ((session->gone && client->state == CLIENT_FINISHING) ||
+        (session->input_ended && client->is_paused))
         client_close(client, client->close_reason);
     if (client->state != CLIENT_OPEN)
         return;

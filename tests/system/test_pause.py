@@ -1,6 +1,7 @@
 """CLIENT PAUSE."""
 import time
 
+from support.http import Http, post
 from support.policies import add, dead_letters, join, wait_for_shown
 from support.wait import block, wait_for_info
 from support.websocket import WebSocket, request
@@ -75,14 +76,16 @@ def test_the_pop_of_a_client_that_gave_up_does_not_run(server, client):
     assert client.call("LLEN", "jobs") == 1
 
 
-def test_the_pop_of_a_browser_that_gave_up_does_not_run(start_server):
+def test_the_request_of_a_browser_that_gave_up_does_not_run(start_server):
     server = start_server(http=True)
-    client, browser = server.connect(), WebSocket(server)
+    client, browser, poster = server.connect(), WebSocket(server), Http(server)
     client.call("LPUSH", "jobs", "job")
     client.call("CLIENT", "PAUSE", 60000, "WRITE")
     browser.send_raw(request("command", args=["RPOP", "jobs"]))
-    wait_for_info(client, "paused_clients", 1)
+    poster.wire.send_raw(post("/queues/mail", b"job"))
+    wait_for_info(client, "paused_clients", 2)
     browser.wire.close()
+    poster.wire.close()
     wait_for_info(client, "paused_clients", 0)
     client.call("CLIENT", "UNPAUSE")
-    assert client.call("LLEN", "jobs") == 1
+    assert client.call("LLEN", "jobs") == 1 and client.call("LLEN", "mail") == 0
