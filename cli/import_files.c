@@ -97,8 +97,10 @@ static bool read_commands(struct reading *reading)
                 request_parse(&reading->request, &progress, input->rest, limits);
             if (status == REQUEST_INCOMPLETE)
                 continue;
-            if (status != REQUEST_COMPLETE)
-                return rdb_damaged(input, "a command is malformed");
+            if (status != REQUEST_COMPLETE) {
+                rdb_damaged(input, reading->request.error + strlen("ERR "));
+                return error_wrap(input->error, "a command is malformed or too large");
+            }
             if (!take_request(reading))
                 return false;
         } else {

@@ -52,6 +52,25 @@ static void refuse_input(struct client *client, enum request_status status, cons
     client_finish(client, CLOSE_NORMAL);
 }
 
+/* A request that could only end in a disconnection is told so before it is all sent. */
+static void refuse_if_too_large(struct client *client, size_t size)
+{
+    struct broker *broker = client->broker;
+    size_t for_clients = client->no_evict ? 0 : (size_t)broker->config->maxmemory_clients_bytes;
+    const char *error;
+    if (size > (size_t)broker->config->query_buffer_limit_bytes) {
+        error = "ERR the request is larger than client-query-buffer-limit";
+        broker->stats.query_limit_cutoffs++;
+    } else if (for_clients && size > for_clients) {
+        error = "ERR the request is larger than maxmemory-clients";
+        broker->stats.clients_evicted++;
+    } else {
+        return;
+    }
+    client_log(client, "is disconnected: %s", error + strlen("ERR "));
+    refuse_input(client, REQUEST_BROKEN, error);
+}
+
 /* Returns the rest. */
 static struct slice run_commands(struct intake *intake, struct parsers *parsers, struct slice input,
                                  struct prepared prepared)
@@ -76,7 +95,9 @@ static struct slice run_commands(struct intake *intake, struct parsers *parsers,
         enum request_status status =
             prepared_take(&prepared, request, &intake->progress, input, limits);
         if (UNLIKELY(status != REQUEST_COMPLETE)) {
-            if (status != REQUEST_INCOMPLETE)
+            if (status == REQUEST_INCOMPLETE)
+                refuse_if_too_large(client, request_least_size(&intake->progress, input));
+            else
                 refuse_input(client, status, request->error);
             break;
         }

@@ -60,9 +60,11 @@ static inline enum request_status read_bulk(struct request *request, const char 
         return broken_type(request, **at);
     size_t size = 0;
     enum request_status status = read_length(&in, end, &size);
-    if (UNLIKELY(status == REQUEST_BROKEN || size > limits.bulk_bytes))
+    if (UNLIKELY(status == REQUEST_BROKEN))
         return broken(request,
                       never_ends(*at, end) ? "too big bulk count string" : "invalid bulk length");
+    if (UNLIKELY(size > limits.bulk_bytes))
+        return broken(request, "invalid bulk length, past proto-max-bulk-len");
     if (UNLIKELY(size > UNAUTHENTICATED_MAX_BULK_BYTES && !limits.authenticated))
         return broken(request, "unauthenticated bulk length");
     if (UNLIKELY(status == REQUEST_INCOMPLETE || (size_t)(end - in) < size + 2))
@@ -230,6 +232,17 @@ enum request_status request_parse(struct request *request, struct request_progre
                take_usual(request, input, limits.bulk_bytes)))
         return REQUEST_COMPLETE;
     return parse_any(request, progress, input, limits);
+}
+
+size_t request_least_size(const struct request_progress *progress, struct slice input)
+{
+    if (progress->missing_arguments == 0 || progress->checked == input.size)
+        return input.size;
+    const char *at = input.data + progress->checked + 1;
+    size_t size;
+    if (read_length(&at, input.data + input.size, &size) != REQUEST_COMPLETE)
+        return input.size;
+    return (size_t)(at - input.data) + size;
 }
 
 void request_trim(struct request *request)

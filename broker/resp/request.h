@@ -41,6 +41,9 @@ enum request_status {
 enum request_status request_parse(struct request *request, struct request_progress *progress,
                                   struct slice input, struct request_limits limits);
 
+/* After REQUEST_INCOMPLETE: what the request will take at least, by the lengths that it states. */
+size_t request_least_size(const struct request_progress *progress, struct slice input);
+
 /* Gives back the memory that a request with very many arguments took. */
 void request_trim(struct request *request);
 void request_close(struct request *request);

@@ -45,12 +45,15 @@ static bool is_allowed(struct rdb_input *input, uint64_t size)
     return false;
 }
 
+static bool is_within(struct rdb_input *input, uint64_t size, uint64_t most_bytes)
+{
+    return size <= most_bytes || rdb_unsupported(input, "strings over 512 MiB");
+}
+
 bool rdb_admit(struct rdb_input *input, struct slice string)
 {
-    if (string.size > STRING_MAX_BYTES)
-        return rdb_unsupported(input, "strings over 512 MiB");
     /* Even an empty one takes room. */
-    if (!is_allowed(input, string.size + 1))
+    if (!is_within(input, string.size, STRING_MAX_BYTES) || !is_allowed(input, string.size + 1))
         return false;
     input->allowance -= string.size + 1;
     return true;
@@ -156,7 +159,7 @@ static bool take_piece(struct rdb_input *input, uint64_t size, struct slice *byt
     return false;
 }
 
-static bool decompress(struct rdb_input *input, struct buffer *holder)
+static bool decompress(struct rdb_input *input, struct buffer *holder, uint64_t most_bytes)
 {
     uint64_t packed_size, size;
     struct slice packed;
@@ -165,19 +168,20 @@ static bool decompress(struct rdb_input *input, struct buffer *holder)
         return false;
     if (size == 0 || size > MIN_OF(packed.size * LZF_MAX_RATIO, PIECE_MAX_BYTES))
         return rdb_damaged(input, "a compressed string has an impossible size");
-    return is_allowed(input, size) &&
+    return is_allowed(input, size) && is_within(input, size, most_bytes) &&
            (lzf_decompress(packed.data, packed.size, buffer_extend(holder, size), size) == size ||
             rdb_damaged(input, "a string does not decompress"));
 }
 
-bool rdb_take_any_string(struct rdb_input *input, struct buffer *holder, struct slice *string)
+static bool take_string(struct rdb_input *input, struct buffer *holder, uint64_t most_bytes,
+                        struct slice *string)
 {
     uint8_t prefix;
     if (!rdb_take_byte(input, &prefix))
         return false;
     buffer_clear(holder);
     if (prefix == RDB_STRING_LZF) {
-        if (!decompress(input, holder))
+        if (!decompress(input, holder, most_bytes))
             return false;
     } else if (prefix >= RDB_STRING_INT8 && prefix <= RDB_STRING_INT32) {
         int64_t number;
@@ -186,7 +190,10 @@ bool rdb_take_any_string(struct rdb_input *input, struct buffer *holder, struct 
         buffer_commit(holder, number_write(buffer_reserve(holder, NUMBER_MAX_DIGITS), number));
     } else {
         uint64_t size;
-        if (!finish_length(input, prefix, &size) || !take_piece(input, size, string))
+        /* A size that the input cannot hold is damage, which take_piece reports. */
+        if (!finish_length(input, prefix, &size) ||
+            (size <= rdb_input_left(input) && !is_within(input, size, most_bytes)) ||
+            !take_piece(input, size, string))
             return false;
         if (!input->read)
             return true;
@@ -194,6 +201,16 @@ bool rdb_take_any_string(struct rdb_input *input, struct buffer *holder, struct 
     }
     *string = buffer_slice(holder);
     return true;
+}
+
+bool rdb_take_any_string(struct rdb_input *input, struct buffer *holder, struct slice *string)
+{
+    return take_string(input, holder, STRING_MAX_BYTES, string);
+}
+
+bool rdb_take_packed(struct rdb_input *input, struct buffer *holder, struct slice *string)
+{
+    return take_string(input, holder, PIECE_MAX_BYTES, string);
 }
 
 bool rdb_refuse_module(struct rdb_input *input)

@@ -68,5 +68,8 @@ static inline bool rdb_take_string(struct rdb_input *input, struct buffer *holde
     return true;
 }
 
+/* The same, for a string that has others packed in it, and so may be larger than any of them. */
+bool rdb_take_packed(struct rdb_input *input, struct buffer *holder, struct slice *string);
+
 /* Reads the id that a module's data begins with, and refuses it by name. */
 bool rdb_refuse_module(struct rdb_input *input);

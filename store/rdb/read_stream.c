@@ -147,7 +147,7 @@ static bool read_node(void *context)
     if (bytes.size != RDB_ID_BYTES)
         return malformed(builder);
     node.base = id_from_bytes(bytes);
-    if (!rdb_take_string(builder->input, &builder->holder, &bytes))
+    if (!rdb_take_packed(builder->input, &builder->holder, &bytes))
         return false;
     if (!open_node(&node, bytes))
         return malformed(builder);

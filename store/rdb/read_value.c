@@ -148,7 +148,7 @@ static bool read_packed(void *context)
     struct builder *builder = context;
     enum value_type type = builder->key->type;
     struct slice bytes;
-    if (!rdb_take_string(builder->input, &builder->holders[0], &bytes))
+    if (!rdb_take_packed(builder->input, &builder->holders[0], &bytes))
         return false;
     struct packed packed;
     bool is_sound = packed_open(&packed, layouts[builder->type].packing, bytes);

@@ -116,6 +116,7 @@ def test_an_unfinished_end_is_left_out(new_server, tmp_path, tail):
     (commands("CONFIG SET maxmemory 1"), "CONFIG: weir does not support"),
     (commands("SET a 1") + bytes(9) + commands("SET a 2"), "expected a command"),
     (b"*1\r\n$x\r\n", "malformed"),
+    (b"*1\r\n$536870913\r\n", "past proto-max-bulk-len"),
     (b"port 6379\n", "not a file of Redis's"),
     (b"REDIS0099\xff", "RDB version 99"),
 ])

@@ -113,7 +113,7 @@ BROKEN_FRAMES = {
     "length-not-a-number": (b"*1\r\n$x\r\n", "invalid bulk length"),
     "length-empty": (b"*1\r\n$\r\n", "invalid bulk length"),
     "length-negative": (b"*1\r\n$-1\r\n", "invalid bulk length"),
-    "length-too-large": (b"*1\r\n$536870913\r\n", "invalid bulk length"),
+    "length-too-large": (b"*1\r\n$536870913\r\n", "invalid bulk length, past proto-max-bulk-len"),
     "bulk-too-long": (b"*1\r\n$2\r\nPING\r\n", "a bulk string is longer than its stated length"),
     "open-quote": (b'ECHO "a\r\n', "unbalanced quotes in request"),
     "text-after-quote": (b'ECHO "a"b\r\n', "unbalanced quotes in request"),

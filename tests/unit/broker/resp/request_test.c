@@ -88,7 +88,7 @@ static void a_damaged_request_parses_alike_whole_and_byte_by_byte(void **state U
     buffer_printf(&input, "*1\r\n$1001\r\n%01001d\r\n", 3);
     char *story = parse_all(buffer_slice(&input), input.end, usual);
     assert_string_equal(story, "||||;a|000000000001|00000000000000000000|;"
-                               "ERR Protocol error: invalid bulk length");
+                               "ERR Protocol error: invalid bulk length, past proto-max-bulk-len");
     free(story);
     buffer_close(&input);
 }
@@ -107,7 +107,7 @@ static void broken_frames_name_their_cause(void **state UNUSED)
     expect("*1111111111111111111111", "ERR Protocol error: too big mbulk count string");
     expect("*1\r\n:1\r\n", "ERR Protocol error: expected '$', got ':'");
     expect("*1\r\n$-1\r\n", "ERR Protocol error: invalid bulk length");
-    expect("*1\r\n$1001\r\n", "ERR Protocol error: invalid bulk length");
+    expect("*1\r\n$1001\r\n", "ERR Protocol error: invalid bulk length, past proto-max-bulk-len");
     expect("*1\r\n$1\r\nabc\r\n",
            "ERR Protocol error: a bulk string is longer than its stated length");
     expect_with(usual, SLICE("a\0b\n"), "ERR Protocol error: NUL byte in inline request");
