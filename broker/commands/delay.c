@@ -164,7 +164,8 @@ static void offer_schedule(struct table_node *node, void *context)
     const struct schedule *schedule = schedule_of(key_of(node));
     if (scan_offer(scan, table_key(node)) &&
         schedule_size(schedule) > schedule->counts[PARCEL_TALLY] &&
-        !name_is_absent(scan->call->broker, table_key(node)))
+        !name_is_absent(scan->call->broker, table_key(node)) &&
+        permissions_allow(scan->call->client->permissions, RIGHT_READ, table_key(node)))
         scan_add(scan, table_key(node));
 }
 

@@ -98,6 +98,10 @@ static void lset(struct call *call)
     /* An element that outgrows its block is put in front of its successor. */
     if (!call_load_range(call, list_of(key), span.first, 2))
         return;
+    struct sequence_cursor old;
+    sequence_seek(list_of(key), span.first, &old);
+    if (!slice_equal(old.element, call->argv[3]))
+        list_note_taken(call->database, key, old.element, SEQUENCE_TAIL, 1);
     list_replace(call->database, key, span.first, call->argv[3]);
     key_changed(call->database, key, EVENT_LIST, "lset");
     reply_ok(call);
@@ -141,6 +145,14 @@ static bool load_cuts(struct call *call, struct sequence *list, struct span kept
     return call_load(call, &cold);
 }
 
+static void trim_end(struct call *call, struct key *key, enum sequence_end end, uint64_t count)
+{
+    if (count == 0)
+        return;
+    returned_jobs_forget_trimmed(call->database, key, end, count);
+    list_drop(call->database, key, end, count);
+}
+
 static void ltrim(struct call *call)
 {
     struct key *key;
@@ -149,10 +161,8 @@ static void ltrim(struct call *call)
         return;
     if (key) {
         uint64_t after = list_of(key)->length - kept.first - kept.count;
-        if (kept.first)
-            list_drop(call->database, key, SEQUENCE_HEAD, kept.first);
-        if (after)
-            list_drop(call->database, key, SEQUENCE_TAIL, after);
+        trim_end(call, key, SEQUENCE_HEAD, kept.first);
+        trim_end(call, key, SEQUENCE_TAIL, after);
         key_changed(call->database, key, EVENT_LIST, "ltrim");
     }
     reply_ok(call);

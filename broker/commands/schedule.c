@@ -28,8 +28,7 @@ void reply_parcel_id(struct call *call, const struct parcel *parcel)
 void list_parcels(struct call *call, enum parcel_state first, enum parcel_state last,
                   void (*reply)(struct call *call, const struct parcel *parcel))
 {
-    enum { DEFAULT_COUNT = 10000 }; /* a few milliseconds' worth */
-    int64_t most = DEFAULT_COUNT, offset = 0;
+    int64_t most = INT64_MAX, offset = 0;
     for (size_t i = 2; i < call->argc; i += 2) {
         bool is_count = slice_is(call->argv[i], "count");
         if (i + 1 == call->argc || (!is_count && !slice_is(call->argv[i], "offset")))

@@ -31,7 +31,7 @@ void returned_job_remember(struct database *database, struct key *key, const str
         PARCEL_TALLY, lease->first_serial,         schedule_row(schedule, lease->verb),
         lease->verb,  hash_job(lease->body, hash), .deliveries = deliveries};
     schedule_drop(database, key, lease);
-    /* LTRIM and LSET leave tallies behind, but there need never be more than elements. */
+    /* Older data may have tallies without a job, but there need never be more than elements. */
     struct parcel oldest;
     for (int i = 0;
          i < DROPPED_AT_ONCE && schedule->counts[PARCEL_TALLY] >= list_of(list)->length &&
@@ -73,6 +73,24 @@ void returned_jobs_forget(struct database *database, struct slice name, struct s
     while (copies-- > 0 && take_tally(database, key, hash, end, &tally))
         continue;
     schedule_changed(database, key);
+}
+
+void returned_jobs_forget_trimmed(struct database *database, const struct key *list,
+                                  enum sequence_end end, uint64_t count)
+{
+    enum { HASHED_MAX = 1024 };
+    struct key *key = schedule_key(database, key_name(list));
+    if (!key || schedule_of(key)->counts[PARCEL_TALLY] == 0)
+        return;
+    struct sequence *jobs = list_of(list);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t index = end == SEQUENCE_HEAD ? i : jobs->length - 1 - i;
+        if (count > HASHED_MAX || !sequence_has_in_memory(jobs, index))
+            return schedule_void_tallies(database, key_name(list));
+        struct sequence_cursor cursor;
+        sequence_seek(jobs, index, &cursor);
+        returned_jobs_forget(database, key_name(list), cursor.element, end, 1);
+    }
 }
 
 bool returned_jobs_find_void(struct key *key, struct parcel *tally)

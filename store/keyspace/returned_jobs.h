@@ -24,6 +24,11 @@ bool returned_job_recall(struct database *database, struct key *key, struct slic
 void returned_jobs_forget(struct database *database, struct slice name, struct slice job,
                           enum sequence_end end, uint64_t copies);
 
+/* Call before `count` jobs are dropped from an end. If they are too many to look at, or on disk,
+ * all of the list's tallies go: a job may be tried more often than allowed, but never less. */
+void returned_jobs_forget_trimmed(struct database *database, const struct key *list,
+                                  enum sequence_end end, uint64_t count);
+
 /* For when copies of a job leave a list other than by a lease. */
 static inline void list_note_taken(struct database *database, const struct key *list,
                                    struct slice job, enum sequence_end end, uint64_t copies)

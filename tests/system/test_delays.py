@@ -80,10 +80,10 @@ def test_listing_is_soonest_first_and_pages(server, protocol):
         assert client.error("WEIR.DELAYED", "q", *options).startswith("ERR")
 
 
-def test_a_listing_stops_at_ten_thousand_unless_it_asks_for_more(client):
+def test_a_listing_without_a_count_is_whole(client):
     for _ in range(11):
         client.pipeline([(*LATER, "RPUSH", "q", "x")] * 1000)
-    assert (len(ids(client, "q")), len(ids(client, "q", "COUNT", 20_000))) == (10_000, 11_000)
+    assert len(ids(client, "q")) == 11_000
 
 
 def test_an_id_replaces_and_cancels_within_its_name_only(client):
@@ -167,6 +167,13 @@ def test_names_are_found_by_pattern(client):
     client.call("WEIR.LEASE", "jobs", HOUR_MS)
     assert len(schedules(client, "COUNT", 7)) == 101
     assert schedules(client, "MATCH", "j*") == {b"jobs": (0, 0, 1)}
+
+
+def test_a_user_is_shown_only_the_names_that_it_may_read(client):
+    client.pipeline([(*LATER, "RPUSH", name, "x") for name in ("mine", "theirs")])
+    client.call("ACL", "SETUSER", "ann", "on", ">secret", "~mine", "+@read")
+    client.call("AUTH", "ann", "secret")
+    assert [fields(each)["name"] for each in client.call("WEIR.SCHEDULES", 0)[1]] == [b"mine"]
 
 
 def test_in_a_transaction_and_in_a_script(client):

@@ -104,7 +104,7 @@ def test_each_copy_of_a_job_has_its_own_deliveries_even_through_crashes(start_se
 
 @pytest.mark.parametrize("words", ["RPOP q", "BRPOP q 0", "LMOVE q r RIGHT LEFT", "LREM q 0 job",
                                    "DEL q", "RENAME q r", "LTRIM q 1 0", "PEXPIREAT q 1",
-                                   "FLUSHDB"])
+                                   "FLUSHDB", "LTRIM q 0 0", "LSET q -1 other"])
 def test_deliveries_are_forgotten_with_the_job(client, words):
     client.call("LPUSH", "q", "job", "bystander")
     give_back(client, lease(client))
@@ -113,6 +113,21 @@ def test_deliveries_are_forgotten_with_the_job(client, words):
     give_back(client, [leases(client)[0]["id"]])
     client.call("DEL", "q")
     wait_until(lambda: client.call("MEMORY", "USAGE", "q") is None, "nothing is left")
+
+
+@pytest.mark.parametrize("words", ["LTRIM q 1 -1", "LSET q 0 other", "LSET q -1 job"])
+def test_deliveries_outlast_edits_that_spare_the_job(client, words):
+    client.call("LPUSH", "q", "job", "bystander")
+    give_back(client, lease(client))
+    client.call(*words.split())
+    assert next_deliveries(client) == 2
+
+
+def test_a_trim_of_too_many_jobs_to_look_at_leaves_no_count_behind(client):
+    client.call("LPUSH", "q", "job", *range(2000))
+    give_back(client, lease(client))
+    client.pipeline([("LTRIM", "q", 0, 0), ("RPUSH", "q", "job")])
+    assert next_deliveries(client) == 1
 
 
 def test_a_job_that_never_reached_its_worker_goes_back_uncounted(server, client):

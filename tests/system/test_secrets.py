@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.tools import weir
+from support.wait import wait_until
 
 SECRET = "correct horse battery staple, twice over"
 
@@ -66,3 +67,15 @@ def test_flags_win_and_leave_the_command_line(start_server, monkeypatch):
     assert "horse" not in command_line and "--maxclients\00077" in command_line
     assert server.connect().call("AUTH", "--horse") == "OK"
     assert server.connect().call("AUTH", "ann", "horse") == "OK"
+
+
+@pytest.mark.parametrize("hides", ["no", "yes"])
+def test_the_log_can_leave_out_the_names_of_keys_and_groups(server, client, hides):
+    client.call("CONFIG", "SET", "hide-user-data-from-log", hides)
+    client.pipeline([
+        ("XGROUP", "CREATE", "ann-stream", "ann-group", 0, "MKSTREAM"),
+        ("WEIR.POLICY", "ann-stream", "ann-group", "TIMEOUT", 1, "MAXDELIVER", 1,
+         "DEADLETTER", "ann-dead"), ("SET", "ann-dead", 1), ("XADD", "ann-stream", "*", "a", 1),
+        ("XREADGROUP", "GROUP", "ann-group", "c", "STREAMS", "ann-stream", ">")])
+    wait_until(lambda: "stay pending" in server.stdout, "the obstacle is logged")
+    assert server.stdout.count("ann-") == (0 if hides == "yes" else 3)
