@@ -1,6 +1,7 @@
 /* BITFIELD: integers of any width, at any bit of a string. */
 #include "broker/commands/bitmap.h"
 #include "broker/commands/commands.h"
+#include "broker/core/growth.h"
 #include "store/base/number.h"
 
 enum action { ACTION_GET, ACTION_SET, ACTION_INCRBY };
@@ -90,7 +91,9 @@ static bool read_plan(struct call *call, struct plan *plan)
         }
         plan->steps[plan->count++] = step;
     }
-    return plan->size_needed <= string_limit_bytes(call) || refuse(call, ERR_BIT_OFFSET);
+    if (plan->size_needed > string_limit_bytes(call))
+        return refuse(call, ERR_BIT_OFFSET);
+    return call_may_grow_string(call, plan->size_needed);
 }
 
 /* The low bits of `bits`, as the step's type reads them. */

@@ -2,6 +2,7 @@
 #include "broker/commands/bitmap.h"
 
 #include "broker/commands/commands.h"
+#include "broker/core/growth.h"
 #include "store/base/number.h"
 #include "store/keyspace/string_recipes.h"
 
@@ -36,7 +37,8 @@ static void setbit(struct call *call)
     struct key *key;
     if (!call_bit_offset(call, call->argv[2], 1, &field.offset) ||
         !call_integer_in(call, 3, 0, 1, &bit, "ERR bit is not an integer or out of range") ||
-        !call_find(call, 1, TYPE_STRING, &key))
+        !call_find(call, 1, TYPE_STRING, &key) ||
+        !call_may_grow_string(call, bitmap_size_for(field)))
         return;
     int64_t old = (int64_t)bitmap_read(string_of(key), field);
     if (bit != old || bitmap_size_for(field) > string_of(key).size) {

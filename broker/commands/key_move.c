@@ -2,6 +2,7 @@
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
 #include "broker/core/cold.h"
+#include "broker/core/growth.h"
 #include "store/keyspace/expiry.h"
 #include "store/keyspace/list_changes.h"
 #include "store/keyspace/value.h"
@@ -19,6 +20,8 @@ static void rename_key(struct call *call, bool may_replace)
     struct key *old = database_peek(database, to);
     if (old && !may_replace)
         return reply_integer(call, 0);
+    if (!old && !call_may_add_name(call, to))
+        return;
     if (old != key) {
         key_move(database, key, database, old, to);
         database_announce(database, from, EVENT_GENERIC, "rename_from");
@@ -76,6 +79,17 @@ static bool check_dead_letter_keys(struct call *call, const struct key *source)
     return true;
 }
 
+/* call_load_value bounds a list or a stream. */
+static bool has_room_for_copy(struct call *call, struct key *source)
+{
+    enum { SAMPLES = 16 };
+    size_t bytes = key_sequence(source) ? 0 : key_kind(source)->footprint(source->value, SAMPLES);
+    return growth_used_bytes(call->broker) + bytes <= growth_ceiling(call->broker, 0) ||
+           refuse(call,
+                  "OOM the copy would take memory past 'maxmemory', and is itself larger than "
+                  "'maxmemory-clients'");
+}
+
 static void run_copy(struct call *call)
 {
     struct database *to = call->database;
@@ -97,7 +111,8 @@ static void run_copy(struct call *call)
     struct key *old = source ? database_peek(to, name) : NULL;
     if (!source || (old && !may_replace))
         return reply_integer(call, 0);
-    if (!check_dead_letter_keys(call, source) || !call_load_value(call, source))
+    if (!check_dead_letter_keys(call, source) || !has_room_for_copy(call, source) ||
+        !call_load_value(call, source))
         return;
 
     if (old)

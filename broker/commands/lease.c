@@ -4,6 +4,7 @@
 #include "broker/commands/schedule.h"
 #include "broker/core/blocking.h"
 #include "broker/core/disk_room.h"
+#include "broker/core/growth.h"
 #include "broker/core/refund.h"
 #include "broker/delivery/leases.h"
 #include "store/keyspace/lease_clock.h"
@@ -122,7 +123,7 @@ static void run_lease(struct call *call)
         return;
     }
     enum sequence_end end = (enum sequence_end)request.lease.verb;
-    if (!list_load_end(call, list, end, 1))
+    if (!call_may_add_name(call, request.lease.dead_letter) || !list_load_end(call, list, end, 1))
         return;
     struct sequence_cursor cursor;
     sequence_seek_end(list_of(list), end, &cursor);

@@ -3,6 +3,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/list.h"
 #include "broker/core/blocking.h"
+#include "broker/core/growth.h"
 #include "broker/core/refund.h"
 #include "store/keyspace/returned_jobs.h"
 
@@ -162,7 +163,9 @@ static void move(struct call *call, enum sequence_end from, enum sequence_end to
             reply_null(call);
         return;
     }
-    if (!call_find(call, 2, TYPE_LIST, &destination) || !list_load_end(call, source, from, 1))
+    if (!call_find(call, 2, TYPE_LIST, &destination) ||
+        (!destination && !call_may_add_name(call, call->argv[2])) ||
+        !list_load_end(call, source, from, 1))
         return;
 
     struct sequence_cursor cursor;

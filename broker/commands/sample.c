@@ -36,18 +36,25 @@ static struct sample *samples_new(const struct request *request, size_t count)
     return arena_alloc(request->call->scratch, count * sizeof(struct sample));
 }
 
+/* The stored data puts no bound on such a reply, so the limits on a string and on clients do. */
+static uint64_t repeats_limit_bytes(const struct config *config)
+{
+    int64_t for_clients =
+        config->maxmemory_clients_bytes ? config->maxmemory_clients_bytes : INT64_MAX;
+    return (uint64_t)MIN_OF(config->proto_max_bulk_bytes, for_clients);
+}
+
 static void refuse_repeats(struct call *call)
 {
     reply_errorf(call,
-                 "ERR value is out of range, the reply would take more than proto-max-bulk-len "
-                 "(%" PRId64 " bytes)",
-                 call->broker->config->proto_max_bulk_bytes);
+                 "ERR value is out of range, the reply would take more than proto-max-bulk-len or "
+                 "maxmemory-clients allows (%" PRIu64 " bytes)",
+                 repeats_limit_bytes(call->broker->config));
 }
 
-/* The stored data puts no bound on this reply, so the limit on a string does. */
 static void reply_with_repeats(const struct request *request, uint64_t count)
 {
-    uint64_t limit = request->call->broker->config->proto_max_bulk_bytes;
+    uint64_t limit = repeats_limit_bytes(request->call->broker->config);
     if (count > limit / sizeof(struct sample))
         return refuse_repeats(request->call);
     bool has_values = request->with_values && request->source->type == TYPE_HASH;

@@ -3,6 +3,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/sample.h"
 #include "broker/commands/scan.h"
+#include "broker/core/growth.h"
 #include "store/keyspace/set_changes.h"
 
 static void reply_member(const struct dictionary_entry *entry, void *call)
@@ -60,6 +61,8 @@ static void smove(struct call *call)
         return reply_error(call, ERR_WRONG_TYPE);
     if (source == destination)
         return reply_integer(call, set_has(source, call->argv[3]));
+    if (!destination && !call_may_add_name(call, call->argv[2]))
+        return;
     if (!set_remove(call->database, source, call->argv[3]))
         return reply_integer(call, 0);
     key_changed(call->database, source, EVENT_SET, "srem");

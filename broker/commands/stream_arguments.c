@@ -1,5 +1,7 @@
 #include "broker/commands/stream_arguments.h"
 
+#include "broker/core/growth.h"
+
 bool call_id(struct call *call, size_t index, struct stream_id *id)
 {
     return stream_id_parse(call->argv[index], 0, id) || refuse(call, ERR_INVALID_ID);
@@ -94,6 +96,14 @@ bool call_require_subcommand_group(struct call *call, const struct group_place *
                      SLICE_FORMAT(call->argv[3], QUOTED_NAME_MAX_BYTES),
                      SLICE_FORMAT(call->argv[2], QUOTED_NAME_MAX_BYTES));
     return place->group != NULL;
+}
+
+bool call_may_name_consumer(struct call *call, struct group *group, struct slice name)
+{
+    enum { MANY_CONSUMERS = 10000 };
+    return LIKELY(name.size <= SHORT_NAME_BYTES &&
+                  roster_count(&group->pending.consumers) < MANY_CONSUMERS) ||
+           group_find_consumer(group, name) || call_may_add_data(call);
 }
 
 struct consumer *call_consumer(struct call *call, const struct group_place *place,

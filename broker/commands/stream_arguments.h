@@ -42,3 +42,7 @@ bool call_require_subcommand_group(struct call *call, const struct group_place *
 /* Finds or creates a consumer, and notes that it has been seen. Never fails. */
 struct consumer *call_consumer(struct call *call, const struct group_place *place,
                                struct slice name);
+
+/* Check before call_consumer, in a command that runs at maxmemory: a new worker can still join, but
+ * names cannot pile up. */
+bool call_may_name_consumer(struct call *call, struct group *group, struct slice name);

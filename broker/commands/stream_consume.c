@@ -131,8 +131,7 @@ static void consume(struct call *call)
     struct group_place place;
     if (call->argc > 4)
         return reply_wrong_arity(call);
-    if (!call_find_group(call, 1, call->argv[2], &place) ||
-        (!place.group && !create_group(call, &place)))
+    if (!call_find_group(call, 1, call->argv[2], &place))
         return;
     /* A child without an id of its own joins for its parent, whose consumer a slot has taken away.
      */
@@ -140,6 +139,9 @@ static void consume(struct call *call)
     char own_name[64];
     snprintf(own_name, sizeof own_name, "weir-%.8s-%" PRIu64, call->broker->run_id, holder->id);
     struct slice name = call->argc == 4 ? call->argv[3] : slice_of(own_name);
+    if (place.group ? !call_may_name_consumer(call, place.group, name)
+                    : !create_group(call, &place))
+        return;
     holding_begin(holder, &place, call_consumer(call, &place, name));
     reply_map(call, 1);
     reply_string(call, "consumer");

@@ -1,6 +1,10 @@
 /* XGROUP: creating and removing groups and their consumers. */
+#include <stdlib.h>
+
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
+#include "broker/core/cold.h"
+#include "store/base/memory.h"
 #include "store/keyspace/policy_changes.h"
 #include "store/keyspace/stream_changes.h"
 
@@ -124,21 +128,40 @@ static void xgroup_createconsumer(struct call *call)
     reply_integer(call, is_new);
 }
 
-static void xgroup_delconsumer(struct call *call)
+/* Under a policy each entry is logged by itself, so many are failed in steps. Adds to `*dropped`.
+ */
+static void delete_consumer(struct call *call, uint64_t *dropped)
 {
+    enum { STEP_ENTRIES = 4096 };
     struct group_place place;
     if (!require_group(call, &place))
         return;
     struct consumer *consumer = group_find_consumer(place.group, call->argv[CONSUMER_AT]);
-    int64_t dropped = 0;
+    if (consumer && place.group->policy && call->may_block &&
+        consumer->pending_count > STEP_ENTRIES) {
+        group_fail_some(&place, consumer, STEP_ENTRIES, false, call->now_ms);
+        *dropped += STEP_ENTRIES;
+        return call_yield(call, true);
+    }
     if (consumer) {
-        dropped = (int64_t)consumer->pending_count;
+        *dropped += consumer->pending_count;
         if (place.group->policy)
             group_fail_all(&place, consumer, false, call->now_ms);
         group_delete_consumer(&place, consumer);
         key_changed(call->database, place.key, EVENT_STREAM, "xgroup-delconsumer");
     }
-    reply_integer(call, dropped);
+    reply_integer(call, (int64_t)*dropped);
+}
+
+static void xgroup_delconsumer(struct call *call)
+{
+    struct client *client = call->client;
+    uint64_t dropped =
+        call->may_block && client->load_waits > 0 ? *(uint64_t *)client->progress : 0;
+    delete_consumer(call, &dropped);
+    free(client->progress);
+    client->progress =
+        call->postponed ? memcpy(memory_alloc(sizeof dropped), &dropped, sizeof dropped) : NULL;
 }
 
 static const struct command xgroup_subcommands[] = {

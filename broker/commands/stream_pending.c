@@ -240,7 +240,8 @@ static void xclaim(struct call *call)
     if (claim.delivered_ms < 0 || claim.delivered_ms > call->now_ms)
         claim.delivered_ms = call->now_ms;
 
-    if (!call_load_ids(call, claim.place.key->value, ids, id_count))
+    if (!call_may_name_consumer(call, claim.place.group, call->argv[3]) ||
+        !call_load_ids(call, claim.place.key->value, ids, id_count))
         return;
     struct group *group = claim.place.group;
     if (stream_id_before(group->last_id, last_id))
@@ -297,7 +298,8 @@ static void xautoclaim(struct call *call)
     struct claim claim = {.delivered_ms = call->now_ms, .deliveries = -1};
     struct stream_id from;
     int64_t limit = DEFAULT_LIMIT;
-    if (!parse_autoclaim(call, &claim, &from, &limit) || !call_require_group(call, &claim.place))
+    if (!parse_autoclaim(call, &claim, &from, &limit) || !call_require_group(call, &claim.place) ||
+        !call_may_name_consumer(call, claim.place.group, call->argv[3]))
         return;
     struct pending_list *list = &claim.place.group->pending;
     size_t most = MIN_OF((uint64_t)limit, pending_count(list));

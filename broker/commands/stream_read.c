@@ -427,6 +427,8 @@ static void read_streams(struct call *call, bool with_group)
         if (with_group ? !parse_group_source(call, request.group, key_index, id_index, &sources[i])
                        : !parse_plain_source(call, key_index, id_index, &sources[i]))
             return;
+        if (with_group && !call_may_name_consumer(call, sources[i].place.group, request.consumer))
+            return;
     }
     if (with_group)
         plan_reclaims(&request, sources);

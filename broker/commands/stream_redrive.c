@@ -134,18 +134,6 @@ static bool step(struct call *call, struct redrive *redrive, struct key *key)
     return true;
 }
 
-/* As a wait for blocks does. What has changed is committed first. */
-static void yield(struct call *call, bool has_changed)
-{
-    struct client *client = call->client;
-    client->load_waits = 1;
-    call->blocked = call->postponed = true;
-    if (has_changed)
-        chain_append(&call->broker->throttled, &client->throttled_link);
-    else
-        client_queue_input(client);
-}
-
 static void reply_outcome(struct call *call, const struct redrive *redrive)
 {
     if (redrive->handed == 0 && redrive->refusal)
@@ -171,7 +159,7 @@ static void carry_on(struct call *call, struct redrive *redrive, struct key *key
         if (!step(call, redrive, key))
             return;
         if (!redrive->is_done && call->may_block)
-            return yield(call, redrive->handed > handed);
+            return call_yield(call, redrive->handed > handed);
         if (call->loaded_blocks)
             pages_shed(&call->broker->keyspace.backlog.pages);
     }

@@ -3,6 +3,7 @@
 #include "broker/commands/stream_cold.h"
 #include "broker/core/admission.h"
 #include "broker/core/eviction.h"
+#include "broker/core/growth.h"
 #include "store/keyspace/stream_changes.h"
 #include "store/keyspace/stream_cut.h"
 
@@ -154,6 +155,17 @@ static bool load_for_copies(struct call *call, struct stream *stream, uint64_t c
     return refuse(call, ERR_OUT_OF_MEMORY);
 }
 
+/* Small copies are let through, or a capped stream would stop whenever eviction holds memory at the
+ * limit. */
+static bool has_room_for_copies(struct call *call, struct stream *stream, uint64_t count)
+{
+    return LIKELY(!stream->agenda.root) ||
+           stream_copies_fit(stream, count, MAX_OF(growth_room_bytes(call->broker), MIB)) ||
+           refuse(call,
+                  "OOM groups with a policy would keep more of these pending entries than fit "
+                  "in 'maxmemory'. Trim with ACKED to spare them, or DELREF to drop them");
+}
+
 bool plan_trim(struct call *call, const struct key *key, const struct trim *trim,
                const struct newcomer *newcomer, struct trim_plan *plan)
 {
@@ -176,8 +188,9 @@ bool plan_trim(struct call *call, const struct key *key, const struct trim *trim
         return plan_acknowledged(call, stream, end, plan);
     if (!call_load_range(call, &stream->entries, MIN_OF(count, stream_length(stream)) - 1, 2))
         return false;
-    return trim->references == DELETE_REFERENCES ? plan_acknowledging(call, stream, plan)
-                                                 : load_for_copies(call, stream, count);
+    return trim->references == DELETE_REFERENCES
+               ? plan_acknowledging(call, stream, plan)
+               : load_for_copies(call, stream, count) && has_room_for_copies(call, stream, count);
 }
 
 static uint64_t remove_run(struct database *database, struct key *key, struct entry_run run)

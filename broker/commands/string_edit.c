@@ -4,6 +4,7 @@
 #include "broker/commands/arguments.h"
 #include "broker/commands/commands.h"
 #include "broker/commands/string.h"
+#include "broker/core/growth.h"
 #include "store/base/number.h"
 
 static void reply_length(struct call *call, const struct key *key)
@@ -36,6 +37,8 @@ static void write_at(struct call *call, struct key *key, size_t offset, struct s
         reply_error(call, "ERR string exceeds maximum allowed size (proto-max-bulk-len)");
         return;
     }
+    if (!call_may_grow_string(call, offset + bytes.size))
+        return;
     key = string_or_new(call, key);
     string_write(call->database, key, offset, bytes);
     key_changed(call->database, key, EVENT_STRING, event);

@@ -4,6 +4,7 @@
 #include "broker/commands/commands.h"
 #include "broker/core/access.h"
 #include "broker/core/dispatch.h"
+#include "broker/core/growth.h"
 #include "broker/core/watch.h"
 
 static void multi(struct call *call)
@@ -26,11 +27,16 @@ static void run_queued(struct call *call, const struct transaction *transaction)
 {
     const struct queued_command *commands = buffer_begin(&transaction->commands);
     size_t count = BUFFER_COUNT(&transaction->commands, struct queued_command);
+    size_t ceiling_bytes = growth_ceiling(call->broker, transaction->bytes);
     reply_array(call, count);
     for (size_t i = 0; i < count; i++) {
         struct call inner = call_nested(call, call->encoder, commands[i].argv, commands[i].argc);
         inner.entry = commands[i].entry;
-        if (LIKELY(!call->client->permissions) || call_check_permitted(&inner, ROUTE_TRANSACTION))
+        if ((inner.entry->command.flags & (COMMAND_WRITE | COMMAND_MAY_WRITE)) &&
+            UNLIKELY(growth_used_bytes(call->broker) > ceiling_bytes))
+            reply_error(&inner, ERR_OUTGROWN);
+        else if (LIKELY(!call->client->permissions) ||
+                 call_check_permitted(&inner, ROUTE_TRANSACTION))
             dispatch_nested(&inner);
     }
 }

@@ -53,6 +53,17 @@ static void postpone(struct call *call, struct pages *pages, const struct cold_b
     call->blocked = call->postponed = true;
 }
 
+void call_yield(struct call *call, bool has_changed)
+{
+    struct client *client = call->client;
+    client->load_waits = 1;
+    call->blocked = call->postponed = true;
+    if (has_changed)
+        chain_append(&call->broker->throttled, &client->throttled_link);
+    else
+        client_queue_input(client);
+}
+
 static bool load_now(struct call *call, struct pages *pages, struct page *page)
 {
     struct error error;

@@ -47,6 +47,10 @@ bool call_load_value(struct call *call, const struct key *key);
 /* Refuses a command that needs more memory than that limit. */
 bool call_fits(struct call *call, size_t bytes);
 
+/* For a command that works in steps, and `may_block`: postpones it as a wait for blocks does. What
+ * it has changed is committed first. */
+void call_yield(struct call *call, bool has_changed);
+
 /* A postponed command's lookups are counted at its first attempt only. One that looks up more keys
  * after its last check calls this in between. */
 static inline void call_end_loading(struct call *call)

@@ -22,7 +22,8 @@ struct run {
     int protocol; /* that redis.call speaks */
     int slot;     /* in a cluster, of the keys that it has declared or used; or NO_SLOT */
     bool read_only, may_grow, may_cross_slots, wrote;
-    bool slow; /* it is past busy-reply-threshold */
+    size_t ceiling_bytes; /* see core/growth.h */
+    bool slow;            /* it is past busy-reply-threshold */
     int64_t began_us, serve_us;
     uintptr_t stack_base;
     int error_line; /* 0 if unknown */

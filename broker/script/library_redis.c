@@ -6,6 +6,7 @@
 #include "broker/core/admission.h"
 #include "broker/core/disk_room.h"
 #include "broker/core/dispatch.h"
+#include "broker/core/growth.h"
 #include "broker/core/router.h"
 #include "broker/core/unknown_commands.h"
 #include "broker/script/libraries.h"
@@ -91,7 +92,13 @@ static const char *refusal(struct run *run, struct call *call, struct buffer *te
         return misrouted;
     if (UNLIKELY(!run->may_grow) && !run->wrote && (command->flags & COMMAND_GROWS))
         return ERR_OUT_OF_MEMORY;
-    if (!run->wrote && (command->flags & COMMAND_WRITE) && !disk_room_for_script(run->call, call))
+    if (!(command->flags & COMMAND_WRITE))
+        return NULL;
+    /* Its arguments may be one string many times over. They are stored, and logged. */
+    if (UNLIKELY(growth_used_bytes(call->broker) + 2 * call_logged_bytes(call) >
+                 run->ceiling_bytes))
+        return ERR_OUTGROWN;
+    if (!run->wrote && !disk_room_for_script(run->call, call))
         return ERR_DISK_FULL;
     return NULL;
 }

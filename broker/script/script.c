@@ -6,6 +6,8 @@
 
 #include "broker/core/admission.h"
 #include "broker/core/command_slot.h"
+#include "broker/core/disk_room.h"
+#include "broker/core/growth.h"
 #include "broker/script/runner.h"
 
 #define ERR_NO_SCRIPT "NOSCRIPT No matching script. Please use EVAL."
@@ -83,6 +85,7 @@ static void run_script(struct call *call, struct script *script, const struct sh
         .protocol = 2,
         .read_only = !may_write || (script->flags & SCRIPT_NO_WRITES),
         .may_grow = !call->broker->out_of_memory || (script->flags & SCRIPT_ALLOW_OOM),
+        .ceiling_bytes = growth_ceiling(call->broker, call_logged_bytes(call)),
         .may_cross_slots =
             !(script->flags & SCRIPT_DECLARED) || (script->flags & SCRIPT_ALLOW_CROSS_SLOT),
     };

@@ -135,13 +135,15 @@ void group_fail(const struct group_place *place, struct stream_id id, uint32_t d
         group_release(place, id, deliveries);
 }
 
-void group_fail_all(const struct group_place *place, struct consumer *consumer, bool is_blameless,
-                    int64_t now_ms)
+void group_fail_some(const struct group_place *place, struct consumer *consumer, uint64_t count,
+                     bool is_blameless, int64_t now_ms)
 {
     struct group *group = place->group;
     struct pending_walk walk;
     for (const struct pending *entry;
-         (entry = pending_walk_start(&walk, &group->pending, consumer, STREAM_ID_ZERO));) {
+         count > 0 &&
+         (entry = pending_walk_start(&walk, &group->pending, consumer, STREAM_ID_ZERO));
+         count--) {
         bool is_spared = is_blameless && policy_is_spent(group->policy, entry->deliveries);
         group_fail(place, entry->id,
                    is_spared ? group->policy->terms.max_deliveries - 1 : entry->deliveries, now_ms);

@@ -22,10 +22,16 @@ void group_queue_retry(const struct group_place *place, struct stream_id id, uin
 void group_fail(const struct group_place *place, struct stream_id id, uint32_t deliveries,
                 int64_t now_ms);
 
-/* Fails all that the consumer holds. If that is no fault of the entries', because weir stopped,
- * each keeps at least one delivery. */
-void group_fail_all(const struct group_place *place, struct consumer *consumer, bool is_blameless,
-                    int64_t now_ms);
+/* Fails up to `count` of what the consumer holds. If that is no fault of the entries', because weir
+ * stopped, each keeps at least one delivery. */
+void group_fail_some(const struct group_place *place, struct consumer *consumer, uint64_t count,
+                     bool is_blameless, int64_t now_ms);
+
+static inline void group_fail_all(const struct group_place *place, struct consumer *consumer,
+                                  bool is_blameless, int64_t now_ms)
+{
+    group_fail_some(place, consumer, consumer->pending_count, is_blameless, now_ms);
+}
 
 /* Gives a pending entry a body of the group's own. `fields` comes from fields_pack. */
 void group_hold(const struct group_place *place, struct stream_id id, struct slice fields);

@@ -44,31 +44,63 @@ void bodies_drop(struct bodies *bodies, struct stream_id first, struct stream_id
         piece = btree_remove(&cursor, piece_count(piece));
 }
 
+/* A trim holds bodies in order, so that this spares it every search. */
+static bool is_past_all(struct bodies *bodies, struct stream_id id)
+{
+    struct btree_cursor cursor;
+    const struct piece *last = btree_last(&bodies->pieces, &cursor);
+    return !last || stream_id_before(last->id, id);
+}
+
+/* Before the cursor or, without one, at the end. */
+static void add_pieces(struct bodies *bodies, struct btree_cursor *cursor,
+                       const struct piece *pieces, size_t count)
+{
+    if (!cursor)
+        return btree_append(&bodies->pieces, pieces, count);
+    for (size_t i = 0; i < count; i++) {
+        btree_insert(cursor, &pieces[i]);
+        btree_next(cursor);
+    }
+}
+
 void bodies_put(struct bodies *bodies, struct stream_id id, struct slice fields)
 {
-    bodies_drop(bodies, id, id);
+    enum { AT_ONCE = 16 };
     struct btree_cursor cursor;
-    bool is_last = !btree_seek(&bodies->pieces, id_order, &id, &cursor);
-    struct piece piece = {.id = id};
-    memcpy(piece.bytes, &(uint32_t){(uint32_t)fields.size}, SIZE_BYTES);
+    bool is_last = is_past_all(bodies, id);
+    if (!is_last) {
+        bodies_drop(bodies, id, id);
+        is_last = !btree_seek(&bodies->pieces, id_order, &id, &cursor);
+    }
+    struct piece pieces[AT_ONCE];
+    size_t count = 0;
     for (size_t used = SIZE_BYTES; used || fields.size; used = 0) {
+        struct piece *piece = &pieces[count++];
+        *piece = (struct piece){.id = id};
+        if (used)
+            memcpy(piece->bytes, &(uint32_t){(uint32_t)fields.size}, SIZE_BYTES);
         size_t size = MIN_OF(fields.size, PIECE_BYTES - used);
-        memcpy(piece.bytes + used, fields.data, size);
+        memcpy(piece->bytes + used, fields.data, size);
         fields = slice_skip(fields, size);
-        if (is_last) {
-            btree_append(&bodies->pieces, &piece, 1);
-        } else {
-            btree_insert(&cursor, &piece);
-            btree_next(&cursor);
+        if (count == AT_ONCE || fields.size == 0) {
+            add_pieces(bodies, is_last ? NULL : &cursor, pieces, count);
+            count = 0;
         }
     }
     bodies->count++;
 }
 
+size_t bodies_footprint(uint64_t count, size_t bytes)
+{
+    return (bytes + count * (SIZE_BYTES + PIECE_BYTES)) / PIECE_BYTES * sizeof(struct piece);
+}
+
 size_t bodies_size(struct bodies *bodies, struct stream_id id)
 {
     struct btree_cursor cursor;
-    const struct piece *piece = btree_find(&bodies->pieces, id_order, &id, &cursor);
+    const struct piece *piece =
+        is_past_all(bodies, id) ? NULL : btree_find(&bodies->pieces, id_order, &id, &cursor);
     return piece ? body_size(piece) : 0;
 }
 

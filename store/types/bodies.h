@@ -19,6 +19,9 @@ void bodies_close(struct bodies *bodies);
 /* Takes the place of any that `id` had. */
 void bodies_put(struct bodies *bodies, struct stream_id id, struct slice fields);
 
+/* About the most memory that `count` bodies take, of `bytes` in all. */
+size_t bodies_footprint(uint64_t count, size_t bytes);
+
 /* Drops those from `first` to `last`. */
 void bodies_drop(struct bodies *bodies, struct stream_id first, struct stream_id last);
 

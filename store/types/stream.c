@@ -58,39 +58,82 @@ uint64_t stream_held_count(struct stream *stream)
     return count;
 }
 
-/* Holds them if `cold` is NULL, and otherwise only surveys. */
-static void visit_pending(struct stream *stream, struct stream_id first, struct stream_id last,
-                          struct cold_blocks *cold)
+/* An entry that a group would have to copy. */
+struct copy {
+    struct stream *stream;
+    struct bodies *bodies;
+    struct stream_id id;
+    struct sequence_cursor found; /* for stream_find */
+};
+
+/* Stops when `visit` returns false. */
+static inline void each_copy(struct stream *stream, struct stream_id first, struct stream_id last,
+                             bool (*visit)(struct copy *copy, void *context), void *context)
 {
     struct btree_cursor groups, entries;
     for (struct group *group = agenda_first(&stream->agenda, &groups); group;
          group = agenda_next(&groups)) {
-        struct pending_list *list = &group->pending;
-        struct sequence_cursor found = {0};
-        for (const struct pending *entry = pending_seek(list, first, &entries);
+        struct copy copy = {.stream = stream, .bodies = &group->pending.bodies};
+        for (const struct pending *entry = pending_seek(&group->pending, first, &entries);
              entry && !stream_id_before(last, entry->id); entry = btree_next(&entries)) {
-            if (cold && cold_blocks_are_too_many(cold))
+            copy.id = entry->id;
+            if (!bodies_has(copy.bodies, copy.id) && !visit(&copy, context))
                 return;
-            if (bodies_has(&list->bodies, entry->id))
-                continue;
-            if (cold)
-                stream_survey_id(stream, entry->id, cold);
-            else if (stream_find(stream, entry->id, &found))
-                bodies_put(&list->bodies, entry->id, entry_fields(found.element));
         }
     }
+}
+
+static bool make_copy(struct copy *copy, void *context UNUSED)
+{
+    if (stream_find(copy->stream, copy->id, &copy->found))
+        bodies_put(copy->bodies, copy->id, entry_fields(copy->found.element));
+    return true;
 }
 
 void stream_hold_pending(struct stream *stream, struct stream_id first, struct stream_id last)
 {
     if (UNLIKELY(stream->agenda.root))
-        visit_pending(stream, first, last, NULL);
+        each_copy(stream, first, last, make_copy, NULL);
+}
+
+static bool survey_copy(struct copy *copy, void *cold)
+{
+    stream_survey_id(copy->stream, copy->id, cold);
+    return !cold_blocks_are_too_many(cold);
 }
 
 void stream_survey_pending(struct stream *stream, struct stream_id first, struct stream_id last,
                            struct cold_blocks *cold)
 {
-    visit_pending(stream, first, last, cold);
+    each_copy(stream, first, last, survey_copy, cold);
+}
+
+struct copy_room {
+    size_t left_bytes;
+    bool fits;
+};
+
+static bool fit_copy(struct copy *copy, void *context)
+{
+    struct copy_room *room = context;
+    if (!stream_find(copy->stream, copy->id, &copy->found))
+        return true;
+    size_t bytes = bodies_footprint(1, entry_fields(copy->found.element).size);
+    room->fits = bytes <= room->left_bytes;
+    room->left_bytes -= room->fits ? bytes : 0;
+    return room->fits;
+}
+
+bool stream_copies_fit(struct stream *stream, uint64_t count, size_t room_bytes)
+{
+    uint64_t groups = stream->agenda.weight, length = stream_length(stream);
+    struct sequence_cursor last;
+    if (!groups || bodies_footprint(length, stream->entries.bytes) <= room_bytes / groups ||
+        !sequence_seek(&stream->entries, MIN_OF(count, length) - 1, &last))
+        return true;
+    struct copy_room room = {room_bytes, true};
+    each_copy(stream, stream->first_id, entry_id(last.element), fit_copy, &room);
+    return room.fits;
 }
 
 struct slice stream_pending_fields(struct stream *stream, struct group *group, struct stream_id id,

@@ -74,6 +74,10 @@ void stream_hold_pending(struct stream *stream, struct stream_id first, struct s
 void stream_survey_pending(struct stream *stream, struct stream_id first, struct stream_id last,
                            struct cold_blocks *cold);
 
+/* Whether the copies that trimming `count` entries would make take at most that much memory. It
+ * reads the same blocks. */
+bool stream_copies_fit(struct stream *stream, uint64_t count, size_t room_bytes);
+
 /* The fields of a pending entry, from the group's own bodies or else the stream; without data if
  * it is in neither. `cursor` is as for stream_find. The slice may lie in `scratch`. */
 struct slice stream_pending_fields(struct stream *stream, struct group *group, struct stream_id id,

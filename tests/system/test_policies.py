@@ -129,6 +129,21 @@ def test_a_deleted_consumer_leaves_its_entries_to_be_retried(client):
     assert read(client) == [1, 2]
 
 
+def test_a_consumer_with_many_entries_is_deleted_in_steps(server, client):
+    join(client, "TIMEOUT", HOUR_MS)
+    add(client, *range(1, 10_001))
+    read(client)
+    other = server.connect(protocol=3)
+    with server.paused():
+        client.send("XGROUP", "DELCONSUMER", "s", "g", "ann")
+        other.send("WEIR.POLICY", "s", "g")
+    assert fields(other.read())["waiting"] < 10_000
+    assert client.read() == 10_000
+    client = server.crash_and_restart().connect()
+    assert client.call("XINFO", "CONSUMERS", "s", "g") == []
+    assert sorted(read(client, "COUNT", 20_000)) == list(range(1, 10_001))
+
+
 def test_a_browser_that_nacks_or_leaves_uses_up_deliveries(start_server):
     server = start_server(http=True)
     client = server.connect()
