@@ -128,7 +128,7 @@ bool config_set(struct config *config, struct chain *listeners, const struct sli
     bool done = is_valid && tell(listeners, error);
     struct change *changes = buffer_begin(&planned);
     for (size_t i = 0; i < BUFFER_COUNT(&planned, struct change); i++) {
-        if (!done)
+        if (!done && changes[i].setting->initial)
             restore(changes[i].setting, config, buffer_slice(&changes[i].old_value));
         buffer_close(&changes[i].old_value);
     }

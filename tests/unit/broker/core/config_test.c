@@ -337,6 +337,14 @@ static void a_failed_set_changes_nothing(void **state)
     assert_int_equal(rig->config.output_limits[CLASS_NORMAL].hard_bytes, 0);
 }
 
+static void setting_a_directive_that_takes_no_value_at_all_is_refused(void **state)
+{
+    struct rig *rig = *state;
+    assert_false(SET(rig, "hz", "1", "loadmodule", "search.so"));
+    expect_message(rig, "weir does not support modules");
+    expect_setting(rig, "hz", "10");
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -355,6 +363,7 @@ int main(void)
         RIGGED(a_listener_off_loopback_needs_a_password),
         RIGGED(ignored_settings_are_remembered_and_logged_in_one_line),
         RIGGED(a_failed_set_changes_nothing),
+        RIGGED(setting_a_directive_that_takes_no_value_at_all_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
