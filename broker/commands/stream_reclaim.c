@@ -121,7 +121,7 @@ static void discard(struct call *call, const struct reclaim *reclaim,
     else if (candidate->fate == IS_GIVEN_UP)
         group_queue_retry(place, entry->id, entry->deliveries, DUE_NEVER);
     else if (reclaim_is_claim(reclaim) && !place->group->policy)
-        timeline_set_aside(&place->group->pending, entry->id);
+        timeline_set_lost_aside(&place->group->pending, entry->id);
     else
         group_acknowledge(place, &entry->id, 1);
 }

@@ -169,7 +169,10 @@ static void attend_groups(struct broker *broker, struct database *database, stru
             return;
         if (attend_ms > broker->keyspace.now_ms || work >= STEP_WORK)
             return key_alarm_by(database, key, attend_ms);
-        int64_t timeout_ms = fail_overdue(broker, &place, &work);
+        struct pending_list *list = &place.group->pending;
+        work += timeline_put_lost_back(list, STEP_WORK);
+        int64_t timeout_ms =
+            list->has_lost_aside ? broker->keyspace.now_ms : fail_overdue(broker, &place, &work);
         int64_t move_ms = move_given_up(broker, &place, &work);
         /* One with more to do goes behind the others that are due. */
         agenda_move(agenda, place.group,

@@ -40,6 +40,8 @@ struct pending_list {
     struct roster consumers; /* of struct consumer */
     struct consumer nobody;  /* holds the entries that have been released; not in the roster */
     struct btree delivered, released; /* see timeline.h */
+    bool has_lost_aside;              /* likewise: there may be, from `lost_from` on */
+    struct stream_id lost_from;
     struct bodies bodies; /* each goes with its entry, and counts before the stream's own */
 };
 

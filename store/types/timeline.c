@@ -25,6 +25,7 @@ static const struct btree_type run_items = {.item_size = sizeof(struct run)};
 void timelines_init(struct pending_list *list)
 {
     list->delivered = list->released = (struct btree){.type = &run_items};
+    list->has_lost_aside = false;
 }
 
 static struct btree *timeline_of(struct pending_list *list, const struct pending *entry)
@@ -151,6 +152,30 @@ void timeline_set_aside(struct pending_list *list, struct stream_id id)
     struct btree_cursor cursor;
     timeline_leave(list, pending_find(list, id, &cursor), 1);
     ((struct pending *)btree_edit(&cursor))->turn = TURN_ASIDE;
+}
+
+void timeline_set_lost_aside(struct pending_list *list, struct stream_id id)
+{
+    timeline_set_aside(list, id);
+    if (!list->has_lost_aside || stream_id_before(id, list->lost_from))
+        list->lost_from = id;
+    list->has_lost_aside = true;
+}
+
+size_t timeline_put_lost_back(struct pending_list *list, size_t most)
+{
+    size_t seen = 0;
+    for (; list->has_lost_aside && seen < most; seen++) {
+        struct btree_cursor cursor;
+        const struct pending *found = pending_seek(list, list->lost_from, &cursor);
+        if (found)
+            list->lost_from = found->id;
+        if (found && found->turn == TURN_ASIDE)
+            pending_assign(list, pending_consumer(list, found), found->id, found->delivered_ms,
+                           found->deliveries);
+        list->has_lost_aside = found && stream_id_increment(&list->lost_from);
+    }
+    return seen;
 }
 
 int64_t timeline_first_ms(struct btree *timeline)

@@ -22,6 +22,12 @@ void timeline_leave(struct pending_list *list, const struct pending *entries, si
  * be handed out is not met again and again. */
 void timeline_set_aside(struct pending_list *list, struct stream_id id);
 
+/* The same for an entry that its stream has lost, which a later policy must still time out. */
+void timeline_set_lost_aside(struct pending_list *list, struct stream_id id);
+
+/* Looks at up to `most` entries, and puts those that were lost back. Returns how many it saw. */
+size_t timeline_put_lost_back(struct pending_list *list, size_t most);
+
 /* The earliest time in a timeline, or INT64_MAX. */
 int64_t timeline_first_ms(struct btree *timeline);
 

@@ -51,6 +51,20 @@ static void a_dead_letter_and_its_acknowledgement_are_lost_or_kept_together(void
     rig_expect_reply(rig, "XLEN dead\nXACK s g 1", ":1\r\n:0\r\n");
 }
 
+static void deleted_entries_that_claim_passed_over_time_out_under_a_later_policy(void **state)
+{
+    enum { ENTRIES = 300 }; /* more than one step's work */
+    struct rig *rig = *state;
+    for (int i = 0; i < ENTRIES; i++)
+        rig_queue(rig, 1, "XADD s * f v");
+    rig_send(rig, 1, "XGROUP CREATE s g 0\n" READ "\nXTRIM s MAXLEN 0");
+    rig_settle(rig);
+    rig_expect_reply(rig, "XREADGROUP GROUP g bob CLAIM 0 STREAMS s >", "*-1\r\n");
+    rig_expect_reply(rig, "WEIR.POLICY s g TIMEOUT 1000 MAXDELIVER 1 DEADLETTER dead", "+OK\r\n");
+    pass_ms(rig, 1000);
+    rig_expect_reply(rig, "XPENDING s g - + 1", "*0\r\n");
+}
+
 static void both_commands_need_rights_to_the_other_key(void **state)
 {
     struct rig *rig = *state;
@@ -74,6 +88,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_retry_comes_after_the_timeout_and_a_backoff_that_doubles),
         RIG_TEST(a_dead_letter_and_its_acknowledgement_are_lost_or_kept_together),
+        RIG_TEST(deleted_entries_that_claim_passed_over_time_out_under_a_later_policy),
         RIG_TEST(both_commands_need_rights_to_the_other_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
