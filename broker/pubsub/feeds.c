@@ -3,6 +3,7 @@
 #include "broker/core/redirection.h"
 #include "broker/pubsub/feed.h"
 #include "store/base/memory.h"
+#include "store/keyspace/ledger.h"
 
 /* With more than this waiting to be sent, a client stops getting the tail's frames. */
 #define LAGGING_BYTES MIB
@@ -52,9 +53,12 @@ static struct follower *follower_of(struct link *link)
 /* A key whose time is up is about to be deleted, which is a change like any other. */
 struct stream *feed_stream(struct feed *feed)
 {
-    struct table_node *node =
-        table_find_hashed(&feed->database->keys, table_key(&feed->node), feed->node.hash);
-    return node && key_of(node)->type == TYPE_STREAM ? key_of(node)->value : NULL;
+    struct slice name = table_key(&feed->node);
+    struct table_node *node = table_find_hashed(&feed->database->keys, name, feed->node.hash);
+    struct key *key = node ? key_of(node) : NULL;
+    if (!key && feed->database->keyspace->ledger)
+        key = ledger_peek_unadopted(feed->database, name);
+    return key && key->type == TYPE_STREAM ? key->value : NULL;
 }
 
 static void make_runnable(struct following *following)

@@ -193,18 +193,22 @@ void ledger_adopt(struct keyspace *keyspace, size_t limit)
     }
 }
 
-struct key *ledger_find_unadopted(struct database *database, struct slice name)
+struct key *ledger_peek_unadopted(struct database *database, struct slice name)
 {
     struct keyspace *keyspace = database->keyspace;
     if (!keyspace->log || values_index_of(database->index) != 0 || !ledger_is_adopting(keyspace))
         return NULL;
     struct table_node *node =
         table_find(&keyspace_database(keyspace, STAGED_INDEX + database->index)->keys, name);
-    if (!node || keyspace->ledger->states[slot_of(name)] != SLOT_OWNED)
-        return NULL;
-    if (!keyspace->keeps_expired)
-        adopt_name(keyspace, name);
-    return key_of(node);
+    return node && keyspace->ledger->states[slot_of(name)] == SLOT_OWNED ? key_of(node) : NULL;
+}
+
+struct key *ledger_find_unadopted(struct database *database, struct slice name)
+{
+    struct key *key = ledger_peek_unadopted(database, name);
+    if (key && !database->keyspace->keeps_expired)
+        adopt_name(database->keyspace, name);
+    return key;
 }
 
 void ledger_drop_unadopted(struct keyspace *keyspace)

@@ -58,7 +58,8 @@ bool ledger_is_adopting(const struct keyspace *keyspace);
 void ledger_adopt(struct keyspace *keyspace, size_t limit);
 
 /* For a look-up that has missed in `database`: the staged key of that name, if its slot is owned.
- * It is adopted first, unless nothing may be written. */
+ * The first changes nothing. The second adopts the key, unless nothing may be written. */
+struct key *ledger_peek_unadopted(struct database *database, struct slice name);
 struct key *ledger_find_unadopted(struct database *database, struct slice name);
 
 /* Drops the staged keys of owned slots, for a flush. */

@@ -7,6 +7,7 @@
 #include "store/keyspace/replay.h"
 #include "store/keyspace/restore_effects.h"
 #include "store/keyspace/schedule_changes.h"
+#include "store/keyspace/stream_changes.h"
 #include "tests/unit/support/digest.h"
 #include "tests/unit/support/fake_disk.h"
 #include "tests/unit/support/rig.h"
@@ -134,6 +135,24 @@ static void a_node_that_may_not_write_reads_unadopted_keys_where_they_are(void *
     rig_expect_reply(rig, "EXISTS {a}1 {a}9999 {a}19999 {a}none {a}stale", ":3\r\n");
     assert_true(staged > 0);
     assert_int_equal(count_staged(rig), staged);
+}
+
+static void an_unadopted_stream_is_followed_without_a_gap(void **state)
+{
+    struct rig *rig = *state;
+    struct buffer *received = &rig->clients[1].received;
+    rig_send(rig, 1, "HELLO 3");
+    set_slot(rig, "a", SLOT_ARRIVING);
+    stream_create(keyspace_staged(&rig->broker.keyspace), SLICE("{a}s"));
+    rig_expect_reply(rig, "CLIENT PAUSE 10000 WRITE", "+OK\r\n");
+    set_slot(rig, "a", SLOT_OWNED);
+    rig_send(rig, 1, "WEIR.FOLLOW {a}s");
+    rig_settle(rig);
+    assert_int_equal(count_staged(rig), 1);
+    rig_expect_reply(rig, "CLIENT UNPAUSE\nXADD {a}s 1 field news", "+OK\r\n$3\r\n1-0\r\n");
+    buffer_append(received, (struct slice){"", 1});
+    assert_null(strstr(buffer_begin(received), "gap"));
+    assert_non_null(strstr(buffer_begin(received), "news"));
 }
 
 static void a_flush_takes_unadopted_keys_too(void **state)
@@ -280,6 +299,7 @@ int main(void)
         RIG_TEST(staged_keys_are_unseen_until_adopted),
         RIG_TEST(a_large_slot_is_served_while_it_is_adopted),
         RIG_TEST(a_node_that_may_not_write_reads_unadopted_keys_where_they_are),
+        RIG_TEST(an_unadopted_stream_is_followed_without_a_gap),
         RIG_TEST(a_flush_takes_unadopted_keys_too),
         RIG_TEST(a_lease_keeps_its_length_if_the_taker_restarts_before_adopting),
         RIG_TEST(what_reaches_past_the_staged_keys_is_refused),
