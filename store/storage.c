@@ -260,9 +260,11 @@ static void do_chores(struct storage *storage, int64_t now_us)
 static void report_checkpoint(struct storage *storage, int64_t now_us)
 {
     const struct checkpointer *checkpointer = &storage->checkpointer;
+    /* On a full disk they go on failing, so only the 1st, 2nd, 4th and so on are warnings. */
+    bool is_news = (storage->consecutive_failures & (storage->consecutive_failures + 1)) == 0;
     if (checkpointer->failed)
-        logger_write(storage->options.logger, LEVEL_WARNING, "A checkpoint failed: %s",
-                     checkpointer->failure.message);
+        logger_write(storage->options.logger, is_news ? LEVEL_WARNING : LEVEL_VERBOSE,
+                     "A checkpoint failed: %s", checkpointer->failure.message);
     else
         logger_write(storage->options.logger, LEVEL_VERBOSE,
                      "Checkpoint of %" PRIu64 " bytes taken in %" PRId64 " ms",

@@ -77,11 +77,21 @@ def test_it_loads_a_copy_while_its_log_waits(small_disk, new_server, start_serve
     assert writer.call("WAIT", 1, 0) == 1
     stall(small_disk, writer, follower, rng)
     new.connect().call("SET", "later", "yes")
-    with open(small_disk.path / "filler", "r+b") as filler:  # room for the copy, not for the log
-        filler.truncate(filler.seek(0, 2) - MIB // 2)
 
-    follower.connect().call("REPLICAOF", *new.address)
-    wait_until(lambda: "The leader lacks data" in follower.stdout, "it has the copy")
+    def copy_or_be_refused():
+        """Frees room for the copy and not for the log, though the reserve may take it first."""
+        refusals = follower.stdout.count("copying its data")
+        with open(small_disk.path / "filler", "r+b") as filler:
+            filler.truncate(filler.seek(0, 2) - MIB // 16)
+        follower.connect().pipeline(("REPLICAOF", *each.address) for each in (old, new))
+        wait_until(lambda: has_copy() or follower.stdout.count("copying its data") > refusals,
+                   "the copy has ended")
+        return has_copy()
+
+    def has_copy():
+        return "The leader lacks data" in follower.stdout
+
+    wait_until(copy_or_be_refused, "it has the copy")
     assert everything(follower) == everything(new)
 
 
@@ -103,5 +113,6 @@ def test_its_leader_does_not_keep_log_for_it_without_end(small_disk, new_server,
     writer.call("CONFIG", "SET", "repl-backlog-size", "1mb")
     writer.pipeline([("DEL", "large"), ("SAVE",)])
     wait_until(lambda: not first_log.exists(), "the leader removes its old log")
+    assert follower.stdout.count("A checkpoint failed") < 8
     small_disk.unfill()
     wait_until(lambda: follower.connect().pipeline([("GET", "mark")]) == [b"last"], "it is back")
