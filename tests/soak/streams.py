@@ -1,10 +1,11 @@
 """Streams that outlive their consumers and followers."""
 import collections
 import itertools
+import time
 
 from soak.queues import payload
 from soak.site import run
-from support.resp import NULL_ARRAY, fields
+from support.resp import NULL_ARRAY, TIMEOUT_SECONDS, fields
 from support.websocket import request
 
 MAX_DELIVERIES = 3
@@ -14,7 +15,9 @@ def work_off(site, chance, client, names, poisoned):
     """New consumers acknowledge, refuse or forget entries until none is left. Each must be
     acknowledged once or become one dead letter. Returns the dead."""
     deliveries, acknowledged = collections.Counter(), []
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while set(deliveries) != names or client.call("XPENDING", "orders", "workers")[0]:
+        assert time.monotonic() < deadline, f"lost or stuck: {names - set(acknowledged)}"
         consumer = f"consumer-{chance.random()}"
         with site.visit(chance) as visit:
             worker = visit.redis()
