@@ -4,6 +4,7 @@
 
 #include "broker/core/setting.h"
 #include "cli/subcommand.h"
+#include "store/base/hex.h"
 #include "store/base/memory.h"
 #include "store/base/number.h"
 
@@ -140,7 +141,7 @@ static bool parse_node(char *text, uint64_t *id, struct error *error)
 {
     for (char *letter = text; *letter; letter++)
         *letter = ascii_lower(*letter);
-    return (layout_parse_id(slice_of(text), id) && *id) ||
+    return (hex_id_parse(slice_of(text), id) && *id) ||
            error_set(error, "--node takes an id of 16 hex digits, as `weir cluster status` shows");
 }
 

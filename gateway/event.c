@@ -2,6 +2,7 @@
 
 #include "gateway/frame.h"
 #include "gateway/payload.h"
+#include "store/base/hex.h"
 
 #define BEFORE_CHANNEL SLICE("{\"ev\":\"msg\",\"channel\":")
 #define BEFORE_PATTERN SLICE(",\"pattern\":")
@@ -57,8 +58,8 @@ static char *write_id(char *out, struct slice before, struct stream_id id)
 
 static char *write_incarnation(char *out, uint64_t incarnation)
 {
-    char text[INCARNATION_MAX_BYTES];
-    incarnation_write(text, incarnation);
+    char text[HEX_ID_DIGITS];
+    hex_id_write(text, incarnation);
     out = slice_write(out, SLICE(",\"incarnation\":"));
     return incarnation ? payload_write(out, (struct slice){text, sizeof text})
                        : slice_write(out, SLICE("null"));

@@ -6,6 +6,7 @@
 #include "broker/pubsub/audience.h"
 #include "broker/pubsub/feeds.h"
 #include "gateway/destination.h"
+#include "store/base/hex.h"
 #include "store/base/slot.h"
 
 enum { RETRY_US = 50000 };
@@ -73,8 +74,8 @@ static void set_adrift(struct pursuits *pursuits, struct pursuit *pursuit, int64
 static void ask_to_resume(struct pursuits *pursuits, struct pursuit *pursuit,
                           struct forwarder *forwarder)
 {
-    char incarnation[INCARNATION_MAX_BYTES];
-    incarnation_write(incarnation, pursuit->position.incarnation);
+    char incarnation[HEX_ID_DIGITS];
+    hex_id_write(incarnation, pursuit->position.incarnation);
     struct stream_id_writer writer = {0};
     struct slice argv[] = {
         SLICE("weir.follow"), table_key(&pursuit->node),
@@ -156,7 +157,7 @@ void pursuits_begin(struct pursuits *pursuits, struct slice name, struct forward
     if (reply->error || reply->is_error ||
         !stream_id_parse(strings[CURSOR_AT], 0, &position.cursor))
         return;
-    incarnation_parse(strings[INCARNATION_AT], &position.incarnation);
+    hex_id_parse(strings[INCARNATION_AT], &position.incarnation);
     feeds_unfollow(client, client->database, name);
     struct pursuit *pursuit = find(pursuits, name);
     if (pursuit && pursuit->forwarder == from)

@@ -9,6 +9,7 @@
 #include "broker/core/admission.h"
 #include "broker/core/router.h"
 #include "broker/pubsub/pubsub.h"
+#include "broker/pubsub/reserved.h"
 
 #define ERR_OTHERS_CHANNEL "NOPERM No permissions to access a channel"
 
@@ -75,8 +76,11 @@ static bool check_inner(struct call *inner, enum parcel_verb *verb)
                      CHANNEL_MAX_BYTES);
         return false;
     }
-    if (*verb == VERB_PUBLISH && slice_equal(inner->argv[1], SLICE(MISSED_CHANNEL)))
-        return refuse(inner, "ERR the channel " MISSED_CHANNEL " is reserved");
+    const char *refusal = *verb == VERB_PUBLISH
+                              ? reserved_channel_refusal(inner->broker->config, inner->argv[1])
+                              : NULL;
+    if (refusal)
+        return refuse(inner, refusal);
     return call_check_permitted(inner, ROUTE_DIRECT) &&
            (*verb != VERB_XADD || xadd_check_syntax(inner));
 }

@@ -4,6 +4,7 @@
 #include "broker/core/cold.h"
 #include "broker/core/replication_hooks.h"
 #include "broker/pubsub/feeds.h"
+#include "store/base/hex.h"
 
 struct start {
     struct stream_position position;
@@ -26,7 +27,7 @@ static bool parse_start(struct call *call, struct start *start)
                 return false;
         } else if (!slice_is(option, "incarnation")) {
             return refuse(call, ERR_SYNTAX);
-        } else if (!incarnation_parse(call->argv[i + 1], &start->position.incarnation)) {
+        } else if (!hex_id_parse(call->argv[i + 1], &start->position.incarnation)) {
             /* No stream ever had it, so the follower is told of a reset. */
             start->position.incarnation = UINT64_MAX;
         }
@@ -56,12 +57,12 @@ static bool position_before_last(struct call *call, struct stream *stream, uint6
 
 static void reply_position(struct call *call, struct stream_position position)
 {
-    char text[INCARNATION_MAX_BYTES];
+    char text[HEX_ID_DIGITS];
     reply_map(call, 2);
     reply_string(call, "incarnation");
     if (position.incarnation)
-        reply_bulk(call, (struct slice){
-                             text, (size_t)(incarnation_write(text, position.incarnation) - text)});
+        reply_bulk(call,
+                   (struct slice){text, (size_t)(hex_id_write(text, position.incarnation) - text)});
     else
         reply_null(call);
     reply_string(call, "cursor");

@@ -4,29 +4,18 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-enum { ID_DIGITS = 16, VALUE_MAX_BYTES = 64 * KIB };
+#include "store/base/hex.h"
+
+enum { VALUE_MAX_BYTES = 64 * KIB };
 
 /* Far from overflowing, however often it is raised. */
 #define EPOCH_MAX (INT64_MAX / 2)
 
 /* Reading. Fields that are not known are ignored, so that a later release can add some. */
 
-bool layout_parse_id(struct slice text, uint64_t *id)
-{
-    static const char digits[ID_DIGITS] = "0123456789abcdef";
-    *id = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        const char *digit = memchr(digits, text.data[i], sizeof digits);
-        if (!digit)
-            return false;
-        *id = *id << 4 | (uint64_t)(digit - digits);
-    }
-    return text.size == ID_DIGITS;
-}
-
 static bool read_id(const char *text, uint64_t *id)
 {
-    return text && layout_parse_id(slice_of(text), id) && *id;
+    return text && hex_id_parse(slice_of(text), id) && *id;
 }
 
 static bool read_name(char *out, size_t capacity, struct slice text, const char *punctuation)
@@ -108,7 +97,7 @@ static bool read_move(json_t *value, struct move_report *move)
     etcd_copy_printable(move->trouble, sizeof move->trouble, slice_of(trouble));
     return (!*taker || layout_parse_shard(move->taker, slice_of(taker))) &&
            is_within(slots, 0, SLOT_COUNT) && bytes >= 0 && moves_failed >= 0 && moved_bytes >= 0 &&
-           layout_parse_id(slice_of(map), &move->map_digest) &&
+           hex_id_parse(slice_of(map), &move->map_digest) &&
            is_within(kind, STRAY_NONE, STRAY_OWNED) && is_within(first, 0, SLOT_COUNT) &&
            is_within(count, kind != STRAY_NONE, SLOT_COUNT - first);
 }
@@ -141,7 +130,7 @@ static bool read_node(struct slice value, struct node_record *node)
         node->move = (struct move_report){0};
     return read_id(run, &node->run) && layout_parse_shard(node->shard, slice_of(shard)) &&
            read_name(node->address.host, HOST_MAX_BYTES, slice_of(host), "._-:%") &&
-           layout_parse_id(slice_of(shard_id), &node->shard_id) && is_within(port, 1, UINT16_MAX) &&
+           hex_id_parse(slice_of(shard_id), &node->shard_id) && is_within(port, 1, UINT16_MAX) &&
            is_within(http_port, 0, UINT16_MAX) && is_within(epoch, 0, EPOCH_MAX) &&
            is_within(version, 0, EPOCH_MAX) && is_within(log_epoch, 0, EPOCH_MAX) &&
            log_position >= 0 && min_in_sync >= 0;
@@ -221,8 +210,8 @@ void layout_read(const struct etcd_keys *keys, struct cluster_view *view)
         struct node_record node = {.lease = key->lease};
         if (skip_prefix(&name, SLICE("shards/")))
             add_shard_key(view, name, key);
-        else if (skip_prefix(&name, SLICE("nodes/")) && layout_parse_id(name, &node.id) &&
-                 node.id && node.lease && read_node(buffer_slice(&key->value), &node))
+        else if (skip_prefix(&name, SLICE("nodes/")) && hex_id_parse(name, &node.id) && node.id &&
+                 node.lease && read_node(buffer_slice(&key->value), &node))
             *BUFFER_PUSH(&view->nodes, struct node_record) = node;
     }
     if (buffer_size(&view->shards))

@@ -8,9 +8,6 @@
 
 #define ID_FORMAT "%016" PRIx64
 
-/* Accepts 16 hex digits in lower case. */
-bool layout_parse_id(struct slice text, uint64_t *id);
-
 bool layout_parse_shard(char out[SHARD_NAME_MAX_BYTES], struct slice text);
 
 /* None yet, under the cluster's prefix. */

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "broker/pubsub/packing.h"
+#include "broker/pubsub/reserved.h"
 #include "broker/pubsub/resp_framing.h"
 #include "broker/pubsub/topics.h"
 #include "store/base/inlining.h"
@@ -122,10 +123,9 @@ const char *pubsub_publish(struct client *publisher, enum topic_kind kind, struc
     struct message message = {.kind = kind, .channel = channel, .payload = payload};
     struct broker *broker = publisher->broker;
     size_t limit = (size_t)broker->config->maxmemory_clients_bytes;
-    if (UNLIKELY(slice_equal(channel, SLICE(MISSED_CHANNEL))))
-        return "ERR the channel " MISSED_CHANNEL " is reserved for weir's own notices";
-    if (UNLIKELY(slice_equal(channel, SLICE(SWITCH_CHANNEL))) && config_has_etcd(broker->config))
-        return "ERR the channel " SWITCH_CHANNEL " is reserved for weir's own notices";
+    const char *refusal = reserved_channel_refusal(broker->config, channel);
+    if (UNLIKELY(refusal))
+        return refusal;
     if (UNLIKELY(limit && buffer_size(&publisher->deferred) > limit))
         return "ERR the messages of this script or transaction are past maxmemory-clients";
     if (!publish(broker->pubsub, &message, publisher->depends_on, MATCH_MAX_STEPS, reached))

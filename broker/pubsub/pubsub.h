@@ -7,14 +7,6 @@
 
 enum { CHANNEL_MAX_BYTES = 64 * 1024, MATCH_MAX_STEPS = 5000000 };
 
-/* A RESP client is told of a gap by a message on this channel, to which nobody may publish. Client
- * libraries take any other kind of frame for the reply to a command. */
-#define MISSED_CHANNEL "__weir__:missed"
-
-/* Sentinel clients connect, with their password, to whatever address is published here. So with
- * etcd, nobody may. */
-#define SWITCH_CHANNEL "+switch-master"
-
 /* A client has subscribed to a channel, or no longer does. */
 struct presence_event {
     bool has_joined;

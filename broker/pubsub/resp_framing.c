@@ -1,6 +1,8 @@
 #include "broker/pubsub/resp_framing.h"
 
+#include "broker/pubsub/reserved.h"
 #include "broker/resp/resp.h"
+#include "store/base/hex.h"
 #include "store/base/inlining.h"
 
 /* More than any stream event takes besides its name, fields and reason. */
@@ -51,8 +53,8 @@ static char *write_event(struct slice stream, const struct stream_event *event, 
                                         [STREAM_GAP] = "gap",
                                         [STREAM_LIVE] = "live",
                                         [STREAM_ENDED] = "ended"};
-    char incarnation[INCARNATION_MAX_BYTES];
-    incarnation_write(incarnation, event->position.incarnation);
+    char incarnation[HEX_ID_DIGITS];
+    hex_id_write(incarnation, event->position.incarnation);
     out = resp_write_header(out, '*', event->kind == STREAM_LIVE ? 4 : 5);
     out = resp_write_bulk(resp_write_bulk(out, slice_of(kinds[event->kind])), stream);
     out = resp_write_bulk(

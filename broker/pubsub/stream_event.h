@@ -28,12 +28,6 @@ struct stream_event {
     struct stream_id next;  /* the first entry after it; zero if there is none yet */
 };
 
-enum { INCARNATION_MAX_BYTES = 16 };
-
-/* An incarnation as clients see it. */
-char *incarnation_write(char *out, uint64_t incarnation);
-bool incarnation_parse(struct slice text, uint64_t *incarnation);
-
 /* For another node: appends all of the event but its tail, which it returns. */
 struct slice stream_event_pack(struct buffer *head, const struct stream_event *event);
 

@@ -61,10 +61,7 @@ static bool defer_stop(struct broker *broker)
 
 static void inherit_log_link(struct heir *heir, struct conduit conduit)
 {
-    struct buffer batch = {0};
-    *BUFFER_PUSH(&batch, struct conduit) = conduit;
-    mailbox_post(&CONTAINER_OF(heir, struct replication, log_heir)->arrivals, &batch);
-    buffer_close(&batch);
+    conduit_post(&CONTAINER_OF(heir, struct replication, log_heir)->arrivals, conduit);
 }
 
 /* The turn that it causes is all that is wanted. */

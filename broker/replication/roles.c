@@ -1,7 +1,6 @@
 #include "broker/replication/roles.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "broker/core/client.h"
 
@@ -164,12 +163,10 @@ static void admit_arrivals(struct replication *replication, int64_t now_us)
     struct buffer arrivals = mailbox_take(&replication->arrivals);
     struct conduit *conduits = buffer_begin(&arrivals);
     for (size_t i = 0; i < BUFFER_COUNT(&arrivals, struct conduit); i++) {
-        if (replication->role == ROLE_LEADER) {
+        if (replication->role == ROLE_LEADER)
             leader_admit(&replication->leader, conduits[i], now_us);
-        } else {
-            conduit_end(&conduits[i]);
-            close(conduits[i].descriptor);
-        }
+        else
+            conduit_close(&conduits[i]);
     }
     buffer_close(&arrivals);
 }

@@ -5,6 +5,7 @@
 
 #include "broker/core/call.h"
 #include "broker/pubsub/pubsub.h"
+#include "broker/pubsub/reserved.h"
 #include "broker/replication/quorum.h"
 
 struct last_leader {

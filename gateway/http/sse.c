@@ -5,12 +5,13 @@
 #include "gateway/event.h"
 #include "gateway/http/response.h"
 #include "gateway/http/target.h"
+#include "store/base/hex.h"
 #include "store/base/number.h"
 
 enum { RETRY_MS = 1000 };
 
 /* The field names, the event's name and its id. */
-enum { FIELDS_MAX_BYTES = 48 + INCARNATION_MAX_BYTES + 2 * NUMBER_MAX_DIGITS };
+enum { FIELDS_MAX_BYTES = 48 + HEX_ID_DIGITS + 2 * NUMBER_MAX_DIGITS };
 
 static size_t measure(const struct message *message)
 {
@@ -21,7 +22,7 @@ static char *write_id(char *out, struct stream_position position)
 {
     out = slice_write(out, SLICE("\nid: "));
     if (position.incarnation)
-        out = incarnation_write(out, position.incarnation);
+        out = hex_id_write(out, position.incarnation);
     *out++ = ':';
     return slice_write(out, stream_id_write(&(struct stream_id_writer){0}, position.cursor));
 }

@@ -112,6 +112,7 @@ def test_every_node_describes_every_shard_to_an_ordinary_user(shard):
     assert "not supported" in admin.error("SENTINEL", "REMOVE", "main")
     assert "Use FAILOVER" in admin.error("REPLICAOF", "NO", "ONE")
     assert "reserved" in admin.error("PUBLISH", "+switch-master", "main")
+    assert "reserved" in admin.error("WEIR.DELAY", "IN", 1, "PUBLISH", "+switch-master", "main")
     refusal = admin.error("SENTINEL", "FAILOVER", "other")
     assert refusal.startswith("NOGOODSLAVE") and "requires connected replicas" in refusal
 
