@@ -63,6 +63,7 @@ test("a tail pauses, keeps only the latest, marks a lost connection and stops", 
 test("in a flood every message is either received or counted as missed", async (context) => {
   const rig = await startRig(context, "--client-output-buffer-limit", "pubsub 256kb 0 0");
   const page = await openConsole(context, rig, "#/channels");
+  await page.evaluate("performance.now = () => 0"); // or a slow machine's page would skip to the present
   await startTail(page);
   await rig.redis.eval("for n = 1, 20000 do redis.call('PUBLISH', 'flood', string.rep('x', 400)) end redis.call('PUBLISH', 'flood', 'last')", 0);
   await tail(page).getByText("last", { exact: true }).waitFor();
