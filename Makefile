@@ -6,6 +6,7 @@ PYTEST = /usr/bin/python3 -m pytest
 # The tests spend much of their time waiting, so more run at once than there are cores.
 PYTEST_ARGS ?= --numprocesses $(shell echo $$(($(JOBS) > 4 ? 8 : $(JOBS) * 2)))
 FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 
 REDIS ?= .peers/redis/bin/redis-server
 VALKEY ?= .peers/valkey/bin/valkey-server
@@ -101,11 +102,13 @@ test-package: deps-test-package package
 # Each corpus grows in build-fuzz from run to run. An input that fails is saved there too.
 fuzz: deps-test deps-peers deps-fuzz build
 	CC=clang $(call configure,build-fuzz) -DWEIR_SANITIZE=address,undefined -DWEIR_FUZZ=ON
-	$(call compile,build-fuzz) rdb_fuzz storage_fuzz gateway_fuzz replication_fuzz
+	$(call compile,build-fuzz) $(FUZZ_TARGETS:=_fuzz)
 	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/seeds.py build-fuzz/corpus
+	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/parser_seeds.py build-fuzz/corpus
 	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/gateway_seeds.py build-fuzz/corpus
 	PYTHONPATH=tests /usr/bin/python3 tests/fuzz/replication_seeds.py build-fuzz/corpus
-	cd build-fuzz && for name in rdb storage gateway replication; do \
+	cd build-fuzz && for name in $(FUZZ_TARGETS); do \
+		mkdir -p corpus/$$name && \
 		tests/fuzz/$${name}_fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=20 corpus/$$name || exit; \
 	done
 
