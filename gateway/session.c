@@ -243,9 +243,7 @@ static void run_input(struct task *task)
             break;
     }
     close_if_gone_and_finishing(session);
-    /* The one's last output would never be confirmed, and the other has given up. */
-    if ((session->gone && client->state == CLIENT_FINISHING) ||
-        (session->input_ended && client->is_paused))
+    if (session->input_ended && client->is_paused) /* it has given up */
         client_close(client, client->close_reason);
     if (client->state != CLIENT_OPEN)
         return;
