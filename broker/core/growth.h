@@ -10,12 +10,14 @@
 
 enum { SHORT_NAME_BYTES = 1024 };
 
-/* Leaves out clients' buffers, which have their own limit, but not the log's. */
+/* Counts the log's buffers. Leaves out clients', which have their own limit, and what a checkpoint
+ * saves of keys that are about to change. */
 static inline size_t growth_used_bytes(const struct broker *broker)
 {
     size_t used = memory_gauge_read(&broker->memory);
-    size_t for_clients = atomic_load_explicit(&broker->client_memory, memory_order_relaxed);
-    return used - MIN_OF(used, for_clients);
+    size_t left_out = atomic_load_explicit(&broker->client_memory, memory_order_relaxed) +
+                      checkpoint_memory(&broker->storage.checkpointer);
+    return used - MIN_OF(used, left_out);
 }
 
 /* How far a script or a transaction that begins now may take growth_used_bytes. */

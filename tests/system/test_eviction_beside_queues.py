@@ -40,6 +40,17 @@ def test_a_checkpoint_costs_no_keys_and_refuses_no_write(client, policy):
     assert client.call("DBSIZE") == 2001
 
 
+def test_a_checkpoint_stops_no_transaction_halfway(client):
+    fill_cache(client, 8000)
+    leave_room(client, MIB, "allkeys-lru")
+    client.call("CONFIG", "SET", "maxmemory-clients", "4mb")
+    touch = "for n = 0, 7999 do redis.call('PERSIST', 'cached:' .. n) end"
+    # The transaction runs in the turn after the one in which the checkpoint begins.
+    *_, replies = client.pipeline([("BGSAVE",), ("BLPOP", "none", 0.001), ("MULTI",),
+                                   ("EVAL", touch, 0), ("SET", "last", 1), ("EXEC",)])
+    assert replies == [None, "OK"]
+
+
 @pytest.mark.parametrize("policy", ["allkeys-lru", "noeviction"])
 def test_a_burst_on_its_way_to_a_segment_costs_no_keys_and_refuses_no_write(client, policy):
     fill_cache(client, 100)
