@@ -274,10 +274,9 @@ static void describe_grants(const struct grants *grants, const char *mark, struc
         buffer_printf(out, "%s*", mark);
     for (size_t i = 0; i < grants_count(grants); i++) {
         const struct grant *grant = grants_at(grants, i);
-        /* A bare ~* would refuse the patterns after it, when these rules are read again. */
+        /* Read again, a bare ~* would drop the other patterns, and cover the empty name too. */
         bool is_star = grant->rights == BOTH_RIGHTS && slice_is(grant->pattern, "*");
-        buffer_printf(out, "%s%s%s%s", i ? " " : "",
-                      is_star && i + 1 < grants_count(grants) ? "%RW" : limits[grant->rights], mark,
+        buffer_printf(out, "%s%s%s%s", i ? " " : "", is_star ? "%RW" : limits[grant->rights], mark,
                       grant->pattern.data);
     }
 }

@@ -72,6 +72,7 @@ def test_saved_users_come_back_the_same(start_server, path, save, default):
     admin = server.connect()
     admin.call("AUTH", "sesame")
     admin.call("ACL", "SETUSER", "o'hara", "%RW~*", '%R~"é\\', "(&a +select|1)", "()")
+    admin.call("ACL", "SETUSER", "cat", "~a", "%R~*", "%W~*")
     admin.call("ACL", "SETUSER", "default", *default.split())
     before = admin.call("ACL", "LIST")
     admin.call(*save.split())
