@@ -4,6 +4,9 @@
 
 #define INDEX_BYTES_PER_BLOCK (sizeof(struct page) + sizeof(struct sealed_block))
 
+/* However low the limit, writers may get this far ahead of the disk once spilling has begun. */
+#define LEAST_LEAD_BYTES (8 * MIB)
+
 enum { PAGES_FREED_PER_STEP = 512, COOLED_PER_STEP = 256 };
 
 void backlog_init(struct backlog *backlog)
@@ -115,6 +118,13 @@ static bool has_unflushed_page(const struct pages *pages)
     return oldest && CONTAINER_OF(oldest, struct page, link)->generation != pages->generation;
 }
 
+static void shed_cache(struct backlog *backlog)
+{
+    size_t room = budget(backlog);
+    backlog->pages.cache_limit_bytes = room - MIN_OF(unspilled(backlog), room - room / 8);
+    pages_shed(&backlog->pages);
+}
+
 void backlog_step(struct backlog *backlog)
 {
     struct pages *pages = &backlog->pages;
@@ -130,16 +140,15 @@ void backlog_step(struct backlog *backlog)
     bool crowded = unspilled(backlog) > room - room / 4;
     pages_start_writing(pages, backlog->flushing ? SIZE_MAX : crowded ? room / 8 + 1 : 0);
     pages_start_loading(pages);
-
-    pages->cache_limit_bytes = room - MIN_OF(unspilled(backlog), room - room / 8);
-    pages_shed(pages);
+    shed_cache(backlog);
 }
 
 bool backlog_is_behind(const struct backlog *backlog)
 {
     const struct pages *pages = &backlog->pages;
-    return UNLIKELY(unspilled(backlog) > budget(backlog) + 16 * MIB) && pages->disk &&
-           pages_can_write(pages);
+    size_t room = budget(backlog);
+    return UNLIKELY(unspilled(backlog) > MAX_OF(room, room - room / 4 + LEAST_LEAD_BYTES)) &&
+           pages->disk && pages_can_write(pages);
 }
 
 bool backlog_has_work(const struct backlog *backlog)
@@ -157,7 +166,7 @@ void backlog_relieve(struct backlog *backlog)
     struct pages *pages = &backlog->pages;
     while (backlog_reclaim(backlog))
         continue;
-    pages_shed(pages);
+    shed_cache(backlog); /* its limit falls as the index and the unspilled blocks grow */
     while (backlog_is_behind(backlog)) {
         backlog_step(backlog);
         worker_drain(pages->reader);

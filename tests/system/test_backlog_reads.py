@@ -240,3 +240,20 @@ def test_large_and_small_blocks_share_a_segment_whether_or_not_they_shrink(start
     spill(server, client, rng)
     server.restart()
     assert server.connect().call("LRANGE", "l", 0, -1) == values
+
+
+def test_blocks_that_recovery_reads_and_makes_share_backlog_memory(start_server):
+    """Replaying each trim reads the entry that has become the first."""
+    server = start_server(*SMALL_CACHE, "--backlog-memory", "32mb",
+                          "--auto-aof-rewrite-percentage", 0)
+    client, names = server.connect(), range(200)
+    empty_bytes = server.memory_bytes("VmHWM")
+    for name in names:
+        client.pipeline(("XADD", name, "*", "f", "x" * size) for size in (1, 190_000, 1))
+    client.call("SAVE")
+    assert set(client.pipeline(("XTRIM", name, "MAXLEN", 2) for name in names)) == {1}
+    for _ in range(120):
+        client.call("RPUSH", "l", "x" * 190_000)
+    server.crash_and_restart()
+    server.assert_memory_below(empty_bytes + 45 * MIB)
+    assert server.connect().call("LLEN", "l") == 120
