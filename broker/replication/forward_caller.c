@@ -238,7 +238,8 @@ bool commission_take_replies(struct commission *commission, struct slice body)
     if (!forward_take_numbers(&body, &position, 1) ||
         !forward_take_numbers(&body, &wants_receipts, 1))
         return false;
-    if (!*forwarder->shard) /* another shard's positions mean nothing here */
+    /* Another shard's positions mean nothing here, and a new deputy may have none yet. */
+    if (!*forwarder->shard && position)
         caller->written = position;
     while (body.size > 0 && caller->client->state == CLIENT_OPEN) {
         size_t size_before = body.size;
