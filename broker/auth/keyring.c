@@ -5,15 +5,18 @@
 #include <jose/openssl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <sodium.h>
 #include <stdlib.h>
 
+#include "store/base/buffer.h"
 #include "store/base/memory.h"
 
 enum { KEY_FILE_MAX_BYTES = 1024 * 1024, RSA_MIN_BITS = 2048 };
 
 struct keyring {
     jose_cfg_t *jose;
-    json_t *keys; /* JWKs, each with its "alg" */
+    json_t *keys;               /* JWKs, each with its "alg" */
+    struct buffer fingerprints; /* of uint64_t, one for each */
 };
 
 /* By default libjose prints its errors, and any client could fill the log with them. */
@@ -33,6 +36,25 @@ static bool absent_or(const json_t *object, const char *name, const char *wanted
     return !json_object_get(object, name) || member_is(object, name, wanted);
 }
 
+/* Of the key alone, so that its format and its "kid" may change. */
+static uint64_t fingerprint_of(const EVP_PKEY *key)
+{
+    unsigned char *encoded = NULL, digest[crypto_hash_sha256_BYTES];
+    int size = i2d_PUBKEY(key, &encoded);
+    assert(size > 0);
+    crypto_hash_sha256(digest, encoded, (size_t)size);
+    OPENSSL_free(encoded);
+    uint64_t fingerprint;
+    memcpy(&fingerprint, digest, sizeof fingerprint);
+    return fingerprint;
+}
+
+static void add_key(struct keyring *keyring, json_t *jwk, uint64_t fingerprint)
+{
+    json_array_append(keyring->keys, jwk);
+    *BUFFER_PUSH(&keyring->fingerprints, uint64_t) = fingerprint;
+}
+
 /* A provider's set may also hold keys for other purposes, which are passed over. */
 static bool add_public_key(struct keyring *keyring, json_t *jwk, struct error *error)
 {
@@ -47,12 +69,13 @@ static bool add_public_key(struct keyring *keyring, json_t *jwk, struct error *e
     if (!key)
         return error_set(error, "a key for %s is malformed", algorithm);
     int bits = EVP_PKEY_get_bits(key);
+    uint64_t fingerprint = fingerprint_of(key);
     EVP_PKEY_free(key);
     if (is_rsa && bits < RSA_MIN_BITS)
         return error_set(error, "an RSA key has %d bits, and needs at least %d", bits,
                          RSA_MIN_BITS);
     json_object_set_new(jwk, "alg", json_string(algorithm));
-    json_array_append(keyring->keys, jwk);
+    add_key(keyring, jwk, fingerprint);
     return true;
 }
 
@@ -116,12 +139,12 @@ static bool add_key_file(struct keyring *keyring, const char *path, struct error
 struct keyring *keyring_open(const struct config *config, struct error *error)
 {
     struct keyring *keyring = memory_alloc(sizeof *keyring);
-    *keyring = (struct keyring){jose_cfg(), json_array()};
+    *keyring = (struct keyring){.jose = jose_cfg(), .keys = json_array()};
     jose_cfg_set_err_func(keyring->jose, ignore_error, NULL);
     if (*config->jwt_secret) {
         json_t *secret = jose_b64_enc(config->jwt_secret, strlen(config->jwt_secret));
-        json_array_append_new(keyring->keys,
-                              json_pack("{ssssso}", "kty", "oct", "alg", "HS256", "k", secret));
+        json_auto_t *jwk = json_pack("{ssssso}", "kty", "oct", "alg", "HS256", "k", secret);
+        add_key(keyring, jwk, 0);
     } else if (!add_key_file(keyring, config->jwt_key_file, error)) {
         error_wrap(error, "'jwt-key-file' %s", config->jwt_key_file);
         keyring_free(keyring);
@@ -133,20 +156,33 @@ struct keyring *keyring_open(const struct config *config, struct error *error)
 void keyring_free(struct keyring *keyring)
 {
     json_decref(keyring->keys);
+    buffer_close(&keyring->fingerprints);
     jose_cfg_decref(keyring->jose);
     free(keyring);
 }
 
 /* libjose 11 lets some algorithms pass that are not the key's, so that is compared here. */
 bool keyring_verifies(struct keyring *keyring, const json_t *jws, const char *algorithm,
-                      const char *key_id)
+                      const char *key_id, uint64_t *fingerprint)
 {
+    const uint64_t *fingerprints = buffer_begin(&keyring->fingerprints);
     for (size_t i = 0; i < json_array_size(keyring->keys); i++) {
         const json_t *key = json_array_get(keyring->keys, i);
         if (member_is(key, "alg", algorithm) && (!key_id || absent_or(key, "kid", key_id)) &&
-            jose_jws_ver(keyring->jose, jws, NULL, key, false))
+            jose_jws_ver(keyring->jose, jws, NULL, key, false)) {
+            *fingerprint = fingerprints[i];
             return true;
+        }
     }
+    return false;
+}
+
+bool keyring_has(const struct keyring *keyring, uint64_t fingerprint)
+{
+    const uint64_t *fingerprints = buffer_begin(&keyring->fingerprints);
+    for (size_t i = 0; i < BUFFER_COUNT(&keyring->fingerprints, uint64_t); i++)
+        if (fingerprints[i] == fingerprint)
+            return true;
     return false;
 }
 

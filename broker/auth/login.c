@@ -108,6 +108,7 @@ void login_with_token(struct client *client, struct token token)
 {
     client->failed_logins = 0;
     start_timer(client, token_expired, token.ends_ms - client->broker->keyspace.now_ms);
+    verifier_watch_key(client, token.signer);
     permissions_set_bound(token.permissions, client->user ? user_permissions(client->user) : NULL);
     change_access(client, true, token.permissions);
 }

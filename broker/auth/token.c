@@ -119,8 +119,8 @@ bool token_verify(struct keyring *keyring, const char *audience, struct slice te
     if (json_object_get(header, "crit"))
         return error_set(error, "the token's header has \"crit\", and no extension is supported");
     if (!keyring_verifies(keyring, jws, algorithm,
-                          json_string_value(json_object_get(header, "kid"))))
-        return error_set(error, "the token is not signed with this server's key and algorithm");
+                          json_string_value(json_object_get(header, "kid")), &token->signer))
+        return error_set(error, TOKEN_UNSIGNED);
     json_auto_t *claims = jose_b64_dec_load(json_object_get(jws, "payload"));
     if (!json_is_object(claims))
         return error_set(error, "the token's claims cannot be read as a JSON object");

@@ -6,9 +6,12 @@
 
 enum { TOKEN_MAX_BYTES = 8192 };
 
+#define TOKEN_UNSIGNED "the token is not signed with this server's key and algorithm"
+
 struct token {
     struct permissions *permissions; /* the caller's to release */
     int64_t ends_ms;                 /* Unix time, leeway included */
+    uint64_t signer;                 /* its key's fingerprint */
 };
 
 /* Checks a token's signature and then its claims. `audience` is "" for none. The error quotes

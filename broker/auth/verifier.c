@@ -8,7 +8,9 @@
 
 struct verifier {
     struct worker worker;
-    struct keyring *keyring; /* the worker's */
+    struct keyring *keyring;      /* the worker's */
+    const struct keyring *latest; /* the same, or on its way there */
+    struct table holders;
     char *audience;
     struct chain waiting; /* clients, by their throttled_link */
     struct broker *broker;
@@ -25,6 +27,13 @@ struct token_check {
     char *refusal;      /* if not */
     size_t size;
     char text[];
+};
+
+/* A client that has logged in with a token. */
+struct holder {
+    struct client *client;
+    uint64_t signer;
+    struct table_node node; /* by the client's address in memory */
 };
 
 /* Takes new keys to the worker, and brings back the old ones. */
@@ -49,6 +58,18 @@ static void free_old_keys(struct job *job)
     free(change);
 }
 
+static void expire_if_key_is_gone(struct table_node *node, void *count)
+{
+    const struct holder *holder = CONTAINER_OF(node, struct holder, node);
+    struct client *client = holder->client;
+    struct broker *broker = client->broker;
+    if (!client->authenticated || !permissions_are_token(client->permissions) ||
+        keyring_has(broker->verifier->latest, holder->signer))
+        return;
+    timer_start(&broker->timers, &client->login_timer, broker->steady_us);
+    ++*(size_t *)count;
+}
+
 static bool reload_keys(struct config_listener *listener, struct error *error)
 {
     struct verifier *verifier = CONTAINER_OF(listener, struct verifier, listener);
@@ -59,8 +80,14 @@ static bool reload_keys(struct config_listener *listener, struct error *error)
     struct key_change *change = memory_alloc(sizeof *change);
     *change = (struct key_change){{.run = swap_keys, .done = free_old_keys}, verifier, keyring};
     worker_submit(&verifier->worker, &change->job);
+    verifier->latest = keyring;
+    size_t expired = 0;
+    table_each(&verifier->holders, expire_if_key_is_gone, &expired);
     logger_write(verifier->broker->logger, LEVEL_NOTICE, "Reloaded jwt-key-file %s",
                  config->jwt_key_file);
+    if (expired)
+        logger_write(verifier->broker->logger, LEVEL_NOTICE,
+                     "Connections that lose tokens whose keys are gone: %zu", expired);
     return true;
 }
 
@@ -70,7 +97,7 @@ struct verifier *verifier_start(struct broker *broker, struct waker *waker, stru
     if (!keyring)
         return NULL;
     struct verifier *verifier = memory_zeroed(sizeof *verifier);
-    verifier->keyring = keyring;
+    verifier->latest = verifier->keyring = keyring;
     verifier->audience = memory_text(slice_of(broker->config->jwt_audience));
     chain_init(&verifier->waiting);
     verifier->broker = broker;
@@ -139,27 +166,7 @@ static void start_check(struct call *call, struct slice text)
     worker_submit(&verifier->worker, &check->job);
 }
 
-enum verdict verifier_check(struct call *call, struct slice text, struct token *token,
-                            struct error *error)
-{
-    text.size = MIN_OF(text.size, (size_t)TOKEN_MAX_BYTES + 1); /* enough to be refused */
-    struct token_check *check = call->client->token_check;
-    /* A verdict is left over if its call was refused the second time, as during a long script. */
-    if (!check || !check->is_done || !slice_equal(text, (struct slice){check->text, check->size})) {
-        verifier_forget(call->client);
-        start_check(call, text);
-        return VERDICT_POSTPONED;
-    }
-    bool is_valid = !check->refusal && call->now_ms < check->token.ends_ms;
-    if (is_valid)
-        *token = (struct token){permissions_ref(check->token.permissions), check->token.ends_ms};
-    else
-        error_set(error, "%s", check->refusal ? check->refusal : "the token has expired");
-    verifier_forget(call->client);
-    return is_valid ? VERDICT_VALID : VERDICT_INVALID;
-}
-
-void verifier_forget(struct client *client)
+static void drop_check(struct client *client)
 {
     struct token_check *check = client->token_check;
     if (!check)
@@ -169,6 +176,66 @@ void verifier_forget(struct client *client)
         return check_free(check);
     check->client = NULL;
     link_remove(&client->throttled_link);
+}
+
+/* Time may have passed, and the keys been reloaded, since the check. */
+static const char *refusal_now(const struct token_check *check, int64_t now_ms)
+{
+    if (check->refusal)
+        return check->refusal;
+    if (!keyring_has(check->verifier->latest, check->token.signer))
+        return TOKEN_UNSIGNED;
+    return now_ms < check->token.ends_ms ? NULL : "the token has expired";
+}
+
+enum verdict verifier_check(struct call *call, struct slice text, struct token *token,
+                            struct error *error)
+{
+    text.size = MIN_OF(text.size, (size_t)TOKEN_MAX_BYTES + 1); /* enough to be refused */
+    struct token_check *check = call->client->token_check;
+    /* A verdict is left over if its call was refused the second time, as during a long script. */
+    if (!check || !check->is_done || !slice_equal(text, (struct slice){check->text, check->size})) {
+        drop_check(call->client);
+        start_check(call, text);
+        return VERDICT_POSTPONED;
+    }
+    const char *refusal = refusal_now(check, call->now_ms);
+    enum verdict verdict = refusal ? VERDICT_INVALID : VERDICT_VALID;
+    if (refusal) {
+        error_set(error, "%s", refusal);
+    } else {
+        *token = check->token;
+        permissions_ref(token->permissions);
+    }
+    drop_check(call->client);
+    return verdict;
+}
+
+static void unwatch_key(struct client *client)
+{
+    struct verifier *verifier = client->broker->verifier;
+    struct table_node *node = verifier ? table_find(&verifier->holders, POINTER_KEY(client)) : NULL;
+    if (!node)
+        return;
+    table_remove(&verifier->holders, node);
+    free(CONTAINER_OF(node, struct holder, node));
+}
+
+void verifier_watch_key(struct client *client, uint64_t signer)
+{
+    if (!*client->broker->config->jwt_key_file) /* a secret changes only at a restart */
+        return;
+    unwatch_key(client);
+    struct holder *holder = TABLE_ENTRY_NEW(struct holder, node, POINTER_KEY(client));
+    holder->client = client;
+    holder->signer = signer;
+    table_add(&client->broker->verifier->holders, &holder->node);
+}
+
+void verifier_forget(struct client *client)
+{
+    drop_check(client);
+    unwatch_key(client);
 }
 
 void verifier_collect(struct broker *broker)

@@ -17,7 +17,11 @@ enum verdict { VERDICT_POSTPONED, VERDICT_VALID, VERDICT_INVALID };
 enum verdict verifier_check(struct call *call, struct slice text, struct token *token,
                             struct error *error);
 
-/* Drops the client's check, if it has one. */
+/* Call once the client's `login_timer` is set to a token's expiry. Should the token's key leave
+ * `jwt-key-file`, the timer fires at once. */
+void verifier_watch_key(struct client *client, uint64_t signer);
+
+/* Drops the client's check and its watch, if it has them. */
 void verifier_forget(struct client *client);
 
 /* For broker_hooks: lets the clients whose verdicts are in carry on. */

@@ -6,11 +6,12 @@ import struct
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt.algorithms import ECAlgorithm
 
 from support.dataset import run_all
 from support.http import EventSource, Http, post
-from support.tokens import SECRET, code, token
+from support.tokens import SECRET, code, holder, token
 from support.wait import wait_for_info, wait_until
 from support.websocket import WebSocket, request
 
@@ -164,16 +165,40 @@ def test_a_peer_that_leaves_while_its_token_is_checked_is_forgotten(start_server
     wait_until(lambda: len(client.clients()) == 1, "only this client is left")
 
 
-def test_a_retired_key_admits_nobody_new_and_its_tokens_run_out(start_server, tmp_path):
-    path, keys = tmp_path / "keys.json", [ec.generate_private_key(ec.SECP256R1()) for _ in "ab"]
-    path.write_text(json.dumps({"keys": [json.loads(ECAlgorithm.to_jwk(keys[0].public_key()))]}))
+def test_removing_a_key_ends_the_access_of_its_tokens_alone(start_server, tmp_path):
+    path = tmp_path / "keys"
+    leaked, kept, added = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
+
+    def trust(*keys):
+        path.write_text(json.dumps({"keys": [json.loads(ECAlgorithm.to_jwk(key.public_key()))
+                                             for key in keys]}))
+
+    def signed(key):
+        return token(key=key, algorithm="ES256")
+
+    trust(leaked, kept)
     server = start_server("--jwt-key-file", path, http=True)
-    old, new = (token(key=key, algorithm="ES256") for key in keys)
-    browser = WebSocket(server)
-    browser.call("auth", token=old)
-    browser.call("sub", channel="news")
-    path.write_text(ECAlgorithm.to_jwk(keys[1].public_key()))
+    client, narrowed = server.connect(), server.connect()
+    narrowed.call("WEIR.AUTH", signed(leaked))
+    thief, bystander, renewed, gone = (holder(server, key=key, algorithm="ES256")
+                                       for key in (leaked, kept, leaked, leaked))
+    for browser in (thief, bystander, renewed):
+        browser.call("sub", channel="news")
+    gone.wire.close()
+
+    trust(added, kept, leaked)
     server.hang_up("Reloaded jwt-key-file")
-    assert code(browser.reply("auth", token=old)) == "WRONGPASS"
-    assert server.connect().call("PUBLISH", "news", "a") == 1 and browser.read()["data"] == "a"
-    assert browser.call("auth", token=new) == "OK"
+    assert thief.call("ping") == "PONG"
+    assert renewed.call("auth", token=signed(added)) == "OK"
+
+    # A key is the same key in another format.
+    path.write_bytes(b"".join(
+        key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        for key in (kept, added)))
+    server.hang_up("whose keys are gone")
+    assert code(thief.read()) == code(thief.reply("sub", channel="news")) == "NOAUTH"
+    assert narrowed.error("GET", "k").startswith("NOAUTH")
+    assert client.call("PUBLISH", "news", "a") == 2
+    assert bystander.read()["data"] == renewed.read()["data"] == "a"
+    assert code(thief.reply("auth", token=signed(leaked))) == "WRONGPASS"
+    assert thief.call("auth", token=signed(kept)) == "OK"
