@@ -151,6 +151,9 @@ void login_review(struct client *client)
     change_access(client, client->authenticated,
                   has_token ? permissions_ref(client->permissions)
                             : access_permissions_of(broker, user));
+    /* Its first deadline may have passed while no password was needed. Plain HTTP has none. */
+    if (is_anonymous && client->format != FORMAT_SSE)
+        login_expect(client);
 }
 
 void login_inherit(struct client *client, const struct client *owner)

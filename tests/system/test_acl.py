@@ -1,6 +1,7 @@
 """Logging in as a user, losing a permission, and secrets. tests/peers compares the rules."""
 import pytest
 
+from support.http import Http
 from support.resp import Error, fields
 from support.tls import Certificates
 from support.tokens import SECRET, code, token
@@ -196,6 +197,22 @@ def test_a_client_that_does_not_log_in_is_closed(start_server):
     assert early.call("PING") == member.call("PING") == "PONG"
     member.call("RESET")
     assert member.read_until_closed() == b""
+
+
+def test_a_password_that_is_set_again_brings_a_new_deadline(start_server):
+    server = start_server("--requirepass", "sesame", "--auth-timeout", 600_000,
+                          "--http-auth-timeout", 600_000, http=True)
+    admin, stranger, browser, page = (server.connect(), server.connect(), WebSocket(server),
+                                      Http(server))
+    admin.call("AUTH", "sesame")
+    assert stranger.error("PING").startswith("NOAUTH") and code(browser.reply("ping")) == "NOAUTH"
+    assert page.call("GET", "/metrics").status == 401
+    admin.call("CONFIG", "SET", "requirepass", "", "auth-timeout", 50, "http-auth-timeout", 50)
+    assert stranger.call("PING") == browser.call("ping") == "PONG"
+    admin.call("CONFIG", "SET", "requirepass", "again")
+    assert stranger.read_until_closed() == b""
+    assert browser.read().code == 4003
+    assert page.call("GET", "/metrics").status == 401
 
 
 def test_no_password_shows_anywhere(start_server):
