@@ -152,8 +152,9 @@ static bool open_context(struct server *server, const struct config *config, str
     static const lws_retry_bo_t no_idle_timers = {0};
     void *loops[] = {&server->loop};
     struct lws_context_creation_info info = {
-        .options = LWS_SERVER_OPTION_LIBUV | LWS_SERVER_OPTION_EXPLICIT_VHOSTS |
-                   LWS_SERVER_OPTION_VALIDATE_UTF8,
+        /* Not VALIDATE_UTF8, which takes a pong amid a message's fragments for the message's end.
+         */
+        .options = LWS_SERVER_OPTION_LIBUV | LWS_SERVER_OPTION_EXPLICIT_VHOSTS,
         .foreign_loops = loops,
         .port = CONTEXT_PORT_NO_LISTEN_SERVER,
         .protocols = server->protocols,

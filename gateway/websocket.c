@@ -1,12 +1,14 @@
 #include "gateway/websocket.h"
 
 #include "gateway/http/routes.h"
+#include "gateway/payload.h"
 #include "gateway/request.h"
 
-enum { VALUE_MAX_BYTES = 512, READS_PER_TURN = 32 };
+enum { VALUE_MAX_BYTES = 512, READS_PER_TURN = 32, CLOSE_CODE_BYTES = 2 };
 
 static const struct farewell request_too_large = {1009, "too large: past http-max-request-size",
                                                   false};
+static const struct farewell not_text = {1007, "the text is not UTF-8", false};
 
 /* Opening. */
 
@@ -191,11 +193,21 @@ void websockets_drop_jammed(struct connections *all)
 
 /* Input. */
 
+/* Earlier requests are answered first. */
+static void end_input(struct connection *connection, const struct farewell *farewell)
+{
+    connection->farewell = farewell;
+    connection_report(connection, REPORT_INPUT_ENDED, 0);
+}
+
 static void forward_request(struct connection *connection, struct slice json)
 {
+    bool is_binary = lws_frame_is_binary(connection->socket);
+    if (!is_binary && !payload_is_text(json))
+        return end_input(connection, &not_text);
     struct buffer *reports = &connection->all->reports;
     size_t begun_at = connection_begin_request(connection);
-    if (lws_frame_is_binary(connection->socket))
+    if (is_binary)
         request_pack_refusal(reports, "a request must be a text message, not a binary one");
     else
         request_pack(reports, json);
@@ -217,9 +229,8 @@ static void receive(struct connection *connection, struct slice bytes)
     size_t announced = lws_remaining_packet_payload(connection->socket);
     size_t most = connection->all->access.request_max_bytes;
     if (announced > most || buffer_size(assembly) + bytes.size + announced > most) {
-        connection->farewell = &request_too_large;
         buffer_close(assembly);
-        connection_report(connection, REPORT_INPUT_ENDED, 0);
+        end_input(connection, &request_too_large);
     } else if (!lws_is_final_fragment(connection->socket)) {
         buffer_append(assembly, bytes);
     } else if (buffer_size(assembly)) {
@@ -284,8 +295,10 @@ bool websocket_handle(struct lws *socket, enum lws_callback_reasons reason, stru
         connection_make_due(connection);
         return true;
     case LWS_CALLBACK_WS_PEER_INITIATED_CLOSE:
-        /* Unless this is the answer to ours, libwebsockets sends the peer's close frame back. */
-        if (connection->state == CONNECTION_CLOSE_SENT)
+        /* Unless it answers ours or is broken, libwebsockets sends the peer's close frame back. */
+        if (connection->state == CONNECTION_CLOSE_SENT ||
+            (bytes.size > CLOSE_CODE_BYTES &&
+             !payload_is_text(slice_skip(bytes, CLOSE_CODE_BYTES))))
             return false;
         connection_abandon(connection);
         lws_set_timeout(socket, PENDING_TIMEOUT_CLOSE_SEND, HANDSHAKE_US / LWS_US_PER_SEC);

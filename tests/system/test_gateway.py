@@ -7,8 +7,8 @@ import pytest
 import websockets
 
 from support.server import MIB
-from support.websocket import (BINARY, CONTINUATION, PING, TEXT, Close, Pong, WebSocket, event,
-                               frame, payload, request)
+from support.websocket import (BINARY, CLOSE, CONTINUATION, PING, PONG, TEXT, Close, Pong,
+                               WebSocket, event, frame, payload, request)
 
 pytestmark = pytest.mark.gateway
 
@@ -155,12 +155,27 @@ def test_a_request_over_one_mebibyte_closes_after_earlier_ones_are_answered(brow
 
 @pytest.mark.parametrize("broken, code", [
     (frame(TEXT, b'"\xff"'), 1007), (frame(CONTINUATION, b"{}"), 1002), (frame(3, b""), 1002),
-], ids=["utf-8", "continuation", "opcode"])
+    (frame(TEXT, b'"\xc3', final=False) + frame(CONTINUATION, b""), 1007),
+], ids=["utf-8", "continuation", "opcode", "cut-character"])
 def test_a_broken_frame_closes_that_connection_alone(server, browser, broken, code):
     other = WebSocket(server)
     other.send_raw(broken)
     assert other.read().code == code
     assert browser.call("ping") == "PONG"
+
+
+def test_a_close_frame_that_is_not_text_is_not_sent_back(browser):
+    browser.send_raw(frame(CLOSE, b"\x03\xe8\xff"))
+    assert browser.wire.read_until_closed() == b""
+
+
+def test_control_frames_may_come_in_the_middle_of_a_character(browser):
+    text = '{"op":"ping","id":"€"}'.encode()
+    browser.send_raw(frame(TEXT, text[:-4], final=False) + frame(PONG, b"\xff")
+                     + frame(CONTINUATION, text[-4:-3], final=False) + frame(PING, b"p")
+                     + frame(CONTINUATION, text[-3:]))
+    replies = [browser.read(), browser.read()]
+    assert Pong(b"p") in replies and {"id": "€", "ok": "PONG"} in replies
 
 
 def test_with_a_password_everything_is_denied_until_auth(start_server):
