@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -19,6 +20,8 @@ enum { OPEN_FOLDER = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
 struct folder {
     struct disk disk;
     int descriptor; /* holds the lock */
+    pthread_mutex_t syncing;
+    int sync_failure; /* the first one's errno */
     char path[];
 };
 
@@ -70,10 +73,18 @@ static bool folder_remove(struct disk *disk, const char *name, struct error *err
     return unlinkat(folder->descriptor, name, 0) == 0 || refused(folder, "remove", name, error);
 }
 
+/* Linux reports a failure to one caller, though the names that were lost may be any thread's. So
+ * syncs take turns, and a failure stands for all that follow. */
 static bool folder_sync(struct disk *disk, struct error *error)
 {
     struct folder *folder = folder_of(disk);
-    return fsync(folder->descriptor) == 0 || refused(folder, "sync", "", error);
+    pthread_mutex_lock(&folder->syncing);
+    if (!folder->sync_failure && fsync(folder->descriptor) < 0)
+        folder->sync_failure = errno;
+    int failure = folder->sync_failure;
+    pthread_mutex_unlock(&folder->syncing);
+    errno = failure;
+    return !failure || refused(folder, "sync", "", error);
 }
 
 static struct disk_space folder_space(struct disk *disk)
@@ -88,6 +99,7 @@ static struct disk_space folder_space(struct disk *disk)
 static void folder_free(struct disk *disk)
 {
     close(folder_of(disk)->descriptor);
+    pthread_mutex_destroy(&folder_of(disk)->syncing);
     free(folder_of(disk));
 }
 
@@ -269,6 +281,8 @@ struct disk *disk_open_existing(const char *path, bool lock, struct error *error
     struct folder *folder = memory_alloc(sizeof *folder + path_bytes);
     memcpy(folder->path, path, path_bytes);
     folder->descriptor = descriptor;
+    pthread_mutex_init(&folder->syncing, NULL);
+    folder->sync_failure = 0;
     folder->disk = (struct disk){
         .path = folder->path,
         .list = folder_list,
