@@ -1,6 +1,7 @@
 #include "broker/core/pause.h"
 
 #include "broker/core/admission.h"
+#include "broker/core/grace.h"
 #include "broker/core/transaction.h"
 
 static void time_is_up(struct timer *timer)
@@ -30,10 +31,7 @@ void pause_retry_clients(struct pause *pause)
 static void resume(struct broker *broker)
 {
     struct pause *pause = &broker->pause;
-    pause->ended_us = broker->steady_us;
-    pause->lasted_us = pause->ended_us - pause->began_us;
-    /* No worker could have acknowledged its job meanwhile. */
-    broker->keyspace.lease_clock.origin_ms += pause->lasted_us / 1000;
+    grace_grant(broker, broker->steady_us - pause->began_us);
     chain_splice(&broker->closed, &pause->departed);
     chain_splice(&broker->ready, &pause->tasks);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "broker/core/durations.h"
+#include "broker/core/grace.h"
 
 /* No run of fast calls comes near this unless one of them was slow. */
 enum { OUTLIER_US = 1000 };
@@ -42,6 +43,14 @@ void timing_record(const struct call *call, int64_t took_us)
                  took_us);
 }
 
+/* Whether it is past busy-reply-threshold, and no pause or outer command will account for it. */
+static bool kept_workers_out(const struct broker *broker, int64_t took_us)
+{
+    int64_t threshold_ms = broker->config->busy_reply_threshold_ms;
+    return took_us / 1000 >= threshold_ms && threshold_ms && !broker->current &&
+           !broker->pause.level;
+}
+
 void timing_end_call(const struct call *call, int64_t began_us)
 {
     struct broker *broker = call->broker;
@@ -49,6 +58,8 @@ void timing_end_call(const struct call *call, int64_t began_us)
     broker->timed_calls = 0;
     broker_read_clock(broker);
     int64_t took_us = broker->steady_us - began_us;
+    if (UNLIKELY(kept_workers_out(broker, took_us)))
+        grace_grant(broker, took_us);
     if (earlier_calls > 0) {
         const struct command_stats *stats = &call->entry->stats;
         uint64_t run_ns = (uint64_t)took_us * 1000, each_ns = run_ns / (earlier_calls + 1);
