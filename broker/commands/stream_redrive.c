@@ -20,9 +20,10 @@ static const char forbidden[] = "comes from a stream that this client may not wr
 /* It begins where the last one reached its COUNT, so that what stays behind is not read again by
  * each, and comes round to that at the end. Entries added meanwhile are left for the next. */
 struct redrive {
+    uint64_t handed; /* first, for admission.c to answer with if it refuses a later step */
     struct stream_id next, last; /* what is left of this lap */
     struct stream_id began;      /* zero in the last lap */
-    uint64_t wanted, handed, left_behind, forbidden;
+    uint64_t wanted, left_behind, forbidden;
     struct stream_id first_left_id;
     const char *first_left_reason;
     const char *refusal; /* that ended it early */
@@ -172,14 +173,17 @@ void command_redrive(struct call *call)
     struct key *key;
     if (call->argc > 2 && (call->argc != 4 || !slice_is(call->argv[2], "count")))
         return reply_error(call, ERR_SYNTAX);
-    if ((call->argc == 4 &&
-         !call_integer_in(call, 3, 1, INT64_MAX, &wanted, "ERR COUNT must be > 0")) ||
-        !call_find(call, 1, TYPE_STREAM, &key))
+    if (call->argc == 4 &&
+        !call_integer_in(call, 3, 1, INT64_MAX, &wanted, "ERR COUNT must be > 0"))
         return;
     struct client *client = call->client;
     struct redrive redrive = {.wanted = (uint64_t)wanted};
     if (call->may_block && client->load_waits > 0) {
         redrive = *(struct redrive *)client->progress;
+        key = database_peek(call->database, call->argv[1]);
+        key = key && key->type == TYPE_STREAM ? key : NULL; /* either way, its stream is gone */
+    } else if (!call_find(call, 1, TYPE_STREAM, &key)) {
+        return;
     } else if (key) {
         const struct stream *stream = key->value;
         redrive.next = redrive.began = call->argc == 4 ? stream->redrive_from : STREAM_ID_ZERO;

@@ -1,5 +1,7 @@
 #include "broker/core/admission.h"
 
+#include <stdlib.h>
+
 #include "broker/core/access.h"
 #include "broker/core/command_name.h"
 #include "broker/core/disk_room.h"
@@ -58,9 +60,25 @@ unsigned call_flags(const struct call *call)
     return flags;
 }
 
+/* A WEIR.REDRIVE is admitted anew for each step, and an error would say that it had moved nothing.
+ * Its progress begins with how many entries it has. */
+static bool answer_if_partly_done(struct call *call)
+{
+    struct client *client = call->client;
+    const uint64_t *handed = client->load_waits > 0 ? client->progress : NULL;
+    if (!handed || !call->entry || strcmp(call->entry->full_name, "weir.redrive") != 0 || !*handed)
+        return false;
+    reply_integer(call, (int64_t)*handed);
+    free(client->progress);
+    client->progress = NULL;
+    return true;
+}
+
 /* A refused EXEC ends its transaction; any other refusal makes the EXEC to come fail. */
 PRINTF_LIKE(2) static bool reject(struct call *call, const char *format, ...)
 {
+    if (answer_if_partly_done(call))
+        return false;
     struct buffer message = {0};
     va_list arguments;
     va_start(arguments, format);

@@ -6,6 +6,7 @@
 #include "broker/core/blocking.h"
 #include "broker/core/eviction.h"
 #include "broker/core/holdings.h"
+#include "broker/core/refund.h"
 #include "broker/core/watch.h"
 #include "store/keyspace/ledger.h"
 #include "store/keyspace/usage.h"
@@ -44,6 +45,8 @@ static void database_replacing(struct keyspace_observer *observer, struct databa
     broker->keyspace.has_uncounted_change = true;
     if (!successor)
         report_flushed_parcels(broker, database);
+    else if (database->index < successor->index) /* a swap comes here once for each of the two */
+        refunds_follow_swap(broker, database, successor);
     blocking_database_changed(broker->blocking, database);
     broker->hooks.key_changing(broker, database, NULL);
     watch_database_replaced(broker, database, successor);

@@ -98,6 +98,26 @@ void refunds_forget(struct client *client)
     buffer_close(&client->refunds);
 }
 
+static void follow_swap(struct client *client, struct database *one, struct database *other)
+{
+    size_t offset = 0;
+    for (struct note *note; (note = note_at(client, offset)); offset = note_end(note, offset))
+        if (note->database == one || note->database == other)
+            note->database = note->database == one ? other : one;
+    chain_each (link, &client->children)
+        follow_swap(CONTAINER_OF(link, struct client, child_link), one, other);
+}
+
+void refunds_follow_swap(struct broker *broker, struct database *one, struct database *other)
+{
+    for (struct client *at = client_after(broker, 0); at; at = client_after(broker, at->id))
+        follow_swap(at, one, other);
+    struct chain *closed[] = {&broker->closed, &broker->pause.departed};
+    for (size_t i = 0; i < COUNT_OF(closed); i++)
+        chain_each (link, closed[i])
+            follow_swap(CONTAINER_OF(link, struct client, flush_link), one, other);
+}
+
 bool refunds_are_among(const struct client *client, const struct slot_set *slots)
 {
     size_t offset = 0;

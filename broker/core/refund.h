@@ -30,6 +30,9 @@ bool refunds_must_wait(const struct client *client);
 /* Puts them back. */
 void refunds_pay(struct client *client);
 
+/* Call when two databases exchange their keys: every client's jobs follow. */
+void refunds_follow_swap(struct broker *broker, struct database *one, struct database *other);
+
 /* Drops them, on a node that may not write. */
 void refunds_forget(struct client *client);
 
