@@ -38,6 +38,7 @@ void shipment_begin_copy(struct shipment *shipment)
     shipment_close(shipment);
     shipment->phase = SHIPMENT_COPYING;
     shipment->has_listed_files = false;
+    shipment->follows_copy = true;
 }
 
 static void send_record(struct shipment *shipment, struct slice body)
@@ -130,6 +131,7 @@ static bool step_reading(struct shipment *shipment, struct error *error)
         send_records(shipment, &shipment->recent);
         shipment_close(shipment);
         shipment->phase = SHIPMENT_LIVE;
+        shipment->follows_copy = false;
     } else if (until > shipment->sent && has_room(shipment)) {
         log_cursor_read(cursor,
                         shipment->is_closing_in ? MIN_OF(until, shipment->recent_from) : until);
@@ -145,10 +147,11 @@ static bool is_in_the_way(const struct shipment *shipment)
            storage->checkpointer.installed.position > shipment->sent;
 }
 
-/* A follower whose disk is full, or hangs, would otherwise fill the leader's with old log. */
+/* A follower whose disk is full, or hangs, would otherwise fill the leader's with old log. One that
+ * is loading a copy takes nothing either, and without the log it would only need another. */
 static void let_log_go_while_stuck(struct shipment *shipment, int64_t now_us)
 {
-    bool is_stuck = now_us - shipment->had_room_us > PATIENCE_US;
+    bool is_stuck = !shipment->follows_copy && now_us - shipment->had_room_us > PATIENCE_US;
     if (is_stuck && shipment->cursor)
         shipment_close(shipment);
     else if (!is_stuck && !shipment->cursor)

@@ -16,6 +16,7 @@ struct shipment {
     uint64_t sent; /* the position of the next record */
     struct backup *backup;
     bool has_listed_files;
+    bool follows_copy;         /* and has not caught up since */
     struct log_cursor *cursor; /* NULL while it is reading, if the follower takes nothing */
     int64_t had_room_us;       /* on the link */
 
