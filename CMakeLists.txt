@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(weir VERSION 0.1.0 LANGUAGES C)
+project(weir VERSION 1.0.0 LANGUAGES C)
 
 set(WEIR_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 option(WEIR_FUZZ "Build for libFuzzer; needs clang and WEIR_SANITIZE" OFF)
