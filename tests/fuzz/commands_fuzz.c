@@ -11,13 +11,15 @@
  *     @fill              the disk fills or empties
  *     @restart           weir is killed
  *
- * Each command must get one well-formed reply, the broker must come to rest, and both the log and a
- * checkpoint must bring back the same keyspace. With WEIR_FUZZ_TRACE set it prints the dialogue. */
+ * Each command must get one well-formed reply, no blocked client may be forgotten, the broker must
+ * come to rest, and both the log and a checkpoint must bring back the same keyspace. With
+ * WEIR_FUZZ_TRACE set, it prints the dialogue. */
 #include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "broker/core/setting.h"
+#include "broker/core/blocking.h"
+#include "broker/core/dispatch.h"
 #include "broker/node.h"
 #include "broker/resp/request.h"
 #include "broker/resp/words.h"
@@ -120,6 +122,19 @@ static bool run_turns(struct session *session, int most)
             check_replies(session, who);
     } while (--most > 0 && broker_idle_us(broker) == 0);
     return most > 0;
+}
+
+/* At rest, a blocked client that is made to look again must find nothing. */
+static void expect_no_missed_wakeup(struct session *session)
+{
+    struct broker *broker = &session->rig->broker;
+    if (session->tick_us || session->is_hurried || broker_idle_us(broker) == 0)
+        return;
+    uint64_t commands = broker->stats.commands;
+    for (unsigned i = 0; i < broker->keyspace.database_count; i++)
+        blocking_database_changed(broker->blocking, &broker->keyspace.databases[i]);
+    dispatch_wake_readers(broker);
+    assert(broker->stats.commands == commands);
 }
 
 static uint64_t write_and_digest(struct broker *broker)
@@ -294,6 +309,7 @@ static void play(struct session *session, char *text, size_t size)
             continue;
         act(session, buffer_begin(&words), BUFFER_COUNT(&words, struct slice));
         run_turns(session, session->is_hurried ? 1 : TURNS_PER_LINE);
+        expect_no_missed_wakeup(session);
         if (*line != '@')
             pass_over_busy_client(session);
     }

@@ -198,8 +198,11 @@ static void change(char mark, struct slice arguments, struct buffer *state)
     free(copy);
 }
 
+/* A start gives `requirepass` to a default user that needs no password, on purpose. */
 static bool save(void)
 {
+    if (*rig->config.requirepass && rig->broker.acl->default_user->takes_any_password)
+        return false;
     struct error error;
     struct buffer users = {0};
     acl_describe_users(&rig->broker, &users);
