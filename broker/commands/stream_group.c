@@ -4,6 +4,7 @@
 #include "broker/commands/commands.h"
 #include "broker/commands/stream_arguments.h"
 #include "broker/core/cold.h"
+#include "broker/core/holdings.h"
 #include "store/base/memory.h"
 #include "store/keyspace/policy_changes.h"
 #include "store/keyspace/stream_changes.h"
@@ -147,6 +148,7 @@ static void delete_consumer(struct call *call, uint64_t *dropped)
         *dropped += consumer->pending_count;
         if (place.group->policy)
             group_fail_all(&place, consumer, false, call->now_ms);
+        holding_revoke(call->broker, &place, consumer);
         group_delete_consumer(&place, consumer);
         key_changed(call->database, place.key, EVENT_STREAM, "xgroup-delconsumer");
     }

@@ -395,6 +395,21 @@ void blocking_serve(struct blocking *blocking)
     }
 }
 
+void blocking_put_first(struct client *client, const struct database *database,
+                        const struct key *key, struct slice group)
+{
+    if (!client->waiter || client->waiter->place_count != 1)
+        return;
+    struct place *place = client->waiter->places;
+    struct lane *lane = place->lane;
+    if (lane->kind == WAIT_WITH_GROUP && lane->key->database == database &&
+        slice_equal(table_key(&lane->key->node), key_name(key)) &&
+        slice_equal(blocking_summary(client).group, group)) {
+        link_remove(&place->link);
+        chain_prepend(&lane->places, &place->link);
+    }
+}
+
 struct slice blocking_awaited_key(const struct client *client, size_t index)
 {
     return table_key(&client->waiter->places[index].lane->key->node);

@@ -45,6 +45,10 @@ void blocking_key_changed(struct blocking *blocking, const struct database *data
                           const struct key *key);
 void blocking_database_changed(struct blocking *blocking, const struct database *database);
 
+/* If the client waits with `group` for that key alone, it will be the first to be tried. */
+void blocking_put_first(struct client *client, const struct database *database,
+                        const struct key *key, struct slice group);
+
 /* Runs the waiters whose keys have changed. Call between commands. */
 void blocking_serve(struct blocking *blocking);
 

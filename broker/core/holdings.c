@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "broker/core/blocking.h"
 #include "broker/core/dispatch.h"
 #include "broker/core/router.h"
 #include "store/keyspace/policy_changes.h"
@@ -184,6 +185,23 @@ struct consumer *holding_consumer(const struct client *client, const struct grou
     return consumer && consumer->holder_id == client->id ? consumer : NULL;
 }
 
+/* Waiters are tried only until one finds nothing, so the holder must not be behind another. */
+void holding_revoke(struct broker *broker, const struct group_place *place,
+                    const struct consumer *consumer)
+{
+    if (!consumer->holder_id)
+        return;
+    struct client *holder = client_find(broker, consumer->holder_id);
+    if (holder) {
+        struct slice group = place->group->member.name;
+        blocking_put_first(holder, place->database, place->key, group);
+        chain_each (link, &holder->children)
+            blocking_put_first(CONTAINER_OF(link, struct client, child_link), place->database,
+                               place->key, group);
+    }
+    blocking_key_changed(broker->blocking, place->database, place->key);
+}
+
 void holding_begin(struct client *client, const struct group_place *place,
                    struct consumer *consumer)
 {
@@ -203,6 +221,7 @@ void holding_begin(struct client *client, const struct group_place *place,
     chain_append(&client->holdings, &holding->link);
     client_charge(client, holding_bytes(holding));
 
+    holding_revoke(client->broker, place, consumer);
     group_fail_all(place, consumer, consumer->holder_id == 0, client->broker->keyspace.now_ms);
     if (!consumer->is_transient)
         group_make_transient(place, consumer);

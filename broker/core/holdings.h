@@ -26,6 +26,10 @@ void holdings_note_loss(struct holdings *holdings);
 void holding_begin(struct client *client, const struct group_place *place,
                    struct consumer *consumer);
 
+/* Call as `consumer` is removed, so that a holder who waits for jobs learns of it at once. */
+void holding_revoke(struct broker *broker, const struct group_place *place,
+                    const struct consumer *consumer);
+
 /* NULL if the client has none there, or it has since been removed or taken by another. */
 struct consumer *holding_consumer(const struct client *client, const struct group_place *place);
 

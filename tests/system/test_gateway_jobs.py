@@ -185,6 +185,18 @@ def test_jobs_are_not_stranded_under_another_name(server, client, command):
     expect_jobs(worker(server, credit=5), 1, 2)
 
 
+@pytest.mark.parametrize("loss", ["WEIR.CONSUME s g ann", "XGROUP DELCONSUMER s g ann"])
+def test_an_idle_worker_is_told_that_it_has_lost_its_consumer(server, client, loss):
+    workers = []
+    for name in "bob", "ann":
+        workers.append(worker(server, consumer=name))
+        wait_for_info(client, "blocked_clients", str(len(workers)))
+    client.call(*loss.split())
+    assert workers[1].read()["error"]["code"] == "NOCONSUMER"
+    add(client, 1)
+    expect_jobs(workers[0], 1)
+
+
 def test_a_consumer_that_reconnects_by_name_takes_over(server, client):
     add(client, 1)
     old = worker(server, credit=2, consumer="ann")
