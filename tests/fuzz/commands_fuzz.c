@@ -124,11 +124,21 @@ static bool run_turns(struct session *session, int most)
     return most > 0;
 }
 
+/* As in Redis, it sleeps on if one of them becomes another type, which a new look would refuse. */
+static bool is_anyone_awaiting_several_keys(const struct rig *rig)
+{
+    for (const struct rig_client *peer = rig->clients; peer < rig->clients + RIG_CLIENTS; peer++)
+        if (peer->is_open && peer->client.waiter && blocking_summary(&peer->client).key_count > 1)
+            return true;
+    return false;
+}
+
 /* At rest, a blocked client that is made to look again must find nothing. */
 static void expect_no_missed_wakeup(struct session *session)
 {
     struct broker *broker = &session->rig->broker;
-    if (session->tick_us || session->is_hurried || broker_idle_us(broker) == 0)
+    if (session->tick_us || session->is_hurried || broker_idle_us(broker) == 0 ||
+        is_anyone_awaiting_several_keys(session->rig))
         return;
     uint64_t commands = broker->stats.commands;
     for (unsigned i = 0; i < broker->keyspace.database_count; i++)
