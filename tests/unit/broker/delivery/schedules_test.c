@@ -211,7 +211,7 @@ static void a_reply_that_never_left_is_no_delivery(void **state)
     assert_int_equal(first(rig, PARCEL_LEASED).deliveries, 1);
 }
 
-static void tallies_never_outnumber_the_list(void **state)
+static void a_tally_goes_with_its_job(void **state)
 {
     struct rig *rig = *state;
     run(rig, "RPUSH q bystander");
@@ -222,7 +222,10 @@ static void tallies_never_outnumber_the_list(void **state)
         extend(rig, 0);
         run(rig, "LTRIM q 0 0");
     }
-    assert_in_range(count(rig, PARCEL_TALLY), 1, 2);
+    assert_int_equal(count(rig, PARCEL_TALLY), 0);
+    run(rig, "WEIR.LEASE q 1000");
+    extend(rig, 0);
+    assert_int_equal(count(rig, PARCEL_TALLY), 1);
     run(rig, "DEL q");
     assert_null(schedule_key(rig->broker.keyspace.databases, SLICE("q")));
 }
@@ -265,7 +268,7 @@ int main(void)
         RIG_TEST(a_lease_counts_only_the_time_that_the_server_runs),
         RIG_TEST(a_clean_restart_gives_a_lease_no_extra_time),
         RIG_TEST(a_reply_that_never_left_is_no_delivery),
-        RIG_TEST(tallies_never_outnumber_the_list),
+        RIG_TEST(a_tally_goes_with_its_job),
         RIG_TEST(operands_that_make_no_sense_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
