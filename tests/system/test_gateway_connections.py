@@ -141,7 +141,7 @@ def test_a_full_socket_that_goes_wrong_is_dropped_without_spinning(server, clien
     if way == "half-close":
         browser.wire.half_close()
     else:
-        browser.send_raw(frame(TEXT, b"\xff") + request("ping") * 1000)
+        browser.send_raw(frame(3, b"no such opcode") + request("ping") * 1000)
     wait_for_clients(client, 1)
     assert server.cpu_seconds() - before < 2
 
