@@ -192,7 +192,7 @@ static void ship(struct leader *leader, struct replica *replica, uint64_t commit
     struct error error;
     if (shipment->phase != SHIPMENT_LIVE)
         peer_link_flush(shipment->link);
-    if (!shipment_step(shipment, leader->broker->steady_us, &error))
+    if (!shipment_step(shipment, replica->acknowledged, leader->broker->steady_us, &error))
         return refuse(leader, replica, error.message);
     /* A follower keeps in memory what it does not know to be committed. */
     if (commit > replica->told_commit && shipment->phase >= SHIPMENT_READING &&

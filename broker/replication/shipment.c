@@ -38,7 +38,6 @@ void shipment_begin_copy(struct shipment *shipment)
     shipment_close(shipment);
     shipment->phase = SHIPMENT_COPYING;
     shipment->has_listed_files = false;
-    shipment->follows_copy = true;
 }
 
 static void send_record(struct shipment *shipment, struct slice body)
@@ -96,7 +95,7 @@ static bool step_copying(struct shipment *shipment, struct error *error)
     if (!shipment->has_listed_files) {
         files_send(shipment->link, backup);
         shipment->has_listed_files = true;
-        shipment->sent = backup->end;
+        shipment->sent = shipment->copy_end = backup->end;
     } else if (buffer_size(&backup->chunk) > 0) {
         protocol_send(shipment->link, FRAME_CHUNK, NULL, 0, buffer_slice(&backup->chunk));
     } else {
@@ -131,7 +130,6 @@ static bool step_reading(struct shipment *shipment, struct error *error)
         send_records(shipment, &shipment->recent);
         shipment_close(shipment);
         shipment->phase = SHIPMENT_LIVE;
-        shipment->follows_copy = false;
     } else if (until > shipment->sent && has_room(shipment)) {
         log_cursor_read(cursor,
                         shipment->is_closing_in ? MIN_OF(until, shipment->recent_from) : until);
@@ -147,21 +145,29 @@ static bool is_in_the_way(const struct shipment *shipment)
            storage->checkpointer.installed.position > shipment->sent;
 }
 
-/* A follower whose disk is full, or hangs, would otherwise fill the leader's with old log. One that
- * is loading a copy takes nothing either, and without the log it would only need another. */
+/* One that is loading a copy takes nothing, but without the log it would only need another. */
+static bool is_getting_on(const struct shipment *shipment, uint64_t acknowledged)
+{
+    return shipment->phase != SHIPMENT_READING || has_room(shipment) ||
+           acknowledged > shipment->acknowledged || acknowledged < shipment->copy_end;
+}
+
+/* A follower whose disk is full, or hangs, would otherwise fill the leader's with old log. */
 static void let_log_go_while_stuck(struct shipment *shipment, int64_t now_us)
 {
-    bool is_stuck = !shipment->follows_copy && now_us - shipment->had_room_us > PATIENCE_US;
+    bool is_stuck = now_us - shipment->got_on_us > PATIENCE_US;
     if (is_stuck && shipment->cursor)
         shipment_close(shipment);
     else if (!is_stuck && !shipment->cursor)
         shipment_begin_log(shipment, shipment->sent);
 }
 
-bool shipment_step(struct shipment *shipment, int64_t now_us, struct error *error)
+bool shipment_step(struct shipment *shipment, uint64_t acknowledged, int64_t now_us,
+                   struct error *error)
 {
-    if (shipment->phase != SHIPMENT_READING || has_room(shipment))
-        shipment->had_room_us = now_us;
+    if (is_getting_on(shipment, acknowledged))
+        shipment->got_on_us = now_us;
+    shipment->acknowledged = acknowledged;
     if (shipment->phase == SHIPMENT_LIVE || shipment->phase == SHIPMENT_UNASKED)
         return true;
     if (shipment->phase == SHIPMENT_READING)

@@ -16,9 +16,10 @@ struct shipment {
     uint64_t sent; /* the position of the next record */
     struct backup *backup;
     bool has_listed_files;
-    bool follows_copy;         /* and has not caught up since */
+    uint64_t copy_end;         /* the position that the last copy reached */
     struct log_cursor *cursor; /* NULL while it is reading, if the follower takes nothing */
-    int64_t had_room_us;       /* on the link */
+    uint64_t acknowledged;     /* at the last step */
+    int64_t got_on_us;
 
     /* The disk is always a little behind. So once the cursor is near, new records are kept here,
      * in its format, until it has reached them. */
@@ -35,4 +36,5 @@ void shipment_close(struct shipment *shipment);
 void shipment_add_record(struct shipment *shipment, uint64_t position, struct slice body);
 
 /* Queues what has been read, and reads more if the link has room. Call between commands. */
-bool shipment_step(struct shipment *shipment, int64_t now_us, struct error *error);
+bool shipment_step(struct shipment *shipment, uint64_t acknowledged, int64_t now_us,
+                   struct error *error);

@@ -1,7 +1,10 @@
 """The gateway on a follower: forwarded writes, and streams that resume on another node."""
+import time
+
 import pytest
 
 from support.http import EventSource, Http
+from support.log_relay import LogRelay
 from support.tokens import SECRET, code, holder, token
 from support.wait import wait_for_info, wait_until
 from support.websocket import Close, WebSocket
@@ -84,6 +87,24 @@ def test_replies_keep_their_order_and_reads_see_earlier_writes(pair):
         assert code(replies[-2]) == "BADREQUEST"
         assert replies[-1]["ok"][0]["sid"] == replies[-3]["ok"]
         number += len(requests)
+
+
+def test_a_read_sees_a_write_that_went_over_an_earlier_connection(new_server):
+    leader = new_server().start()
+    with LogRelay(leader) as relay:
+        follower = new_server("--replicaof", *relay.server_address, http=True).start()
+        client, browser = leader.connect(), console(follower)
+        wait_for_info(follower.connect(), "master_link_status", "up")
+        relay.holds = lambda: True
+        added = browser.call("add", stream="s", fields=["n", "1"])
+        [forwarding] = [row for row in client.clients() if row["name"] == "weir-forwarding"]
+        client.call("CLIENT", "KILL", "ID", forwarding["id"])
+        wait_until(lambda: "ok" in browser.reply("command", args=["SCRIPT", "LOAD", "return 1"]),
+                   "a request that logs nothing has gone over a new connection")
+        browser.send_all({"op": "history", "stream": "s"})
+        time.sleep(0.2)  # in which a read that did not wait would run
+        relay.release()
+        assert [entry["sid"] for entry in browser.read()["ok"]] == [added]
 
 
 def test_browsers_share_one_connection_and_leave_nothing_behind(pair):

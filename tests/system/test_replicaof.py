@@ -1,11 +1,13 @@
 """Asynchronous followers: REPLICAOF, and how one node connects to another."""
 import itertools
 import socket
+import time
 
 import pytest
 
 from support.calls import every_call
 from support.dataset import assert_same, fill, read_all, run_all, run_weir
+from support.log_relay import LogRelay
 from support.resp import Error
 from support.server import CHURNING, MIB
 from support.tls import Certificates, Identity
@@ -70,6 +72,23 @@ def test_a_backlog_on_disk_is_copied_under_writes(start_server, rng):
     assert COPY in leader.stdout
     assert_alike(leader, follower)
     assert not list(follower.dir.glob("replaced-*"))
+
+
+def test_a_follower_that_is_slow_to_load_a_copy_needs_no_second(start_server, rng):
+    leader = start_server("--repl-backlog-size", 0, "--appendfsync", "no")
+    writer = leader.connect()
+    run_all(writer, ["SET first 1", "SAVE"])
+    with LogRelay(leader) as relay:
+        relay.holds = lambda: COPY in leader.stdout
+        follower = start_server("--replicaof", *relay.server_address)
+        wait_for_log(leader, COPY)
+        for _ in range(48):  # a log file more than the leader and the sockets queue
+            writer.call("SET", "large", rng.randbytes(MIB) * 4)
+        time.sleep(6)  # longer than the leader waits for any other follower
+        run_all(writer, ["DEL large", "SAVE", "SET last 1", "SAVE"])
+        relay.release()
+        assert_alike(leader, follower)
+    assert follower.connect().info("replication")["full_copies"] == "1"
 
 
 @pytest.mark.parametrize("how", ["restart", "crash_and_restart"])
