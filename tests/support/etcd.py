@@ -2,13 +2,15 @@
 import base64
 import contextlib
 import json
+import os
 import subprocess
 import urllib.request
+from pathlib import Path
 
 from support.server import ROOT, reserve_port
 from support.wait import wait_until
 
-ETCD = ROOT / ".peers/etcd/usr/bin/etcd"
+ETCD = Path(os.environ.get("ETCD", ROOT / ".peers/etcd/usr/bin/etcd")).resolve()
 # These allow a lease of one second. With etcd's defaults the shortest is two.
 QUICK_TIMING = ("--election-timeout", 500, "--heartbeat-interval", 50)
 
