@@ -34,8 +34,10 @@ void memory_gauge_calibrate(struct memory_gauge *gauge)
 const char memory_allocator_name[] = "jemalloc";
 
 /* The background thread returns freed pages to the system even while weir is idle. It must be
- * prompt: blocks read from disk come from another arena than the written ones that they replace. */
-const char *malloc_conf = "background_thread:true,dirty_decay_ms:1000";
+ * prompt: blocks read from disk come from another arena than the written ones that they replace.
+ * By default a freed run is not split for a block 64 times smaller, so spilled blocks, which
+ * merge into long runs, would stay resident beside the fresh pages of the next ones. */
+const char *malloc_conf = "background_thread:true,dirty_decay_ms:1000,lg_extent_max_active_fit:20";
 
 void memory_resume_after_fork(void)
 {
