@@ -101,7 +101,9 @@ def test_each_job_of_a_stalled_browser_either_arrives_or_goes_back(server, clien
     # A job that is being written at the kill would come twice.
     wait_until(lambda: output_is_stalled(client), "the socket is full")
     client.call("CLIENT", "KILL", "TYPE", "normal")
-    assert client.is_silent(0.3)  # and so would one written while the close is on its way
+    # So would one written before the gateway thread learns of the kill, which is after the refund.
+    wait_until(lambda: client.call("LLEN", "q") > 0, "the jobs are back")
+    assert WebSocket(server).call("ping") == "PONG" and client.is_silent(0.3)
     arrived = [reply["ok"] for reply in browser.read_until_close()[0]]
     returned = client.call("RPOP", "q", 900)
     assert arrived and [int(data[-3:]) for data in arrived + returned] == list(range(900))
